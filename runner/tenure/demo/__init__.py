@@ -1,0 +1,1 @@
+"""A stand-in cluster, and a tour of the commands on it."""

@@ -1,0 +1,38 @@
+"""The three ways in which a request ends badly."""
+
+from typing import ClassVar, Literal
+
+Status = Literal["ok", "failed", "invalid", "refused"]
+
+EXIT_CODES: dict[Status, int] = {"ok": 0, "failed": 1, "invalid": 2, "refused": 3}
+EXIT_FOUND_SOMETHING = 4
+
+
+class TenureError(Exception):
+    """`message` names the cause, `hint` says what to do, and `code` is for programs."""
+
+    status: ClassVar[Status]
+
+    def __init__(self, code: str, message: str, hint: str = "") -> None:
+        super().__init__(f"{message} {hint}".strip())
+        self.code = code
+        self.message = message
+        self.hint = hint
+
+
+class FailedError(TenureError):
+    """Something was tried and did not work."""
+
+    status = "failed"
+
+
+class InvalidError(TenureError):
+    """The input or the set-up is wrong."""
+
+    status = "invalid"
+
+
+class RefusedError(TenureError):
+    """The site's policy does not allow it."""
+
+    status = "refused"

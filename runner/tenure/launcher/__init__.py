@@ -1,0 +1,1 @@
+"""Runs playbooks in the image, and keeps what they leave behind."""

@@ -1,0 +1,1 @@
+"""Who owns what, which job holds it, and the audit chain."""

@@ -1,0 +1,1 @@
+"""The planners, the steps, and the one executor that runs them."""

@@ -1,0 +1,1 @@
+"""The site file, requests, and the parsing of what people type."""

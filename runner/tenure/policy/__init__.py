@@ -1,0 +1,1 @@
+"""Pure decisions: who may, how much, how long, and where."""

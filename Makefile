@@ -1,0 +1,42 @@
+# Each target does its own set-up. A fresh clone needs only Python 3.11 or later and make.
+PYTHON ?= python3
+VENV ?= .venv
+READY := $(VENV)/.ready
+
+# ansible-lint and the tests start Ansible's commands by name.
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: help demo test lint format engine soak bench
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+demo: $(READY) ## take a tour on a stand-in cluster
+	$(VENV)/bin/tenure demo
+
+test: $(READY) ## run the tests; those that need what this machine lacks are skipped
+	$(VENV)/bin/pytest --numprocesses=2 --dist=worksteal $(PYTEST_ARGS)
+
+lint: $(READY) ## check style, types and playbooks
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/ansible-lint --offline
+
+format: $(READY) ## fix what ruff can
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+
+engine: ## install podman and a base image (Debian and Ubuntu)
+	scripts/install-engine
+
+soak: $(READY) ## run the soak test
+	$(VENV)/bin/python -m tests.soak
+
+bench: $(READY) ## run the benchmarks
+	$(VENV)/bin/python -m benchmarks
+
+$(READY): pyproject.toml requirements.txt requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt --editable '.[demo]'
+	touch $@

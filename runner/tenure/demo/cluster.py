@@ -118,15 +118,14 @@ def running_cluster(
     with contextlib.ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         loop, pve = stack.enter_context(_background_loop()), StandIn()
-        errors: list[BaseException] = []
-        serving = _serving(pve, errors)
+        serving = _serving(pve)
         port = asyncio.run_coroutine_threadsafe(serving.__aenter__(), loop).result()
         cluster = Cluster(pve, loop, _write_credentials(folder, port))
         stack.callback(lambda: cluster._await(serving.__aexit__(None, None, None)))
         cluster._fill(Settings(**settings), populated, granted, fillers)
         yield cluster
-    if errors := errors + cluster._errors:
-        raise errors[0]
+    if pve.crashes:
+        raise pve.crashes[0]
 
 
 @contextlib.contextmanager
@@ -143,14 +142,14 @@ def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
 
 
 @contextlib.asynccontextmanager
-async def _serving(pve: StandIn, errors: list[BaseException]) -> AsyncIterator[int]:
+async def _serving(pve: StandIn) -> AsyncIterator[int]:
     async def serve(request: web.BaseRequest) -> web.Response:
         try:
             return await pve.serve(request)
         except ConnectionError:  # the client died while sending
             return web.Response(status=400)
         except Exception as error:
-            errors.append(error)
+            pve.crashes.append(error)
             raise
 
     # pveproxy closes idle connections after five seconds too.

@@ -148,8 +148,8 @@ class Faults(Handle):
             def run() -> None:
                 try:
                     callback(request)
-                except BaseException as error:  # raised again when the cluster is closed
-                    self._errors.append(error)
+                except BaseException as error:
+                    self._pve.crashes.append(error)
                 with contextlib.suppress(RuntimeError):  # the cluster was closed meanwhile
                     self._loop.call_soon_threadsafe(done.set)
 

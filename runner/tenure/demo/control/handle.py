@@ -16,7 +16,6 @@ class Handle:
     def __init__(self, pve: StandIn, loop: asyncio.AbstractEventLoop) -> None:
         self._pve = pve
         self._loop = loop
-        self._errors: list[BaseException] = []
 
     def _await(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(timeout=60)

@@ -47,6 +47,8 @@ class Base(FakePve):  # type: ignore[misc]  # fakepve has no type information
         self.time_scale = TIME_SCALE
         self.settings = Settings()
         self.bridges = {"vmbr0"}
+        # Exceptions from hooks and from the stand-in's own code, raised when it is closed.
+        self.crashes: list[BaseException] = []
 
     def apply_settings(self, settings: Settings) -> None:
         if settings.version not in (8, 9):

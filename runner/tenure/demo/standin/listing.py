@@ -62,6 +62,13 @@ class Listing(Base):
             row |= {"maxdisk": 100 * GIB, "disk": 4 * GIB, "uptime": 3600}
         return row
 
+    def _members(self, pool: str, kind: str | None) -> list[Values]:
+        """A pool lists its guests as the cluster does, lag included."""
+        return [
+            self._guest_row(self.guest(row["vmid"]), set()) if "vmid" in row else row
+            for row in super()._members(pool, kind)
+        ]
+
     def _visible(self, guests: list[Any], user: str) -> list[Any]:
         return [guest for guest in guests if self.allowed(user, f"/vms/{guest.vmid}", "VM.Audit")]
 

@@ -83,7 +83,8 @@ class Power(Base):
 
         async def start_again() -> None:
             await self.pause(2)
-            await self._start(values, ROOT)
+            if self.quorate:
+                await self._start(values, ROOT)
 
         async def body() -> None:
             self._check_lock(vm)

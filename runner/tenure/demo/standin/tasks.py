@@ -66,6 +66,8 @@ class Tasks(Base):
         status = "unexpected status"
         try:
             status = await self._outcome(record, body, guest)
+        except Exception as error:
+            self.crashes.append(error)
         finally:
             if guest:
                 self.release(guest, record["upid"])

@@ -1,5 +1,6 @@
 """Disks: allocating, copying, growing and freeing them."""
 
+import re
 from typing import Any
 
 from fakepve import TaskError
@@ -67,6 +68,10 @@ class Volumes(Base):
             volumes = store.get("volumes", {})
             for name in [name for name, volume in volumes.items() if volume.get("vmid") == vmid]:
                 self._qm_free(f"{storage}:{name}")
+
+    def _parse_volname(self, store: Values, name: str) -> Any:
+        """A linked clone's volume is named after its base, but belongs to the clone."""
+        return super()._parse_volname(store, re.sub(r"^(\d+/)?base-[^/]+/", "", name))
 
     def _qm_new_drive(self, vmid: int, key: str, value: str, default: str | None) -> Any:
         volume, options = split_drive(value)

@@ -69,7 +69,11 @@ additional_build_steps:
       $($PYCMD -c 'import sysconfig as s; print(s.get_path("stdlib"), s.get_path("purelib"))')
       && echo /opt/tenure > "$($PYCMD -c 'import site; print(site.getsitepackages()[0])')/tenure.pth"
       && touch /etc/tenure-image
+    # /tmp is the one home that every uid can write. Ansible and ssh look root's up in /etc/passwd.
+    - RUN sed -i '/^root:/s|:/root:|:/tmp:|' /etc/passwd
     - ENV HOME=/tmp LANG=C.UTF-8
+    # ansible-core imports a key type that cryptography warns about, at the top of each job's output.
+    - ENV PYTHONWARNINGS="ignore:DSA is deprecated"
     # Only the steps from here on depend on tenure's code.
     - COPY _build/code /opt/tenure
     - >-

@@ -40,7 +40,10 @@ class ImageInfo:
 
 @dataclass(frozen=True)
 class Engine(ABC):
-    """podman or Docker. A call that the engine does not answer raises InvalidError."""
+    """podman or Docker. A call that the engine does not answer raises InvalidError.
+
+    Give ansible-runner `name`, not `executable`: it takes any other value for bubblewrap.
+    """
 
     name: ClassVar[Literal["podman", "docker"]]
     _check_hint: ClassVar[str]

@@ -1,0 +1,182 @@
+"""What someone asks of one VM. Flags, batch files and playbooks all arrive here."""
+
+import re
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+
+from tenure.model.names import Domain, Key, Login, StorageName, Tag, UserName, Vmid, VmName, Words
+from tenure.model.sshkeys import SshKeys
+from tenure.model.textfile import read_secret
+from tenure.model.units import DiskSize, Lease, Memory
+from tenure.model.validation import FieldError, Model
+
+DHCP = "dhcp"
+
+# tenure identifies, counts or places a guest by these, so raw options may not set them.
+_RESERVED_OPTION = re.compile(
+    r"smbios1|description|name|hostname|vmid|pool|template|lock|delete|revert|digest|force"
+    r"|skiplock|archive|restore|start|cores|sockets|memory|net0|ipconfig0|cipassword|password"
+    r"|rootfs|unprivileged"
+)
+_DEVICE = r"(?:scsi|virtio|sata|ide|net|hostpci|usb)\d{1,2}"
+
+
+def _address(text: str) -> str:
+    if "%" in text:
+        raise ValueError(f"{text!r} is not an address: leave out the zone")
+    try:
+        return str(ip_address(text.strip()))
+    except ValueError:
+        raise ValueError(f"{text!r} is not an IP address such as 192.0.2.50") from None
+
+
+def _address_or_dhcp(text: str) -> str:
+    return DHCP if text.strip().lower() == DHCP else _address(text)
+
+
+def _notes(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def _boot_order(text: str) -> str:
+    devices = re.split(r"[,;\s]+", text.strip().lower().removeprefix("order="))
+    if not all(re.fullmatch(_DEVICE, device) for device in devices):
+        raise ValueError(f"{text!r} is not a boot order such as order=scsi0;net0")
+    return "order=" + ";".join(devices)
+
+
+def _display(text: str) -> str:
+    kinds = r"std|cirrus|vmware|qxl[234]?|serial[0-3]|virtio(?:-gl)?|none"
+    display = text.strip().lower().removeprefix("type=")
+    if not re.fullmatch(rf"(?:{kinds})(?:,memory=\d{{1,3}})?", display):
+        raise ValueError(f"{text!r} is not a display such as std, qxl, virtio or serial0")
+    return display
+
+
+def _options(options: dict[str, str]) -> dict[str, str]:
+    for key in options:
+        if not re.fullmatch(r"[a-z][a-z0-9_-]*", key) or _RESERVED_OPTION.fullmatch(key):
+            raise ValueError(f"{key!r} cannot be set as a raw option")
+    return options
+
+
+def _flags_as_digits(value: Any) -> Any:
+    """Proxmox takes 1 and 0 only."""
+    digits = {"true": "1", "false": "0"}
+    if not isinstance(value, dict):
+        return value
+    return {key: digits.get(str(item).lower(), item) for key, item in value.items()}
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower)
+Address = Annotated[str, AfterValidator(_address)]
+Options = Annotated[
+    dict[str, str],
+    BeforeValidator(_flags_as_digits, json_schema_input_type=dict[str, str | int | bool]),
+    AfterValidator(_options),
+]
+Power = Annotated[Literal["running", "stopped"], AnyCase]
+
+
+class ExtraDisk(Model):
+    size: Annotated[DiskSize, Field(ge=1)]
+    storage: StorageName | None = None
+    bus: Annotated[Literal["scsi", "virtio", "sata"], AnyCase] = "scsi"
+    cache: (
+        Annotated[Literal["none", "writethrough", "writeback", "unsafe", "directsync"], AnyCase]
+        | None
+    ) = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _size_alone(cls, data: Any) -> Any:
+        return {"size": data} if isinstance(data, str | int) else data
+
+
+class VmRequest(Model):
+    """A field that is None was not asked for, and is never changed."""
+
+    name: VmName | None = None
+    vmid: Vmid | None = None
+    image: Key | None = None
+    size: Key | None = None
+    cores: Annotated[int, Field(ge=1, le=8192)] | None = None
+    sockets: Annotated[int, Field(ge=1, le=64)] | None = None
+    vcpus: Annotated[int, Field(ge=0)] | None = None
+    memory: Annotated[Memory, Field(ge=16, le=2**26)] | None = None
+    balloon: Memory | None = None
+    disk: Annotated[DiskSize, Field(ge=1, le=2**30)] | None = None
+    disks: Annotated[tuple[ExtraDisk, ...], Field(max_length=16)] | None = None
+    network: Key | None = None
+    ip: Annotated[str, AfterValidator(_address_or_dhcp)] | None = None
+    gateway: Address | None = None
+    firewall: bool | None = None
+    nameserver: Annotated[tuple[Address, ...], Words] | None = None
+    searchdomain: Annotated[tuple[Domain, ...], Words] | None = None
+    node: Key | None = None
+    storage: StorageName | None = None
+    full: bool | None = None
+    user: Login | None = None
+    ssh_keys: SshKeys | None = None
+    password: Annotated[SecretStr, Field(min_length=5, max_length=256)] | None = None
+    password_file: Path | None = None
+    agent: bool | None = None
+    boot: Annotated[str, AfterValidator(_boot_order)] | None = None
+    vga: Annotated[str, AfterValidator(_display)] | None = None
+    onboot: bool | None = None
+    tags: Annotated[tuple[Tag, ...], Words] | None = None
+    notes: Annotated[str, Field(max_length=8000), AfterValidator(_notes)] | None = None
+    meta: dict[Key, Any] | None = None
+    lease: Lease | None = None
+    team: Key | None = None
+    power: Power | None = None
+    provision: Annotated[tuple[Key, ...], Words] | None = None
+    owner: UserName | None = None
+    options: Options | None = None
+
+    @model_validator(mode="after")
+    def _one_password(self) -> Self:
+        if self.password and self.password_file:
+            raise FieldError(("password_file",), "cannot be given together with password")
+        return self
+
+    @property
+    def label(self) -> str:
+        """How the request names its VM."""
+        return self.name or str(self.vmid)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value is not None}
+
+    def over(self, base: "VmRequest") -> "VmRequest":
+        """This request, with `base` filling what it leaves out. Mappings merge key by key."""
+        merged = base.given() | self.given()
+        for name in ("meta", "options"):
+            if name in merged:
+                merged[name] = (getattr(base, name) or {}) | (getattr(self, name) or {})
+        if self.size:
+            # A size chosen here outranks numbers that only the defaults give.
+            for name in {"cores", "sockets", "memory"} - self.given().keys():
+                merged.pop(name, None)
+        return VmRequest.model_construct(**merged)
+
+    def without(self, *names: str) -> "VmRequest":
+        return self.model_copy(update=dict.fromkeys(names))
+
+    def with_password_read(self, folder: Path) -> "VmRequest":
+        if self.password_file is None:
+            return self
+        password = SecretStr(read_secret(folder / self.password_file.expanduser()))
+        return self.model_copy(update={"password": password, "password_file": None})
+
+
+def naming(vm: str) -> dict[str, str]:
+    """The request field that a name or a VMID belongs in."""
+    return {"vmid" if vm.strip().isdecimal() else "name": vm}

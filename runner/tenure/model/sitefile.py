@@ -1,0 +1,135 @@
+"""Finds and reads the site file, with its environment stand-ins and its secrets."""
+
+import copy
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tenure.errors import InvalidError
+from tenure.model.site import Site
+from tenure.model.textfile import read_secret, read_text
+from tenure.model.validation import validate
+from tenure.model.yamlfile import parse_yaml
+
+_SEARCHED = ("tenure.yml", "~/.config/tenure/tenure.yml", "/etc/tenure/tenure.yml")
+
+
+@dataclass(frozen=True)
+class SiteFile:
+    site: Site
+    path: Path
+    digest: str
+    _data: dict[str, Any] = field(repr=False)
+    _environment: Mapping[str, str] = field(repr=False)
+
+    def resolve(self, path: Path) -> Path:
+        """Relative paths start at the site file."""
+        return self.path.parent / os.path.expanduser(path)  # noqa: PTH111 - cannot raise
+
+    @property
+    def state_dir(self) -> Path:
+        return self.resolve(self.site.state_dir)
+
+    @property
+    def ca_file(self) -> Path | None:
+        ca_file = self.site.proxmox.ca_file
+        return self.resolve(ca_file) if ca_file else None
+
+    def api_secret(self) -> str:
+        """The token's secret, or the user's password."""
+        access = self.site.proxmox
+        if path := access.token_secret_file if access.token_id else access.password_file:
+            return read_secret(self.resolve(path))
+        if secret := self._environment.get("PVE_API_PASSWORD", "").strip():
+            return secret
+        key = "token_secret_file" if access.token_id else "password_file"
+        raise InvalidError(
+            "no_secret",
+            f"{self.path} gives no secret for Proxmox.",
+            f"Set proxmox.{key}, or PVE_API_PASSWORD.",
+        )
+
+    def ledger_password(self) -> str | None:
+        path = self.site.ledger_password_file
+        return read_secret(self.resolve(path)) if path else None
+
+    def provision_secret(self) -> str | None:
+        if self.site.provision is None:
+            return None
+        if self.site.provision.secret_file is None:
+            raise InvalidError(
+                "no_secret",
+                f"{self.path} has provision but no secret for it.",
+                "Set provision.secret_file, or TENURE_PROVISION_SECRET_FILE.",
+            )
+        return read_secret(self.resolve(self.site.provision.secret_file))
+
+    def portable(self, state_dir: str, *, engine_in_vm: bool) -> dict[str, str]:
+        """This site as the files of one folder, `tenure.yml` among them, needing nothing else."""
+        data = copy.deepcopy(self._data)
+        data["state_dir"] = state_dir
+        data["runner"] = {"engine_in_vm": engine_in_vm}
+        files = {"api-secret": self.api_secret()}
+        key = "token_secret_file" if self.site.proxmox.token_id else "password_file"
+        data["proxmox"][key] = "api-secret"
+        if self.ca_file:
+            files["ca.pem"], data["proxmox"]["ca_file"] = read_text(self.ca_file), "ca.pem"
+        if password := self.ledger_password():
+            files["ledger-password"], data["ledger_password_file"] = password, "ledger-password"
+        if secret := self.provision_secret():
+            files["provision-secret"], data["provision"]["secret_file"] = secret, "provision-secret"
+        # JSON is YAML, provided that no character is written as a surrogate pair.
+        return files | {"tenure.yml": json.dumps(data, ensure_ascii=False)}
+
+
+def find_site_file(given: Path | None, environment: Mapping[str, str]) -> Path:
+    if named := given or environment.get("TENURE_CONFIG", "").strip():
+        return Path(os.path.expanduser(named))  # noqa: PTH111 - cannot raise
+    for candidate in map(os.path.expanduser, _SEARCHED):
+        if os.path.lexists(candidate):
+            return Path(candidate)
+    raise InvalidError(
+        "no_site_file",
+        f"There is no site file at {', '.join(_SEARCHED[:-1])} or {_SEARCHED[-1]}.",
+        "Run `tenure init` to write one, or name one with --config.",
+    )
+
+
+def load_site(given: Path | None = None, environment: Mapping[str, str] = os.environ) -> SiteFile:
+    path = find_site_file(given, environment)
+    text = read_text(path)
+    document = parse_yaml(text, str(path))
+    # Keys that start with x- or a dot are places to keep anchors.
+    data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "."))}
+    _fill_from_environment(data, environment)
+    site = validate(Site, data, document.where)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return SiteFile(site, path.absolute(), digest, data, environment)
+
+
+def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) -> None:
+    def stand_in(section: Any, key: str, value: str | None, *unless: str) -> None:
+        if value and isinstance(section, dict) and not any(map(section.get, (key, *unless))):
+            section[key] = value
+
+    def text(name: str) -> str:
+        return environment.get(name, "").strip()
+
+    def file(name: str) -> str | None:
+        # AWX turns a blank field into an empty file.
+        path = Path(text(name)).absolute()
+        blank = not text(name) or (path.is_file() and not read_text(path).strip())
+        return None if blank else str(path)
+
+    if data.get("proxmox") is None and text("PVE_API_ENDPOINT"):
+        data["proxmox"] = {}
+    proxmox, username = data.get("proxmox"), text("PVE_API_USERNAME")
+    stand_in(proxmox, "url", text("PVE_API_ENDPOINT"))
+    stand_in(proxmox, "token_id" if "!" in username else "user", username, "token_id", "user")
+    stand_in(proxmox, "ca_file", file("TENURE_CA_FILE"), "fingerprint", "insecure")
+    stand_in(data, "ledger", text("TENURE_LEDGER"))
+    stand_in(data.get("provision"), "secret_file", file("TENURE_PROVISION_SECRET_FILE"))

@@ -1,0 +1,87 @@
+"""The base of every input model, and the one place where its errors become sentences."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from tenure.errors import InvalidError
+from tenure.model.yamlfile import Location
+
+_EXPECTED = {
+    "missing": "is required",
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "float_parsing": "must be a number",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "string_type": "must be text",
+    "string_unicode": "must be valid Unicode text",
+    "dict_type": "must be a mapping of keys to values",
+    "model_type": "must be a mapping of keys to values",
+    "tuple_type": "must be a list",
+}
+
+
+class FieldError(ValueError):
+    """A problem that a whole-model check finds, at a place below the model."""
+
+    def __init__(self, location: Location, problem: str, hint: str = "") -> None:
+        super().__init__(problem)
+        self.location = location
+        self.hint = hint
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        # Building validators is most of the cost of importing the models.
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_with_values(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in known:
+                raise FieldError((str(key),), "is not a known key", suggest(str(key), known))
+        return {key: value for key, value in data.items() if value is not None}
+
+
+M = TypeVar("M", bound=Model)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.strip().lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]}?"
+    return f"Choose from {', '.join(by_lower.values())}." if by_lower else "The site has none."
+
+
+def validate(model: type[M], data: object, where: Callable[[Location], str] | None = None) -> M:
+    """Build `model`, or raise an error that names the first bad field and where it stands."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as errors:
+        error = errors.errors(include_url=False, include_input=False)[0]
+    location: Location = tuple(part for part in error["loc"] if part != "[key]")
+    cause = error.get("ctx", {}).get("error")
+    hint = "Correct it and try again."
+    if isinstance(cause, FieldError):
+        location, problem, hint = location + cause.location, f" {cause}", cause.hint or hint
+    elif isinstance(cause, ValueError):
+        problem = f": {cause}"
+    else:
+        wording = error["msg"].replace("Input should", "must")
+        problem = " " + _EXPECTED.get(error["type"], wording[0].lower() + wording[1:])
+    name = ".".join(part for part in location if isinstance(part, str)) or "the input"
+    prefix = f"{where(location)}: " if where else ""
+    raise InvalidError("bad_value", f"{prefix}{name}{problem}.", hint)

@@ -1,0 +1,115 @@
+"""A VM as the ledger knows it."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+Kind = Literal["qemu", "lxc"]
+
+
+class State(StrEnum):
+    CREATING = "creating"
+    ACTIVE = "active"
+    DELETING = "deleting"
+    DELETED = "deleted"
+    LOST = "lost"
+    STUCK = "stuck"
+    RELEASED = "released"
+
+
+ENDED = (State.DELETED, State.RELEASED)
+"""These rows are history: they hold no name, VMID or address."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    vms: int = 0
+    cores: int = 0
+    memory: int = 0
+    disk: int = 0
+
+    def __add__(self, other: "Resources") -> "Resources":
+        return Resources(*(a + b for a, b in zip(self.values(), other.values(), strict=True)))
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        return Resources(*(a - b for a, b in zip(self.values(), other.values(), strict=True)))
+
+    def values(self) -> tuple[int, int, int, int]:
+        return self.vms, self.cores, self.memory, self.disk
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A change that has begun. It holds what another job needs in order to settle it."""
+
+    action: str
+    power: str | None = None
+    """The power that the VM must end with."""
+    stage: Literal["acting", "ready", "undoing"] = "acting"
+    """For a new guest: `ready` once it is fully configured, `undoing` once it is given up."""
+    source_node: str | None = None
+    """The node that makes a new guest, and runs that task."""
+    template: int | None = None
+
+
+@dataclass(frozen=True)
+class Vm:
+    id: str
+    """Random. It is also the marker in the guest's description."""
+    name: str
+    vmid: int
+    kind: Kind
+    node: str
+    owner: str
+    state: State
+    created: datetime
+    team: str | None = None
+    image: str | None = None
+    network: str | None = None
+    ip: str | None = None
+    held_ip: str | None = None
+    """The address that a pending change is moving to."""
+    cores: int = 0
+    memory_mib: int = 0
+    disk_mib: int = 0
+    fingerprint: str | None = None
+    extra_disks: tuple[str, ...] = ()
+    """The slots of the request's `disks`, in its order."""
+    placement: dict[str, Any] = field(default_factory=dict)
+    """The node, storage and clone type that were asked for. A later move by hand is no change."""
+    login: str | None = None
+    ssh_port: int = 22
+    key_epoch: int = 0
+    """Rises whenever the guest has reason to make new SSH host keys."""
+    host_keys: str | None = None
+    rekeys_at_boot: bool = False
+    """Its cloud-init data changed while it ran."""
+    batch: str | None = None
+    batch_owner: str | None = None
+    expires: datetime | None = None
+    warned: datetime | None = None
+    reaped: datetime | None = None
+    """When the reaper stopped it, or found it stopped."""
+    pending: Pending | None = None
+    revision: int = 0
+
+    @property
+    def resources(self) -> Resources:
+        """What counts against quota."""
+        if self.state in (*ENDED, State.LOST):
+            return Resources()
+        return Resources(1, self.cores, self.memory_mib, self.disk_mib)
+
+    def expired(self, now: datetime) -> bool:
+        return self.expires is not None and self.expires <= now
+
+    def shown_state(self, now: datetime) -> str:
+        """`expired` follows from the clock, so it is never stored."""
+        return "expired" if self.state is State.ACTIVE and self.expired(now) else self.state.value
+
+    def with_new_host_keys(self) -> "Vm":
+        return self.but(key_epoch=self.key_epoch + 1, host_keys=None, rekeys_at_boot=False)
+
+    def but(self, **changes: Any) -> "Vm":
+        return replace(self, **changes)

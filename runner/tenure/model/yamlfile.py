@@ -1,0 +1,162 @@
+"""A strict YAML reader: every scalar stays text, and every key remembers its line.
+
+YAML's own typing would read `no` as false and `007` as 7. Here the models decide what a value is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from tenure.errors import InvalidError
+
+MAX_DEPTH = 30
+MAX_VALUES = 200_000
+MAX_CHARACTERS = 16 * 1024 * 1024
+
+Location = tuple[str | int, ...]
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TAGS = (None, "!", "!unsafe", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "bool")))
+
+
+@dataclass
+class _Node:
+    line: int
+    value: "str | list[_Node] | dict[str, _Node] | None"
+    # What the node would cost with its aliases expanded.
+    values: int = 1
+    characters: int = 0
+    depth: int = 0
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.value
+
+
+@dataclass(frozen=True)
+class Document:
+    source: str
+    data: dict[str, Any]
+    _root: _Node = field(repr=False)
+
+    def where(self, location: Location) -> str:
+        """Name the line of the deepest part of `location` that the file has."""
+        node = self._root
+        for part in location:
+            if isinstance(node.value, dict):
+                node = node.value.get(str(part), node)
+            elif isinstance(node.value, list) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+        return f"{self.source}, line {node.line}"
+
+
+def parse_yaml(text: str, source: str) -> Document:
+    root = _Reader(text, source).read()
+    return Document(source, root.plain(), root)
+
+
+class _Reader:
+    def __init__(self, text: str, source: str) -> None:
+        self._text = text
+        self._source = source
+        self._anchors: dict[str, _Node] = {}
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.BaseLoader)
+
+    def read(self) -> _Node:
+        try:
+            roots = [
+                self._node(next(self._events), 0)
+                for event in self._events
+                if isinstance(event, yaml.DocumentStartEvent)
+            ]
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except yaml.reader.ReaderError as error:
+            line = self._text.count("\n", 0, error.position) + 1
+            raise self._error(line, "there is a control character", "Remove it.") from None
+        root, *others = [root for root in roots if root.value is not None] or [_Node(1, {})]
+        if others:
+            raise self._error(others[0].line, "a second document starts", "Keep one to a file.")
+        if not isinstance(root.value, dict):
+            raise self._error(root.line, "the file is not a mapping", "Write `key: value` lines.")
+        return root
+
+    def _node(self, event: Any, depth: int) -> _Node:
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            if (anchored := self._anchors.get(str(event.anchor))) is None:
+                raise self._error(line, f"*{event.anchor} has no anchor above it", "Define it.")
+            return self._within_limits(_Node(**{**vars(anchored), "line": line}), depth)
+        if event.tag not in _TAGS:
+            raise self._error(line, "YAML tags are not supported", "Quote text that starts with !.")
+        self._within_limits(_Node(line, None), depth)
+        if isinstance(event, yaml.ScalarEvent):
+            is_null = event.implicit[0] and event.value in _NULLS
+            node = _Node(line, None if is_null else event.value, characters=len(event.value))
+        else:
+            node = self._collection(event, line, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return self._within_limits(node, depth)
+
+    def _collection(self, start: Any, line: int, depth: int) -> _Node:
+        children = []
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            children.append(self._node(event, depth + 1))
+        return _Node(
+            line,
+            children if isinstance(start, yaml.SequenceStartEvent) else self._mapping(children),
+            values=1 + sum(child.values for child in children),
+            characters=sum(child.characters for child in children),
+            depth=1 + max((child.depth for child in children), default=0),
+        )
+
+    def _mapping(self, children: list[_Node]) -> dict[str, _Node]:
+        own: dict[str, _Node] = {}
+        for key, value in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(key.value, str):
+                raise self._error(key.line, "a key is not text", "Quote a value that has { in it.")
+            if key.value.startswith("\u00a0"):
+                raise self._error(key.line, "a no-break space indents it", "Indent with spaces.")
+            if key.value in own:
+                problem = f"{key.value!r} is repeated from line {own[key.value].line}"
+                raise self._error(key.line, problem, "Keep one of the two.")
+            own[key.value] = _Node(**{**vars(value), "line": key.line})
+        if (merge := own.pop("<<", None)) is None:
+            return own
+        for base in merge.value if isinstance(merge.value, list) else [merge]:
+            if not isinstance(base.value, dict):
+                raise self._error(merge.line, "<< takes mappings only", "Point it at one.")
+            own = base.value | own
+        return own
+
+    def _within_limits(self, node: _Node, depth: int) -> _Node:
+        if depth + node.depth > MAX_DEPTH:
+            raise self._error(node.line, f"nesting passes the limit of {MAX_DEPTH}", "Flatten it.")
+        if node.values > MAX_VALUES or node.characters > MAX_CHARACTERS:
+            problem = f"aliases expand past the limit of {MAX_VALUES:,} values or 16 MiB"
+            raise self._error(node.line, problem, "Use fewer.")
+        return node
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError) -> InvalidError:
+        # PyYAML's own message quotes the line, which may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = str(error.problem)
+        if "'\\t'" in problem:
+            return self._error(line, "there is a tab where YAML takes spaces", "Use spaces.")
+        if "'@'" in problem:
+            return self._error(line, "a value starts with @", 'Quote it, as in "@web".')
+        for number, text in enumerate(self._text.split("\n")[:line], start=1):
+            if text.lstrip(" ").startswith("\u00a0"):
+                return self._error(number, "a no-break space indents it", "Indent with spaces.")
+        if error.context_mark and error.context_mark.line + 1 != line:
+            problem += f" ({error.context} from line {error.context_mark.line + 1})"
+        return self._error(line, problem, "Check the indentation, quotes and brackets.")
+
+    def _error(self, line: int, problem: str, hint: str) -> InvalidError:
+        return InvalidError("bad_yaml", f"{self._source}, line {line}: {problem}.", hint)

@@ -1,0 +1,71 @@
+"""Every write that tenure can send. Building a call sends nothing."""
+
+from dataclasses import dataclass, field
+
+from tenure.model.vm import Kind
+from tenure.proxmox.connection import Method, Params
+from tenure.proxmox.guest import Guest, GuestRef
+
+
+@dataclass(frozen=True)
+class Call:
+    method: Method
+    path: tuple[str | int, ...]
+    params: Params = field(default_factory=dict, repr=False)
+
+
+def clone(template: GuestRef, params: Params) -> Call:
+    return Call("POST", (*template.path, "clone"), params)
+
+
+def create(node: str, kind: Kind, params: Params) -> Call:
+    return Call("POST", ("nodes", node, kind), params)
+
+
+def configure(guest: Guest, params: Params, *, allocates: bool = False) -> Call:
+    """The digest makes Proxmox refuse the write if the guest is no longer the one that was read."""
+    method: Method = "POST" if allocates and not guest.is_container else "PUT"
+    return Call(
+        method, (*guest.ref.path, "config"), {**params, "digest": guest.config.get("digest")}
+    )
+
+
+def resize(guest: Guest, slot: str, mib: int) -> Call:
+    """The size is absolute, so sending it twice is safe."""
+    size = f"{mib // 1024}G" if mib % 1024 == 0 else f"{mib}M"
+    params = {"disk": slot, "size": size, "digest": guest.config.get("digest")}
+    return Call("PUT", (*guest.ref.path, "resize"), params)
+
+
+def start(ref: GuestRef) -> Call:
+    return Call("POST", (*ref.path, "status", "start"))
+
+
+def pull_plug(ref: GuestRef) -> Call:
+    return Call("POST", (*ref.path, "status", "stop"))
+
+
+def shut_down(ref: GuestRef, timeout: int) -> Call:
+    return Call("POST", (*ref.path, "status", "shutdown"), {"timeout": timeout, "forceStop": True})
+
+
+def reboot(ref: GuestRef, timeout: int) -> Call:
+    return Call("POST", (*ref.path, "status", "reboot"), {"timeout": timeout})
+
+
+def destroy(ref: GuestRef) -> Call:
+    # Purged from HA and backup jobs, which would otherwise pass to the VMID's next holder.
+    # Never `destroy-unreferenced-disks`: it frees anybody's volume that bears this VMID.
+    return Call("DELETE", ref.path, {"purge": True})
+
+
+def snapshot(ref: GuestRef, name: str) -> Call:
+    return Call("POST", (*ref.path, "snapshot"), {"snapname": name})
+
+
+def roll_back(ref: GuestRef, name: str) -> Call:
+    return Call("POST", (*ref.path, "snapshot", name, "rollback"))
+
+
+def delete_snapshot(ref: GuestRef, name: str) -> Call:
+    return Call("DELETE", (*ref.path, "snapshot", name))

@@ -1,0 +1,181 @@
+"""The questions that tenure asks a cluster, with the answers parsed once."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self, TypeVar
+
+from tenure.clock import Clock
+from tenure.model.cluster import ProxmoxAccess
+from tenure.model.sitefile import SiteFile
+from tenure.proxmox import properties
+from tenure.proxmox.calls import Call
+from tenure.proxmox.connection import Connection
+from tenure.proxmox.errors import ProxmoxError
+from tenure.proxmox.guest import Guest, GuestRef
+from tenure.proxmox.listing import Listing
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_NO_LINKED_CLONES = ("lvm", "iscsi", "iscsidirect")
+_STARTS = ("qmstart", "vzstart", "hastart")
+
+
+@dataclass(frozen=True)
+class Status:
+    running: bool
+    under_ha: bool
+
+
+@dataclass(frozen=True)
+class Storage:
+    name: str
+    shared: bool
+    content: tuple[str, ...]
+    links_clones: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    taken: datetime | None
+    with_memory: bool
+
+
+@dataclass(frozen=True)
+class TaskEnd:
+    exit_status: str
+
+    @property
+    def warned(self) -> bool:
+        return self.exit_status.startswith("WARNINGS")
+
+    @property
+    def succeeded(self) -> bool:
+        return self.exit_status == "OK" or self.warned
+
+
+class Proxmox:
+    def __init__(self, connection: Connection, access: ProxmoxAccess) -> None:
+        self.api = connection
+        self._parallel = access.parallel
+
+    @classmethod
+    def of_site(cls, file: SiteFile, clock: Clock) -> Self:
+        access = file.site.proxmox
+        return cls(Connection(access, file.api_secret(), file.ca_file, clock), access)
+
+    def each(self, ask: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Ask about many things side by side. The answers keep the order of `items`."""
+        items = list(items)
+        if len(items) < 2:
+            return [ask(item) for item in items]
+        pool = ThreadPoolExecutor(self._parallel)
+        try:
+            return list(pool.map(ask, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def listing(self) -> Listing:
+        return Listing.parse(self.api.get("cluster", "resources"))
+
+    def vmid_is_free(self, vmid: int) -> bool:
+        """The one answer that no ACL filters."""
+        try:
+            self.api.get("cluster", "nextid", vmid=vmid)
+        except ProxmoxError as error:
+            if error.vmid_taken:
+                return False
+            raise
+        return True
+
+    def guest(self, ref: GuestRef, *, snapshot: str | None = None) -> Guest:
+        """The configuration, with pending values shown as if they were in force."""
+        return Guest(ref, self.api.get(*ref.path, "config", snapshot=snapshot))
+
+    def guest_in_force(self, ref: GuestRef) -> Guest:
+        return Guest(ref, self.api.get(*ref.path, "config", current=True))
+
+    def with_pending(self, guest: Guest) -> Guest:
+        """`guest` with every value that waits for a restart, from the list that names them."""
+        config = dict(guest.config)
+        for row in self.api.get(*guest.ref.path, "pending"):
+            if row.get("delete"):
+                config.pop(row["key"], None)
+            elif "pending" in row:
+                config[row["key"]] = row["pending"]
+        return Guest(guest.ref, config)
+
+    def status(self, ref: GuestRef) -> Status:
+        answer = self.api.get(*ref.path, "status", "current")
+        under_ha = properties.flag((answer.get("ha") or {}).get("managed"))
+        return Status(answer.get("status") != "stopped", under_ha)
+
+    def snapshots(self, ref: GuestRef) -> list[Snapshot]:
+        rows = sorted(self.api.get(*ref.path, "snapshot"), key=lambda row: row.get("snaptime", 0))
+        return [
+            Snapshot(
+                row["name"],
+                datetime.fromtimestamp(row["snaptime"], UTC) if "snaptime" in row else None,
+                properties.flag(row.get("vmstate")),
+            )
+            for row in rows
+            if row["name"] != "current"
+        ]
+
+    def storages(self, node: str) -> dict[str, Storage]:
+        """The node's usable storages, as far as the token may see them."""
+        return {
+            row["storage"]: Storage(
+                row["storage"],
+                shared=properties.flag(row.get("shared")),
+                content=tuple(row.get("content", "").split(",")),
+                links_clones=row.get("type") not in _NO_LINKED_CLONES,
+            )
+            for row in self.api.get("nodes", node, "storage")
+            if properties.flag(row.get("active", 1)) and properties.flag(row.get("enabled", 1))
+        }
+
+    def volumes(self, node: str, storage: str, content: str) -> list[str]:
+        rows = self.api.get("nodes", node, "storage", storage, "content", content=content)
+        return sorted(row["volid"] for row in rows)
+
+    def send(self, call: Call) -> str | None:
+        """Send a write, once. Return the ID of its task, if it started one."""
+        answer = self.api.request(call.method, call.path, call.params)
+        return answer if isinstance(answer, str) and answer.startswith("UPID:") else None
+
+    def task_end(self, upid: str) -> TaskEnd | None:
+        """How the task ended, or None while it runs."""
+        answer = self.api.get(*_task_path(upid), "status")
+        if answer.get("status") == "running" or not answer.get("exitstatus"):
+            return None
+        return TaskEnd(str(answer["exitstatus"]))
+
+    def task_warnings(self, upid: str) -> list[str]:
+        lines = (
+            str(row.get("t", "")) for row in self.api.get(*_task_path(upid), "log", limit=5000)
+        )
+        return [line.removeprefix("WARN:").strip() for line in lines if line.startswith("WARN:")]
+
+    def has_running_task(self, node: str, vmid: int) -> bool:
+        """A clone's task is filed under its template's VMID. An open console does not count."""
+        rows = self.api.get("nodes", node, "tasks", source="active", vmid=vmid, limit=1000)
+        return any(not row.get("endtime") and "proxy" not in row.get("type", "") for row in rows)
+
+    def started_after(self, ref: GuestRef, moment: datetime) -> bool:
+        """Whether the node's task list shows a start since then."""
+        since = int(moment.timestamp()) + 1
+        rows = self.api.get("nodes", ref.node, "tasks", source="all", vmid=ref.vmid, since=since)
+        return any(row.get("type") in _STARTS and row.get("starttime", 0) >= since for row in rows)
+
+    def privileges(self, path: str) -> set[str]:
+        """What the token holds on an ACL path. The flags only say what passes down."""
+        return set(self.api.get("access", "permissions", path=path).get(path, {}))
+
+
+def _task_path(upid: str) -> tuple[str, ...]:
+    """A task is asked about on the node that its ID names."""
+    return "nodes", upid.split(":")[1], "tasks", upid

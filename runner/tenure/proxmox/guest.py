@@ -1,0 +1,179 @@
+"""A guest's configuration, read as tolerantly as its many spellings need."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import ip_interface
+from typing import Any
+from urllib.parse import unquote
+
+from tenure.model.notes import Notes
+from tenure.model.vm import Kind
+from tenure.proxmox import properties
+
+_DRIVE = re.compile(r"(?:scsi|virtio|sata|ide|mp)\d+|rootfs")
+_STATE_DRIVES = ("efidisk0", "tpmstate0")
+_MAC = re.compile(r"(?:[0-9A-F]{2}:){5}[0-9A-F]{2}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class GuestRef:
+    node: str
+    kind: Kind
+    vmid: int
+
+    @property
+    def path(self) -> tuple[str | int, ...]:
+        return "nodes", self.node, self.kind, self.vmid
+
+
+@dataclass(frozen=True)
+class Drive:
+    slot: str
+    volume: str
+    size_mib: int
+    is_cdrom: bool
+
+    @property
+    def storage(self) -> str | None:
+        storage, colon, _ = self.volume.partition(":")
+        return storage if colon and not storage.startswith("/") else None
+
+    @property
+    def is_cloud_init(self) -> bool:
+        return "cloudinit" in self.volume
+
+
+@dataclass(frozen=True)
+class Guest:
+    ref: GuestRef
+    config: Mapping[str, Any]
+
+    def text(self, key: str) -> str:
+        value = self.config.get(key)
+        return "" if value is None else str(value)
+
+    def flag(self, key: str) -> bool:
+        return properties.flag(self.config.get(key))
+
+    @property
+    def is_container(self) -> bool:
+        return self.ref.kind == "lxc"
+
+    @property
+    def name(self) -> str:
+        return self.text("hostname" if self.is_container else "name")
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(self.text("description").rstrip())
+
+    @property
+    def fingerprint(self) -> str | None:
+        """What a clone gets anew and a migration keeps."""
+        if self.is_container:
+            macs = (self.mac(slot) for slot in sorted(self.config) if re.fullmatch(r"net\d+", slot))
+            return next(filter(None, macs), None)
+        return properties.parse(self.text("smbios1")).get("uuid", "").lower() or None
+
+    def mac(self, slot: str = "net0") -> str | None:
+        values = properties.parse(self.text(slot)).values()
+        return next((value.lower() for value in values if _MAC.fullmatch(value)), None)
+
+    @property
+    def nic(self) -> dict[str, str]:
+        return properties.parse(self.text("net0"))
+
+    @property
+    def cores(self) -> int:
+        """In each socket."""
+        return int(self.text("cores") or 1)
+
+    @property
+    def sockets(self) -> int:
+        return int(self.text("sockets") or 1)
+
+    @property
+    def memory_mib(self) -> int:
+        return int(properties.parse(self.text("memory"), "current").get("current", 512))
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(sorted(set(re.findall(r"[^;,\s]+", self.text("tags").lower()))))
+
+    @property
+    def ssh_keys(self) -> tuple[str, ...]:
+        """Without their comments, unless a line starts with options."""
+        lines = (line.split() for line in unquote(self.text("sshkeys")).splitlines())
+        return tuple(
+            " ".join(words[:2] if words[1].startswith("AAAA") else words)
+            for words in lines
+            if len(words) > 1 and not words[0].startswith("#")
+        )
+
+    @property
+    def agent_enabled(self) -> bool:
+        return properties.flag(properties.parse(self.text("agent"), "enabled").get("enabled"))
+
+    @property
+    def drives(self) -> list[Drive]:
+        drives = []
+        for slot in sorted(self.config):
+            if _DRIVE.fullmatch(slot) or slot in _STATE_DRIVES:
+                parts = properties.parse(self.text(slot), "file")
+                volume = parts.get("file") or parts.get("volume", "")
+                size = properties.size_mib(parts.get("size", ""))
+                is_cdrom = parts.get("media") == "cdrom" or "cloudinit" in volume
+                drives.append(Drive(slot, volume, size, is_cdrom))
+        return drives
+
+    @property
+    def disks(self) -> dict[str, Drive]:
+        """The drives that count against quota."""
+        return {
+            drive.slot: drive
+            for drive in self.drives
+            if not drive.is_cdrom and drive.slot not in _STATE_DRIVES
+        }
+
+    @property
+    def disk_mib(self) -> int:
+        return sum(disk.size_mib for disk in self.disks.values())
+
+    @property
+    def boot_disk(self) -> Drive | None:
+        disks = self.disks
+        order = properties.parse(self.text("boot")).get("order", "").split(";")
+        slots = ("rootfs", *order, self.text("bootdisk"), "scsi0", "virtio0", *disks)
+        return next((disks[slot] for slot in slots if slot in disks), None)
+
+    @property
+    def has_cloud_init(self) -> bool:
+        return any(drive.is_cloud_init for drive in self.drives)
+
+    @property
+    def address_key(self) -> str:
+        """The key that holds the first NIC's address."""
+        return "net0" if self.is_container else "ipconfig0"
+
+    @property
+    def address(self) -> str | None:
+        """The first NIC's static address."""
+        return next(iter(_addresses(self.text(self.address_key))), None)
+
+    @property
+    def addresses(self) -> set[str]:
+        """Every static address of every NIC."""
+        keys = (key for key in self.config if re.fullmatch(r"(?:ipconfig|net)\d+", key))
+        return {address for key in keys for address in _addresses(self.text(key))}
+
+
+def _addresses(text: str) -> list[str]:
+    parts = properties.parse(text)
+    found = []
+    for key in ("ip", "ip6"):
+        try:
+            found.append(str(ip_interface(parts.get(key, "")).ip))
+        except ValueError:
+            continue  # dhcp, auto, manual or absent
+    return found

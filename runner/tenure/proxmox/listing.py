@@ -1,0 +1,63 @@
+"""The cluster's resource listing.
+
+VMID, node, kind, lock and pool are current. Name, status and the template flag lag by some
+seconds, and a new guest has none of them. Guests that the token may not audit are missing.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tenure.proxmox import properties
+from tenure.proxmox.guest import GuestRef
+
+
+@dataclass(frozen=True)
+class ListedGuest:
+    ref: GuestRef
+    name: str | None
+    status: str
+    template: bool
+    pool: str | None
+    tags: tuple[str, ...]
+    memory_mib: int
+    row: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ListedNode:
+    name: str
+    online: bool
+    memory_mib: int | None
+    """None without Sys.Audit on the node."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    guests: dict[int, ListedGuest]
+    nodes: dict[str, ListedNode]
+
+    @classmethod
+    def parse(cls, rows: Iterable[Mapping[str, Any]]) -> "Listing":
+        listing = cls({}, {})
+        for row in rows:
+            memory = int(row.get("maxmem") or 0) // 2**20
+            if row.get("type") == "node":
+                online = row.get("status") != "offline"
+                listing.nodes[row["node"]] = ListedNode(row["node"], online, memory or None)
+            elif row.get("type") in ("qemu", "lxc"):
+                listing.guests[int(row["vmid"])] = ListedGuest(
+                    GuestRef(row["node"], row["type"], int(row["vmid"])),
+                    name=row.get("name"),
+                    status=row.get("status", "unknown"),
+                    template=properties.flag(row.get("template")),
+                    pool=row.get("pool"),
+                    tags=tuple(re.findall(r"[^;,\s]+", str(row.get("tags") or ""))),
+                    memory_mib=memory,
+                    row=row,
+                )
+        return listing
+
+    def is_online(self, node: str) -> bool:
+        return node not in self.nodes or self.nodes[node].online

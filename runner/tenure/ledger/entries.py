@@ -1,0 +1,78 @@
+"""What an audit entry says."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from tenure.clock import timestamp
+from tenure.errors import TenureError
+from tenure.ledger.jobs import Job
+from tenure.model.caller import Caller
+from tenure.model.vm import Vm
+
+BOOKKEEPING = ("begin", "reserve", "end", "seal")
+"""Actions that frame a job's real work."""
+
+_UNRECORDED = ("revision", "pending", "host_keys")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who and what an entry comes from."""
+
+    caller: Caller
+    site_hash: str
+    job: str | None = None
+    isolation: str | None = None
+    image_digest: str | None = None
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(job.caller, job.site_hash, job.id, job.isolation, job.image_digest)
+
+    def entry(
+        self,
+        time: datetime,
+        action: str,
+        *,
+        vm: Vm | str | None = None,
+        before: Vm | None = None,
+        error: TenureError | None = None,
+        outcome: str | None = None,
+        **detail: Any,
+    ) -> dict[str, Any]:
+        """`vm` is the row after the change, or only the words that named it."""
+        row = vm if isinstance(vm, Vm) else None
+        entry = {
+            "time": timestamp(time),
+            "actor": self.caller.actor,
+            "as": self.caller.acting_as,
+            "source": self.caller.source,
+            "awx_job": self.caller.awx_job,
+            "job": self.job,
+            "action": action,
+            "vm": row.name if row else vm,
+            "vmid": row and row.vmid,
+            "owner": row and row.owner,
+            "team": row and row.team,
+            "outcome": outcome or (error.status if error else "ok"),
+            "error": error and {"code": error.code, "message": error.message},
+            "isolation": self.isolation,
+            "image_digest": self.image_digest,
+            "site_hash": self.site_hash,
+        }
+        if row:
+            old, new = _fields(before) if before else {}, _fields(row)
+            changed = [name for name in new if new[name] != old.get(name)]
+            entry["vm_id"] = row.id
+            entry["before"] = {name: old[name] for name in changed} if before else None
+            entry["after"] = {name: new[name] for name in changed}
+        return entry | {key: value for key, value in detail.items() if value}
+
+
+def _fields(vm: Vm) -> dict[str, Any]:
+    return {
+        name: timestamp(value) if isinstance(value, datetime) else value
+        for name, value in vars(vm).items()
+        if name not in _UNRECORDED
+    }

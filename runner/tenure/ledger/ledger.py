@@ -1,0 +1,64 @@
+"""The ledger as the rest of tenure sees it: books to read, or to write in one transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from tenure.errors import InvalidError
+from tenure.ledger.chain import Chain
+from tenure.ledger.database import Database
+from tenure.ledger.facts import MOVED_TO, Facts
+from tenure.ledger.intents import Intents
+from tenure.ledger.jobs import Jobs
+from tenure.ledger.notices import Notices
+from tenure.ledger.vms import Vms
+
+
+class Books:
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+        self.audit = Chain(connection)
+        self.facts = Facts(connection)
+        self.intents = Intents(connection)
+        self.jobs = Jobs(connection)
+        self.notices = Notices(connection)
+        self.vms = Vms(connection)
+
+    def refuse_if_retired(self) -> None:
+        if address := self.facts.get(MOVED_TO):
+            raise InvalidError(
+                "ledger_retired",
+                f"This ledger has moved to {address}.",
+                f"Set `ledger: {address}` in the site file.",
+            )
+
+
+class Ledger:
+    def __init__(self, database: Database, file: Path | None = None) -> None:
+        self.database = database
+        self.file = file
+        """The SQLite file, if it is one."""
+
+    def close(self) -> None:
+        self.database.close()
+
+    @contextmanager
+    def read(self) -> Iterator[Books]:
+        """No transaction stays open, so the cluster may be asked meanwhile."""
+        with self.database.connect() as connection:
+            yield Books(connection)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Books]:
+        with self.database.snapshot() as connection:
+            yield Books(connection)
+
+    @contextmanager
+    def write(self) -> Iterator[Books]:
+        """All or nothing, and one writer at a time. Never ask the cluster inside it."""
+        with self.database.transaction() as connection:
+            books = Books(connection)
+            books.audit.lock()
+            yield books

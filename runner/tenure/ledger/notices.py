@@ -1,0 +1,51 @@
+"""The outbox of lease notices. A notice is written with the change that it tells of."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from tenure.ledger.tables import notices
+
+NoticeKind = Literal["warning", "stop", "delete"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    vm_id: str
+    kind: NoticeKind
+    created: datetime
+    sender: str | None = None
+    """The job that is delivering it."""
+    delivered: datetime | None = None
+
+
+class Notices:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def get(self, vm_id: str, kind: NoticeKind) -> Notice | None:
+        found = self._where(notices.c.vm_id == vm_id, notices.c.kind == kind)
+        return found[0] if found else None
+
+    def undelivered(self) -> list[Notice]:
+        return self._where(notices.c.delivered.is_(None))
+
+    def replace(self, vm_id: str, notice: Notice | None) -> None:
+        """A VM has one notice at most: its latest news outdates the rest."""
+        self._connection.execute(sa.delete(notices).where(notices.c.vm_id == vm_id))
+        if notice:
+            self._connection.execute(sa.insert(notices), vars(notice))
+
+    def update(self, notice: Notice) -> None:
+        query = sa.update(notices).where(
+            notices.c.vm_id == notice.vm_id,
+            notices.c.kind == notice.kind,
+            notices.c.created == notice.created,
+        )
+        self._connection.execute(query.values(sender=notice.sender, delivered=notice.delivered))
+
+    def _where(self, *conditions: sa.ColumnElement[bool]) -> list[Notice]:
+        rows = self._connection.execute(sa.select(notices).where(*conditions))
+        return [Notice(**row._asdict()) for row in rows]

@@ -1,0 +1,94 @@
+"""The rows that say whose each VM is."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure.ledger.tables import vms
+from tenure.model.vm import ENDED, Pending, Resources, State, Vm
+
+_LIVE = vms.c.state.not_in([state.value for state in ENDED])
+_COUNTED = _LIVE & (vms.c.state != State.LOST.value)
+_BY_ID = sa.select(vms).where(vms.c.id == sa.bindparam("id"))
+_NEWEST_FIRST = (_LIVE.desc(), vms.c.created.desc())
+_BY_NAME = sa.select(vms).where(vms.c.name == sa.bindparam("key")).order_by(*_NEWEST_FIRST)
+_BY_VMID = sa.select(vms).where(vms.c.vmid == sa.bindparam("key")).order_by(*_NEWEST_FIRST)
+_INSERT = sa.insert(vms)
+_UPDATE = sa.update(vms).where(vms.c.id == sa.bindparam("key"))
+
+
+class Vms:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def get(self, vm_id: str) -> Vm:
+        return _vm(self._connection.execute(_BY_ID, {"id": vm_id}).one())
+
+    def history(self, key: str | int) -> list[Vm]:
+        """Every VM that has had this name or VMID: the live one first, then the newest."""
+        query = _BY_NAME if isinstance(key, str) else _BY_VMID
+        return [_vm(row) for row in self._connection.execute(query, {"key": key})]
+
+    def live(self, key: str | int) -> Vm | None:
+        return next((vm for vm in self.history(key) if vm.state not in ENDED), None)
+
+    def all(self) -> list[Vm]:
+        return self._where()
+
+    def of(self, user: str, teams: Collection[str]) -> list[Vm]:
+        return self._where((vms.c.owner == user) | vms.c.team.in_(teams))
+
+    def in_batch(self, user: str, batch: str) -> list[Vm]:
+        return self._where(vms.c.batch == batch, vms.c.batch_owner == user)
+
+    def expiring_by(self, moment: datetime) -> list[Vm]:
+        return self._where(vms.c.expires <= moment)
+
+    def vmids(self, *, lost_too: bool = True) -> set[int]:
+        query = sa.select(vms.c.vmid).where(_LIVE if lost_too else _COUNTED)
+        return set(self._connection.scalars(query))
+
+    def addresses(self) -> set[str]:
+        rows = self._connection.execute(sa.select(vms.c.ip, vms.c.held_ip).where(_LIVE))
+        return {address for row in rows for address in row if address}
+
+    def memory_by_node(self) -> dict[str, int]:
+        query = sa.select(vms.c.node, sa.func.sum(vms.c.memory_mib)).group_by(vms.c.node)
+        return {node: int(mib) for node, mib in self._connection.execute(query.where(_COUNTED))}
+
+    def used_by_team(self, team: str) -> Resources:
+        return self._used(vms.c.team == team)
+
+    def used_by_user(self, user: str, teams_with_quota: Collection[str]) -> Resources:
+        own = vms.c.team.is_(None) | vms.c.team.not_in(teams_with_quota)
+        return self._used(vms.c.owner == user, own)
+
+    def save(self, vm: Vm) -> Vm:
+        """Insert a VM of revision 0, or update a stored one."""
+        saved = vm.but(revision=vm.revision + 1)
+        row = vars(saved) | {"state": vm.state.value, "pending": vm.pending and asdict(vm.pending)}
+        if vm.revision:
+            self._connection.execute(_UPDATE, row | {"key": vm.id})
+        else:
+            self._connection.execute(_INSERT, row)
+        return saved
+
+    def _used(self, *conditions: sa.ColumnElement[bool]) -> Resources:
+        sums = (sa.func.sum(column) for column in (vms.c.cores, vms.c.memory_mib, vms.c.disk_mib))
+        query = sa.select(sa.func.count(), *sums).where(_COUNTED, *conditions)
+        return Resources(*(int(total or 0) for total in self._connection.execute(query).one()))
+
+    def _where(self, *conditions: sa.ColumnElement[bool]) -> list[Vm]:
+        rows = self._connection.execute(sa.select(vms).where(_LIVE, *conditions))
+        return sorted(map(_vm, rows), key=lambda vm: vm.name)
+
+
+def _vm(row: sa.Row[Any]) -> Vm:
+    fields = row._asdict()
+    fields["state"] = State(row.state)
+    fields["extra_disks"] = tuple(row.extra_disks)
+    fields["pending"] = row.pending and Pending(**row.pending)
+    return Vm(**fields)

@@ -1,0 +1,127 @@
+"""Who may do what."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tenure.errors import RefusedError
+from tenure.model.caller import Caller
+from tenure.model.notes import imitates_tenure
+from tenure.model.request import VmRequest
+from tenure.model.site import Site
+from tenure.model.vm import Vm
+
+_SCHEDULER_MAY = ("reap", "reconcile")
+
+
+@dataclass(frozen=True)
+class Rights:
+    site: Site
+    caller: Caller
+
+    @property
+    def user(self) -> str:
+        return self.caller.user
+
+    @cached_property
+    def teams(self) -> tuple[str, ...]:
+        return self.site.teams_of(self.user)
+
+    @cached_property
+    def is_admin(self) -> bool:
+        return self.caller.source != "scheduler" and self.site.includes(self.site.admins, self.user)
+
+    def check_caller(self, action: str) -> None:
+        """What holds for every command, before anything is looked up."""
+        if self.caller.acting_as and not self.site.includes(self.site.admins, self.caller.actor):
+            raise _not_admin(self.caller.actor, "use --as")
+        if self.caller.source == "scheduler" and action not in _SCHEDULER_MAY:
+            raise RefusedError(
+                "scheduler_only",
+                f"The scheduler's credential cannot {action}.",
+                "Use the credential for users.",
+            )
+
+    def require_admin(self, to: str) -> None:
+        if not self.is_admin:
+            raise _not_admin(self.user, to)
+
+    def require_upkeep(self, to: str) -> None:
+        if self.caller.source != "scheduler":
+            self.require_admin(to)
+
+    def may_use(self, vm: Vm) -> bool:
+        return self.is_admin or vm.owner == self.user or vm.team in self.teams
+
+    def no_such_vm(self, label: str) -> RefusedError:
+        """One answer for an unknown VM and for another's, so that it gives nothing away."""
+        return RefusedError(
+            "no_such_vm", f"{self.user} has no VM {label}.", "Run `tenure list` to see yours."
+        )
+
+    def check_request(self, request: VmRequest, owner: str) -> None:
+        """Check the fields that somebody typed. The site's own defaults need no check."""
+        if request.owner not in (None, self.user):
+            self.require_admin("name another owner")
+        for field in ("options", "gateway"):
+            if getattr(request, field):
+                self.require_admin(f"set {field}")
+        if request.notes and imitates_tenure(request.notes):
+            raise RefusedError(
+                "reserved_notes",
+                "Notes may not hold an ansible block or a tenure marker.",
+                "Set metadata with --meta.",
+            )
+        if request.team:
+            self.check_team(request.team, owner)
+
+    def check_team(self, team: str, owner: str) -> None:
+        if team not in (teams := self.site.teams_of(owner)):
+            hint = f"Choose from {', '.join(teams)}." if teams else "Leave the team out."
+            raise RefusedError("not_in_team", f"{owner} is not in a team called {team}.", hint)
+
+    def may_join_network(self, name: str, owner: str) -> bool:
+        allowed = self.site.networks[name].allow
+        return allowed is None or self.is_admin or self.site.includes(allowed, owner)
+
+    def check_network(self, name: str, owner: str) -> None:
+        if not self.may_join_network(name, owner):
+            raise RefusedError(
+                "network_not_allowed",
+                f"{owner} may not use the network {name}.",
+                "Run `tenure catalog` to see the networks.",
+            )
+
+    def check_service(self, meta: Mapping[str, Any], owner: str) -> None:
+        service = str(meta.get("service") or "")
+        if not service or self.is_admin:
+            return
+        services = self.site.services
+        rivals = [service] if service in services else [s for s in services if _clash(s, service)]
+        for rival in rivals:
+            if not self.site.includes(services[rival], owner):
+                alike = "" if rival == service else f", whose groups {service!r} could share"
+                raise RefusedError(
+                    "service_not_allowed",
+                    f"{owner} may not join the service {rival}{alike}.",
+                    "Choose another service name, or ask an admin.",
+                )
+
+
+def _clash(one: str, other: str) -> bool:
+    """Group names join words with `_`, so `ldap` with instance `x_y` meets `ldap_x` with `y`."""
+    shorter, longer = sorted(
+        (re.sub(r"[^a-z0-9]", "_", "".join(name.lower().split())) + "_" for name in (one, other)),
+        key=len,
+    )
+    return longer.startswith(shorter)
+
+
+def _not_admin(user: str, to: str) -> RefusedError:
+    return RefusedError(
+        "not_admin",
+        f"Only an admin may {to}, and {user} is not one.",
+        "Admins are listed in the site file.",
+    )

@@ -19,6 +19,9 @@ class TenureError(Exception):
         self.message = message
         self.hint = hint
 
+    def as_json(self) -> dict[str, str]:
+        return {"code": self.code, "message": self.message, "hint": self.hint}
+
 
 class FailedError(TenureError):
     """Something was tried and did not work."""

@@ -30,6 +30,13 @@ class Origin:
     def of(cls, job: Job) -> Self:
         return cls(job.caller, job.site_hash, job.id, job.isolation, job.image_digest)
 
+    def refusal(
+        self, time: datetime, action: str, vms: list[str], error: TenureError
+    ) -> dict[str, Any]:
+        if len(vms) == 1:
+            return self.entry(time, action, vm=vms[0], error=error)
+        return self.entry(time, action, error=error, vms=vms)
+
     def entry(
         self,
         time: datetime,

@@ -106,9 +106,6 @@ class Jobs:
         forgotten = (jobs.c.state == "queued") & (jobs.c.renewed < self._now - queued_for)
         return self._where((jobs.c.state == "running") & ~self._alive | forgotten)
 
-    def unsealed(self, host: str) -> list[Job]:
-        return self._where(jobs.c.host == host, ~jobs.c.sealed)
-
     def take_up(self, job_id: str) -> bool:
         """Start a queued job. True once only."""
         return self._update(job_id, "queued", state="running", renewed=self._now)

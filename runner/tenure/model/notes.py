@@ -56,13 +56,16 @@ class Notes:
         except ValueError:
             return {}
 
-    def with_text(self, text: str) -> "Notes":
+    def with_request(self, text: str | None, meta: Mapping[str, Any] | None) -> "Notes":
+        return (self if text is None else self._with_text(text))._with_meta(meta or {})
+
+    def _with_text(self, text: str) -> "Notes":
         if text == self.text:
             return self
         blocks = [match[0] for match in _BLOCK.finditer(self.description)]
         return _joined(text, *blocks, *_MARKER.findall(self.description))
 
-    def with_meta(self, changes: Mapping[str, Any]) -> "Notes":
+    def _with_meta(self, changes: Mapping[str, Any]) -> "Notes":
         """Merge `changes` into the block. An empty value removes its key."""
         before = self.usable_meta()
         meta = {key: value for key, value in {**before, **changes}.items() if value != ""}

@@ -24,7 +24,6 @@ Operation = Literal[
     "snapshot",
     "rollback",
     "snapshot_delete",
-    "provision",
     "renew",
     "transfer",
     "adopt",
@@ -59,7 +58,11 @@ class Order(Model):
     snapshot: SnapshotName | None = None
     to: UserName | None = None
     timeout: Annotated[int, Field(ge=1, le=86400)] | None = None
-    """Seconds for a clean shutdown, or for SSH to answer."""
+    """Seconds for a clean shutdown."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [vm.label for vm in self.vms]
 
     @model_validator(mode="before")
     @classmethod

@@ -46,6 +46,10 @@ def format_size(mib: int) -> str:
     return f"{mib // GIB}G" if mib and mib % GIB == 0 else f"{mib}M"
 
 
+def in_gib(mib: int) -> float:
+    return mib // GIB if mib % GIB == 0 else round(mib / GIB, 2)
+
+
 def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value

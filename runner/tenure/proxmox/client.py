@@ -24,12 +24,6 @@ _STARTS = ("qmstart", "vzstart", "hastart")
 
 
 @dataclass(frozen=True)
-class Status:
-    running: bool
-    under_ha: bool
-
-
-@dataclass(frozen=True)
 class Storage:
     name: str
     shared: bool
@@ -108,10 +102,9 @@ class Proxmox:
                 config[row["key"]] = row["pending"]
         return Guest(guest.ref, config)
 
-    def status(self, ref: GuestRef) -> Status:
-        answer = self.api.get(*ref.path, "status", "current")
-        under_ha = properties.flag((answer.get("ha") or {}).get("managed"))
-        return Status(answer.get("status") != "stopped", under_ha)
+    def is_running(self, ref: GuestRef) -> bool:
+        """Live, unlike the listing."""
+        return bool(self.api.get(*ref.path, "status", "current").get("status") != "stopped")
 
     def snapshots(self, ref: GuestRef) -> list[Snapshot]:
         rows = sorted(self.api.get(*ref.path, "snapshot"), key=lambda row: row.get("snaptime", 0))

@@ -1,0 +1,147 @@
+"""Hands out names, VMIDs, addresses and room for the VMs of one plan."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.ledger import facts
+from tenure.lifecycle.planning import Planning
+from tenure.policy import allocation
+from tenure.proxmox.errors import ForbiddenError
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.listing import ListedGuest
+
+
+def name_taken(name: str) -> RefusedError:
+    return RefusedError("name_taken", f"The name {name} is taken.", "Choose another.")
+
+
+class Allocator:
+    """It remembers what it gave, so that the VMs of one job do not meet."""
+
+    def __init__(self, planning: Planning) -> None:
+        self._planning = planning
+        self._view = planning.view
+        self._books = planning.books
+        self._site = planning.site
+        requests = planning.order.vms
+        self._asked_vmids = {request.vmid for request in requests if request.vmid}
+        self._asked_addresses = {request.ip for request in requests if request.ip}
+
+    def check_name(self, name: str) -> None:
+        """A listed name may be stale or still missing, so the guest itself is asked."""
+        for listed in self._outsiders:
+            if listed.name is None or listed.name.lower() == name:
+                guest = self._read(listed)
+                if guest.name.lower() == name if guest else self._still_there(listed):
+                    raise name_taken(name)
+
+    def vmid(self, asked: int | None) -> int:
+        low, high = self._site.proxmox.vmids
+        if asked is None:
+            taken = self._taken_vmids | self._asked_vmids
+            vmid = allocation.next_vmid((low, high), self._fact(facts.LAST_VMID), taken)
+            self._planning.facts[facts.LAST_VMID] = vmid
+        else:
+            if not low <= asked <= high:
+                self._planning.rights.require_admin(f"use a VMID outside {low}-{high}")
+            if asked in self._taken_vmids or not self._view.vmid_is_free(asked):
+                raise RefusedError("vmid_taken", f"VMID {asked} is taken.", "Leave it out.")
+            vmid = asked
+        self._taken_vmids.add(vmid)
+        return vmid
+
+    def address(self, name: str, asked: str | None) -> str:
+        network = self._site.networks[name]
+        if asked is None:
+            cursor, taken = facts.last_address(name), self._taken_addresses | self._asked_addresses
+            address = allocation.next_address(name, network, self._fact(cursor), taken)
+            self._planning.facts[cursor] = address
+            self._taken_addresses.add(address)
+            return address
+        if not network.hands_out(asked):
+            self._planning.rights.require_admin(f"use {asked}, outside the range of {name}")
+        if not network.is_host(asked):
+            raise InvalidError(
+                "bad_value",
+                f"{asked} is no address for a guest on the network {name} ({network.subnet}).",
+                "Choose another, or leave it out.",
+            )
+        self.hold_address(asked)
+        return asked
+
+    def hold_address(self, address: str) -> None:
+        if address in self._taken_addresses:
+            raise RefusedError("address_taken", f"{address} is taken.", "Choose another.")
+        self._taken_addresses.add(address)
+
+    def node(self, nodes: Sequence[str], memory: int) -> str:
+        capacity = {name: node.memory_mib for name, node in self._view.listing().nodes.items()}
+        overcommit = self._site.proxmox.overcommit
+        node = allocation.roomiest_node(nodes, capacity, self._committed, memory, overcommit)
+        self._committed[node] += memory
+        return node
+
+    def grow_on(self, node: str, memory: int) -> None:
+        if memory > 0 and self._site.proxmox.overcommit is not None:
+            self.node([node], memory)
+
+    def _fact(self, name: str) -> Any:
+        return self._planning.facts.get(name) or self._books.facts.get(name)
+
+    @cached_property
+    def _outsiders(self) -> list[ListedGuest]:
+        ours = self._books.vms.vmids(lost_too=False)
+        return [guest for vmid, guest in self._view.listing().guests.items() if vmid not in ours]
+
+    @cached_property
+    def _taken_vmids(self) -> set[int]:
+        return self._books.vms.vmids() | self._view.listing().guests.keys()
+
+    @cached_property
+    def _committed(self) -> Counter[str]:
+        """Stopped guests count too, since they may be started."""
+        committed = Counter(self._books.vms.memory_by_node())
+        for guest in self._outsiders:
+            committed[guest.ref.node] += 0 if guest.template else guest.memory_mib
+        return committed
+
+    @cached_property
+    def _taken_addresses(self) -> set[str]:
+        """The ledger's addresses and every outsider's. One out of reach keeps what it last had."""
+        remembered = self._books.facts.get(facts.OUTSIDE_ADDRESSES) or {}
+        self._view.prefetch(self._read, self._outsiders)
+        seen = {}
+        for listed in self._outsiders:
+            key = str(listed.ref.vmid)
+            if guest := self._read(listed):
+                is_template = listed.template or guest.flag("template")
+                seen[key] = [] if is_template else sorted(guest.addresses)
+            elif key in remembered:
+                seen[key] = remembered[key]
+            elif not listed.template and self._still_there(listed):
+                self._planning.warnings.append(
+                    f"Guest {key} on {listed.ref.node} cannot be read, so its address is not known."
+                )
+        # A guest that the token cannot see may exist all the same.
+        ours = self._books.vms.vmids(lost_too=False)
+        for key, addresses in remembered.items():
+            hidden = int(key) not in self._view.listing().guests and int(key) not in ours
+            if addresses and hidden and not self._view.vmid_is_free(int(key)):
+                seen[key] = addresses
+        if seen != remembered:
+            self._planning.facts[facts.OUTSIDE_ADDRESSES] = seen
+        return self._books.vms.addresses().union(*seen.values())
+
+    def _read(self, listed: ListedGuest) -> Guest | None:
+        if not self._view.listing().is_online(listed.ref.node):
+            return None
+        try:
+            return self._view.guest(listed.ref)
+        except (FailedError, ForbiddenError):
+            return None
+
+    def _still_there(self, listed: ListedGuest) -> bool:
+        return listed.name is not None and not self._view.vmid_is_free(listed.ref.vmid)

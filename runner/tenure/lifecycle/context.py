@@ -1,0 +1,57 @@
+"""Everything that a planner or the executor is given from outside."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from tenure.clock import Clock
+from tenure.errors import TenureError
+from tenure.ledger.entries import Origin
+from tenure.ledger.ledger import Ledger
+from tenure.model.caller import Caller
+from tenure.model.site import Site
+from tenure.model.sitefile import SiteFile
+from tenure.policy.access import Rights
+from tenure.proxmox.client import Proxmox
+
+
+@dataclass(frozen=True)
+class Progress:
+    vm: str
+    text: str
+    state: Literal["working", "done", "failed"] = "working"
+
+
+@dataclass(frozen=True)
+class Context:
+    file: SiteFile
+    ledger: Ledger
+    caller: Caller
+    clock: Clock = field(default_factory=Clock)
+    local_keys: tuple[str, ...] = ()
+    """The public keys in the home of a caller at a shell."""
+    on_progress: Callable[[Progress], None] = lambda _: None
+    cancelled: Callable[[], bool] = lambda: False
+
+    @property
+    def site(self) -> Site:
+        return self.file.site
+
+    @cached_property
+    def rights(self) -> Rights:
+        return Rights(self.site, self.caller)
+
+    @cached_property
+    def proxmox(self) -> Proxmox:
+        return Proxmox.of_site(self.file, self.clock)
+
+    @property
+    def origin(self) -> Origin:
+        """For audit entries that belong to no job."""
+        return Origin(self.caller, self.file.digest)
+
+    def audit_refusal(self, action: str, vms: list[str], error: TenureError) -> None:
+        entry = self.origin.refusal(self.clock.now(), action, vms, error)
+        with self.ledger.write() as books:
+            books.audit.append(entry)

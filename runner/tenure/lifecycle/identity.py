@@ -1,0 +1,82 @@
+"""Decides whether the guest under a VMID is the one that the ledger means.
+
+Proxmox reuses VMIDs at once, a clone copies notes and tags, and a restore copies the UUID, so a
+guest is ours only when its VMID, kind and fingerprint all match.
+"""
+
+from tenure.errors import FailedError, RefusedError
+from tenure.model.notes import marker_line
+from tenure.model.vm import Vm
+from tenure.proxmox.client import Proxmox
+from tenure.proxmox.errors import ForbiddenError, ProxmoxError, UnreachableError
+from tenure.proxmox.guest import Guest, GuestRef
+
+_BEING_MADE = ("clone", "create")
+
+
+class LostError(FailedError):
+    """Proxmox says that the VMID is free, or a different guest has it. Nothing less proves loss."""
+
+    def __init__(self, vm: Vm, *, replaced: bool = False) -> None:
+        what = "another guest has" if replaced else "its guest is no longer under"
+        super().__init__(
+            "lost",
+            f"{vm.name} is lost: {what} VMID {vm.vmid}.",
+            f"Restore it and run `tenure reconcile`, or clear it with `tenure delete {vm.name}`.",
+        )
+        self.replaced = replaced
+
+
+class UnclearError(FailedError):
+    """Something holds the VMID, and it cannot be told what."""
+
+    def __init__(self, vm: Vm, why: str, hint: str) -> None:
+        super().__init__("unclear", f"VMID {vm.vmid} of {vm.name} is in use, but {why}.", hint)
+
+
+class TemplateError(RefusedError):
+    def __init__(self, vm: Vm) -> None:
+        super().__init__(
+            "template",
+            f"{vm.name} has been made a template, so tenure leaves it alone.",
+            f"An admin can run `tenure release {vm.name}`.",
+        )
+
+
+def find(proxmox: Proxmox, vm: Vm) -> Guest:
+    """Return the VM's guest, wherever it now is, or raise one of the errors above."""
+    guest = _read(proxmox, vm)
+    if not _matches(vm, guest):
+        if guest.text("lock") in _BEING_MADE:
+            raise UnclearError(vm, "that guest is still being made", "Try again in a while.")
+        raise LostError(vm, replaced=True)
+    if guest.flag("template"):
+        raise TemplateError(vm)
+    return guest
+
+
+def _matches(vm: Vm, guest: Guest) -> bool:
+    if vm.fingerprint:
+        return guest.fingerprint == vm.fingerprint
+    return marker_line(vm.id, vm.vmid) in guest.text("description")
+
+
+def _read(proxmox: Proxmox, vm: Vm) -> Guest:
+    recorded = GuestRef(vm.node, vm.kind, vm.vmid)
+    try:
+        return proxmox.guest(recorded)
+    except (ProxmoxError, ForbiddenError, UnreachableError) as error:
+        failure = error
+    if proxmox.vmid_is_free(vm.vmid):
+        raise LostError(vm)
+    listed = proxmox.listing().guests.get(vm.vmid)
+    if listed is None:
+        if proxmox.vmid_is_free(vm.vmid):
+            raise LostError(vm)
+        hint = "Put the guest back into tenure's pool, or grant the token VM.Audit on /vms."
+        raise UnclearError(vm, "the token may not see that guest", hint)
+    if listed.ref.kind != vm.kind:
+        raise LostError(vm, replaced=True)
+    if listed.ref == recorded and isinstance(failure, UnreachableError):
+        raise failure
+    return proxmox.guest(listed.ref)

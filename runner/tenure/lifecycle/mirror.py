@@ -1,0 +1,40 @@
+"""Brings a VM's row in line with its guest."""
+
+from tenure.model.site import Site
+from tenure.model.vm import Vm
+from tenure.proxmox.client import Proxmox
+from tenure.proxmox.guest import Guest
+
+
+def network_of(site: Site, guest: Guest, preferred: str | None) -> str | None:
+    nic = guest.nic
+    matching = [
+        name
+        for name, network in site.networks.items()
+        if network.bridge == nic.get("bridge") and str(network.vlan or "") == nic.get("tag", "")
+    ]
+    return preferred if preferred in matching else next(iter(matching), None)
+
+
+def mirrored(site: Site, vm: Vm, guest: Guest) -> Vm:
+    return vm.but(
+        node=guest.ref.node,
+        network=network_of(site, guest, vm.network),
+        ip=guest.address,
+        held_ip=None,
+        cores=guest.cores * guest.sockets,
+        memory_mib=guest.memory_mib,
+        disk_mib=guest.disk_mib,
+        login=guest.text("ciuser") or vm.login,
+    )
+
+
+def measured(proxmox: Proxmox, site: Site, vm: Vm, guest: Guest) -> Vm:
+    """Like `mirrored`, but a guest that shrinks at its next boot counts as large until then."""
+    row = mirrored(site, vm, guest)
+    if row.cores >= vm.cores and row.memory_mib >= vm.memory_mib:
+        return row
+    in_force = mirrored(site, vm, proxmox.guest_in_force(guest.ref))
+    return row.but(
+        cores=max(row.cores, in_force.cores), memory_mib=max(row.memory_mib, in_force.memory_mib)
+    )

@@ -1,0 +1,95 @@
+"""Tells owners what their lease is doing, through Apprise."""
+
+import logging
+from dataclasses import replace
+from urllib.parse import quote
+
+from tenure.errors import FailedError, TenureError
+from tenure.ledger.entries import Origin
+from tenure.ledger.jobs import Job
+from tenure.ledger.ledger import Books
+from tenure.ledger.notices import Notice, NoticeKind
+from tenure.lifecycle.context import Context
+from tenure.model.site import Site
+from tenure.model.units import format_duration
+from tenure.model.vm import Vm
+from tenure.policy.lease import terms
+
+
+def notice_url(site: Site, user: str) -> str | None:
+    own = site.users[user].notify if user in site.users else None
+    url = own or site.notify.default
+    return url.get_secret_value().replace("{user}", quote(user, safe="@")) if url else None
+
+
+def queue_notice(context: Context, books: Books, vm: Vm, kind: NoticeKind) -> None:
+    wanted = notice_url(context.site, vm.owner) is not None
+    books.notices.replace(vm.id, Notice(vm.id, kind, context.clock.now()) if wanted else None)
+
+
+def deliver_notices(context: Context, job: Job) -> list[TenureError]:
+    """Send what waits in the outbox. What fails stays there for the next `reap`."""
+    with context.ledger.read() as books:
+        waiting = books.notices.undelivered()
+    errors: list[TenureError] = []
+    for queued in waiting:
+        if context.cancelled() or not (taken := _take(context, job, queued)):
+            continue
+        notice, vm, url = taken
+        error = None
+        if not _send(url, *_wording(context.site, vm, notice.kind)):
+            error = FailedError(
+                "notice_failed",
+                f"The {notice.kind} notice for {vm.name} could not be delivered to {vm.owner}.",
+                "Check the notify URL and its server. The next `reap` tries again.",
+            )
+            errors.append(error)
+        now = context.clock.now()
+        with context.ledger.write() as books:
+            books.notices.update(replace(notice, sender=None, delivered=None if error else now))
+            books.audit.append(
+                Origin.of(job).entry(now, "notify", vm=vm, before=vm, error=error, kind=notice.kind)
+            )
+    return errors
+
+
+def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] | None:
+    """Reserve a notice, so that two reapers do not both send it."""
+    with context.ledger.write() as books:
+        notice = books.notices.get(queued.vm_id, queued.kind)
+        if not notice or notice.delivered or (notice.sender and books.jobs.is_alive(notice.sender)):
+            return None
+        vm = books.vms.get(notice.vm_id)
+        if (url := notice_url(context.site, vm.owner)) is None:
+            books.notices.replace(vm.id, None)
+            return None
+        books.notices.update(replace(notice, sender=job.id))
+    return notice, vm, url
+
+
+def _wording(site: Site, vm: Vm, kind: NoticeKind) -> tuple[str, str]:
+    end = f"{vm.expires:%Y-%m-%d %H:%M} UTC" if vm.expires else "an unknown time"
+    grace, renew = format_duration(terms(site).grace), f"tenure renew {vm.name}"
+    if kind == "warning":
+        return f"{vm.name} expires on {end}", (
+            f"The lease of your VM {vm.name} ends on {end}. It will then be stopped, and deleted "
+            f"{grace} later.\n\nTo keep it, run: {renew}"
+        )
+    if kind == "stop":
+        return f"{vm.name} has expired and is stopped", (
+            f"The lease of your VM {vm.name} ended on {end}, and it is stopped. It will be deleted "
+            f"with all its data in {grace}.\n\nTo keep it, run: {renew}"
+        )
+    return f"{vm.name} has been deleted", (
+        f"Your VM {vm.name} has been deleted, as its lease ended on {end}.\n\n"
+        "To keep a VM next time, run `tenure renew NAME` before the grace period is over."
+    )
+
+
+def _send(url: str, title: str, body: str) -> bool:
+    import apprise
+
+    # Its log lines may quote the URL, which is a secret.
+    logging.getLogger("apprise").disabled = True
+    sender = apprise.Apprise()
+    return bool(sender.add(url) and sender.notify(title=title, body=body))

@@ -1,0 +1,97 @@
+"""The operations that make what is missing: `create`, `ensure` and a batch's `apply`."""
+
+from collections.abc import Callable
+
+from tenure.errors import RefusedError
+from tenure.lifecycle.allocator import Allocator, name_taken
+from tenure.lifecycle.plan import VmPlan, unchanged
+from tenure.lifecycle.planners.configure import plan_change
+from tenure.lifecycle.planners.create import plan_new
+from tenure.lifecycle.planners.delete import plan_deletion
+from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.usage import check_growth
+from tenure.model.request import VmRequest
+from tenure.model.vm import State, Vm
+
+Existing = Callable[[Planning, Allocator, VmRequest, Vm], VmPlan]
+
+
+def create(planning: Planning) -> list[VmPlan]:
+    return _converge(planning, _repeat)
+
+
+def ensure(planning: Planning) -> list[VmPlan]:
+    return _converge(planning, _unless_expired)
+
+
+def apply(planning: Planning) -> list[VmPlan]:
+    order = planning.order
+    named = {request.name for request in order.vms}
+    members = planning.books.vms.in_batch(planning.rights.user, str(order.batch))
+    left = [vm for vm in members if vm.name not in named and planning.rights.may_use(vm)]
+    if order.prune and order.max_delete is not None and len(left) > order.max_delete:
+        raise RefusedError(
+            "too_many_deletions",
+            f"Pruning would delete {len(left)} VMs, and the most is {order.max_delete}.",
+            "Check that the file is whole, then raise --max-delete.",
+        )
+    plans = _converge(planning, _unless_expired)
+    if not order.prune:
+        warning = "It is no longer in the file: --prune would delete it."
+        return [*plans, *(unchanged(vm, "unknown", warning) for vm in left)]
+    planning.prepare(left)
+    return [*plans, *(plan_deletion(planning, vm) for vm in left)]
+
+
+def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:
+    rights, batch = planning.rights, planning.order.batch
+    entries: list[tuple[VmRequest, str, Vm | None]] = []
+    for request in planning.order.vms:
+        owner, vm = request.owner or rights.user, planning.books.vms.live(request.label)
+        rights.check_request(request, owner)
+        if vm and (vm.owner != owner or not rights.may_use(vm)):
+            raise name_taken(vm.name)
+        if vm and batch and (vm.batch, vm.batch_owner) != (batch, rights.user):
+            raise RefusedError(
+                "name_taken",
+                f"{vm.name} exists, and is no part of the batch {batch}.",
+                "Give the file's VM another name, or delete the existing one.",
+            )
+        entries.append((request, owner, vm))
+    planning.prepare(vm for _, _, vm in entries if vm)
+    _check_count(planning, [(request, owner) for request, owner, vm in entries if vm is None])
+    allocator = Allocator(planning)
+    return [
+        existing(planning, allocator, request, vm)
+        if vm
+        else plan_new(planning, allocator, request, owner)
+        for request, owner, vm in entries
+    ]
+
+
+def _check_count(planning: Planning, new: list[tuple[VmRequest, str]]) -> None:
+    """The number of VMs needs no word from the cluster, so too many are refused at once."""
+    site, blank = planning.site, Vm("", "", 0, "qemu", "", "", State.CREATING, planning.now)
+    drafts = []
+    for request, owner in new:
+        default = site.defaults.team if site.defaults.team in site.teams_of(owner) else None
+        drafts.append((None, blank.but(owner=owner, team=request.team or default)))
+    check_growth(site, planning.books, drafts)
+
+
+def _repeat(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm) -> VmPlan:
+    plan = plan_change(planning, allocator, request.without("power"), vm)
+    if plan.changes:
+        raise RefusedError(
+            "exists",
+            f"{vm.name} exists already, with another {', '.join(plan.changes)}.",
+            f"Change it with `tenure configure {vm.name}`.",
+        )
+    return plan
+
+
+def _unless_expired(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm) -> VmPlan:
+    if vm.state is State.ACTIVE and vm.expired(planning.now):
+        warning = f"It has expired and is skipped: run `tenure renew {vm.name}`."
+        return planning.on_guest("configure", vm, lambda now: unchanged(vm, now.power, warning))
+    return plan_change(planning, allocator, request, vm)

@@ -1,0 +1,185 @@
+"""Plans one new guest."""
+
+import secrets
+from typing import Any
+
+from tenure.errors import InvalidError
+from tenure.lifecycle.allocator import Allocator
+from tenure.lifecycle.plan import Making, VmPlan
+from tenure.lifecycle.planners import fields
+from tenure.lifecycle.planners.sources import Source, find_sources
+from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.settings import Wanted
+from tenure.lifecycle.steps import Configure, SetPassword, Start, Step
+from tenure.model.notes import Notes, marker_line
+from tenure.model.request import VmRequest
+from tenure.model.site import Image
+from tenure.model.units import in_gib
+from tenure.model.vm import Pending, State, Vm
+from tenure.policy import lease
+from tenure.policy.quota import check_limits
+from tenure.proxmox.calls import Call
+
+PLACEMENT = ("node", "storage", "full")
+
+
+def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: str) -> VmPlan:
+    site, name = planning.site, typed.label
+    image_name, request = _complete(planning, typed, owner)
+    image = site.images[image_name]
+    expires = lease.grant(planning.rights, typed.lease, planning.now)
+    sources = find_sources(planning, image_name, request)
+    allocator.check_name(name)
+    memory = request.memory or max(source.guest.memory_mib for source in sources.values())
+    source = sources[allocator.node(list(sources), memory)]
+    guest = source.guest
+    vm = Vm(
+        id=secrets.token_hex(16),
+        name=name,
+        vmid=allocator.vmid(request.vmid),
+        kind=guest.ref.kind,
+        node=source.node,
+        owner=owner,
+        state=State.ACTIVE,
+        created=planning.now,
+        team=request.team,
+        image=image_name,
+        network=request.network,
+        cores=(request.cores or guest.cores) * (request.sockets or guest.sockets),
+        memory_mib=request.memory or guest.memory_mib,
+        placement={key: value for key, value in typed.given().items() if key in PLACEMENT},
+        login="root" if image.ostemplate else request.user or guest.text("ciuser") or None,
+        ssh_port=image.ssh_port,
+        batch=planning.order.batch,
+        batch_owner=planning.rights.user if planning.order.batch else None,
+        expires=expires,
+    )
+    fields.check_consistent(request, guest, Notes(marker_line(vm.id, 999_999_999)))
+    disks = fields.plan_disks(request, vm, guest, disk_was_typed=typed.disk is not None)
+    vm = vm.but(disk_mib=guest.disk_mib + disks.added_mib, extra_disks=disks.slots)
+    check_limits(site, None, vm)
+    mode, address = fields.plan_address(planning, allocator, request, request.network, vm, None)
+    vm = vm.but(ip=address)
+
+    own_keys = _keys(planning, typed, owner) or guest.ssh_keys
+    keys = (*own_keys, *fields.provisioning_keys(planning, vm))
+    settings = request.model_copy(update={"ssh_keys": keys or None})
+    if not image.template:
+        settings = settings.without("user", "ssh_keys")
+    network = site.networks.get(request.network or "")
+    wanted = Wanted(settings, network, mode, is_new=True, needs_cloud_init=bool(image.template))
+    steps: list[Step] = [Configure(wanted), *disks.growths]
+    if request.password and image.template:
+        steps.append(SetPassword(request.password))
+    power = request.power or "running"
+    if power == "running":
+        steps.append(Start())
+    template = source.template
+    return VmPlan(
+        "create",
+        None,
+        vm,
+        power,
+        _changes(vm, request),
+        _making(planning, source, request, keys),
+        tuple(steps),
+        Pending(
+            "create",
+            power,
+            source_node=template.node if template else source.node,
+            template=template.vmid if template else None,
+        ),
+        warnings=_warnings(image, typed, can_log_in=bool(own_keys or request.password)),
+    )
+
+
+def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, VmRequest]:
+    """Lay the request over its image and the site's defaults, and check what it names."""
+    site, rights = planning.site, planning.rights
+    defaults = site.defaults
+    only_image = next(iter(site.images)) if len(site.images) == 1 else None
+    if (asked := typed.image or defaults.image or only_image) is None:
+        raise InvalidError(
+            "no_image", f"{typed.name} needs an image.", f"Choose from {', '.join(site.images)}."
+        )
+    name = fields.image_name(site, asked)
+    image = site.images[name]
+    fields.check_storages(site, typed)
+    if image.ostemplate:
+        fields.check_container_fields(typed)
+    if defaults.team not in site.teams_of(owner):
+        defaults = defaults.without("team")
+    of_image = VmRequest.model_construct(
+        user=image.user, storage=image.storage, disk=image.disk, options=image.options
+    )
+    base = of_image.over(fields.with_size(site, defaults))
+    if image.template and typed.full is False:
+        base = base.without("storage")
+    if typed.storage:
+        base = base.without("full")
+    request = fields.with_size(site, typed).over(base)
+    if image.ostemplate:
+        request = request.without(*fields.NOT_FOR_CONTAINERS)
+
+    network = typed.network or request.network or next(iter(site.networks), None)
+    if not typed.network and network:
+        network = fields.network_holding(site, typed.ip, network)
+    if network:
+        known = fields.from_catalog("network", network, site.networks)
+        rights.check_network(network, owner)
+        request = fields.with_dns(request, known)
+    rights.check_service(request.meta or {}, owner)
+    for step in request.provision or ():
+        fields.from_catalog("step", step, site.provision.steps if site.provision else {})
+    # A field outranks a raw option for the same key.
+    options = {k: v for k, v in (request.options or {}).items() if k not in request.given()}
+    return name, request.model_copy(update={"network": network, "options": options})
+
+
+def _keys(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, ...]:
+    site, context = planning.site, planning.context
+    listed = site.users[owner].ssh_keys if owner in site.users else ()
+    local = context.local_keys if owner == context.caller.actor else ()
+    return typed.ssh_keys or listed or site.defaults.ssh_keys or local
+
+
+def _making(
+    planning: Planning, source: Source, request: VmRequest, keys: tuple[str, ...]
+) -> Making:
+    pool = planning.site.proxmox.pool
+
+    def call(vm: Vm) -> Call:
+        # The marker goes in with the call that makes the guest, so no guest of ours lacks it.
+        notes = Notes(marker_line(vm.id, vm.vmid)).with_request(request.notes, request.meta)
+        params: dict[str, Any] = {"description": notes.description, "pool": pool}
+        if vm.kind == "qemu":
+            return source.call(vm.vmid, params | {"name": vm.name})
+        password = request.password and request.password.get_secret_value()
+        access = {"ssh-public-keys": "\n".join(keys) or None, "password": password}
+        return source.call(vm.vmid, params | access | {"hostname": vm.name})
+
+    verb = "cloning" if source.template else "creating"
+    return Making(verb, call, request.vmid is not None, source.copies_to)
+
+
+def _changes(vm: Vm, request: VmRequest) -> dict[str, tuple[Any, Any]]:
+    values = {
+        "image": vm.image,
+        "cores": vm.cores,
+        "memory": vm.memory_mib,
+        "disk": in_gib(vm.disk_mib),
+        "network": vm.network,
+        "ip": vm.ip,
+        "tags": request.tags,
+        "meta": request.meta,
+    }
+    return {name: (None, value) for name, value in values.items() if value}
+
+
+def _warnings(image: Image, typed: VmRequest, *, can_log_in: bool) -> tuple[str, ...]:
+    if image.iso:
+        ignored = [name for name in ("user", "ssh_keys", "password") if getattr(typed, name)]
+        return tuple(f"An installer takes no {name}: set it on the console." for name in ignored)
+    if can_log_in:
+        return ()
+    return ("It gets no SSH key of yours. Give one with --ssh-key, or list it in the site file.",)

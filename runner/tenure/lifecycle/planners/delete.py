@@ -1,0 +1,38 @@
+"""Plans `delete`, and a batch's `destroy`."""
+
+from tenure.lifecycle.identity import LostError
+from tenure.lifecycle.plan import VmPlan, unchanged
+from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.steps import Destroy, PullPlug, check_unprotected
+from tenure.lifecycle.view import Sighting
+from tenure.model.vm import Pending, State, Vm
+
+
+def delete(planning: Planning) -> list[VmPlan]:
+    return [plan_deletion(planning, vm) for _, vm in planning.targets(or_deleted=True)]
+
+
+def destroy(planning: Planning) -> list[VmPlan]:
+    members = planning.books.vms.in_batch(planning.rights.user, str(planning.order.batch))
+    vms = [vm for vm in members if planning.rights.may_use(vm)]
+    planning.prepare(vms)
+    return [plan_deletion(planning, vm) for vm in vms]
+
+
+def plan_deletion(planning: Planning, vm: Vm) -> VmPlan:
+    if vm.state is State.DELETED:
+        return unchanged(vm, "stopped")
+    after = vm.but(state=State.DELETED)
+    changes = {"state": (vm.shown_state(planning.now), State.DELETED.value)}
+
+    def plan(now: Sighting) -> VmPlan:
+        check_unprotected(vm, now.guest)
+        steps = (PullPlug(to_delete=True), Destroy())
+        pending = Pending("delete", now.power)
+        return VmPlan("delete", vm, after, "stopped", changes, steps=steps, pending=pending)
+
+    found = planning.on_guest("delete", vm, plan)
+    if isinstance(found.error, LostError):
+        warning = "Its guest was gone already, so only its record is cleared."
+        return VmPlan("delete", vm, after, "stopped", changes, warnings=(warning,))
+    return found

@@ -1,0 +1,98 @@
+"""Plans `renew`, and what the reaper does."""
+
+from datetime import datetime
+from functools import partial
+
+from tenure.clock import timestamp
+from tenure.ledger import facts
+from tenure.lifecycle.identity import LostError, TemplateError
+from tenure.lifecycle.notices import notice_url
+from tenure.lifecycle.plan import VmPlan, unchanged
+from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.steps import Destroy, ShutDown
+from tenure.lifecycle.view import Sighting
+from tenure.model.vm import Pending, State, Vm
+from tenure.policy import lease
+
+
+def renew(planning: Planning) -> list[VmPlan]:
+    named = planning.named()
+    planning.require_idle(vm for _, vm in named)
+    plans = []
+    for request, vm in named:
+        end = lease.grant(planning.rights, request.lease, planning.now)
+        # Without a lease named, renewing never takes time away.
+        shortens = end is not None and (vm.expires is None or end < vm.expires)
+        if end == vm.expires or (shortens and request.lease is None):
+            plans.append(unchanged(vm))
+            continue
+        changes = {"expires": (vm.expires and timestamp(vm.expires), end and timestamp(end))}
+        after = vm.but(expires=end, warned=None, reaped=None)
+        plans.append(VmPlan("renew", vm, after, changes=changes))
+    return plans
+
+
+def reap(planning: Planning) -> list[VmPlan]:
+    planning.rights.require_upkeep("reap")
+    now = planning.now
+    planning.facts[facts.LAST_REAP] = timestamp(now)
+    soon = planning.books.vms.expiring_by(now + lease.terms(planning.site).warn)
+    vms = [vm for vm in soon if vm.state is State.ACTIVE and planning.is_idle(vm)]
+    plans = [
+        VmPlan("warn", vm, vm.but(warned=now), notice="warning")
+        for vm in vms
+        if not vm.expired(now) and vm.warned is None
+    ]
+    expired = [vm for vm in vms if vm.expired(now)]
+    planning.prepare(expired)
+    for vm in expired:
+        plan = planning.on_guest("expire", vm, partial(_expired, planning, vm))
+        if isinstance(plan.error, LostError):
+            plan = VmPlan("lose", vm, plan.after, warnings=(plan.error.message,))
+        elif isinstance(plan.error, TemplateError):
+            plan = unchanged(vm, "unknown", str(plan.error))
+        if plan.changes_something or plan.warnings or plan.error:
+            plans.append(plan)
+    return plans
+
+
+def _expired(planning: Planning, vm: Vm, sighting: Sighting) -> VmPlan:
+    now, guest = planning.now, sighting.guest
+    if guest.flag("protection"):
+        warning = "It has expired, but is protected in Proxmox and so left alone."
+        # Whatever happens to it meanwhile goes unwatched, so the grace starts over.
+        action = "spare" if vm.reaped else "none"
+        return VmPlan(action, vm, vm.but(reaped=None), sighting.power, warnings=(warning,))
+    ran = sighting.running or not vm.reaped or planning.view.started_after(guest.ref, vm.reaped)
+    due = lease.due_when_expired(planning.site, now, ran=ran, grace_from=_grace_from(planning, vm))
+    if due is lease.Due.STOP or _owes_stop_notice(planning, vm):
+        return VmPlan(
+            "expire",
+            vm,
+            vm.but(reaped=now),
+            "stopped",
+            {"power": ("running", "stopped")} if sighting.running else {},
+            steps=(ShutDown(),) if sighting.running else (),
+            pending=Pending("expire") if sighting.running else None,
+            notice="stop",
+        )
+    if due is lease.Due.DELETE:
+        # No stop comes first, so Proxmox itself refuses if the VM has just been started.
+        after, changes = vm.but(state=State.DELETED), {"state": ("expired", "deleted")}
+        return VmPlan(
+            "delete", vm, after, "stopped", changes, steps=(Destroy(),), pending=Pending("reap")
+        )
+    return unchanged(vm, sighting.power)
+
+
+def _grace_from(planning: Planning, vm: Vm) -> datetime | None:
+    if vm.reaped is None or notice_url(planning.site, vm.owner) is None:
+        return vm.reaped
+    notice = planning.books.notices.get(vm.id, "stop")
+    return max(vm.reaped, notice.delivered) if notice and notice.delivered else None
+
+
+def _owes_stop_notice(planning: Planning, vm: Vm) -> bool:
+    """Notices were set up after the VM was stopped."""
+    wanted = notice_url(planning.site, vm.owner) is not None
+    return wanted and planning.books.notices.get(vm.id, "stop") is None

@@ -1,0 +1,170 @@
+"""Plans changes of ownership. None of them touches the guest."""
+
+import secrets
+
+from tenure.errors import InvalidError, RefusedError
+from tenure.ledger import facts
+from tenure.lifecycle.identity import LostError
+from tenure.lifecycle.mirror import mirrored
+from tenure.lifecycle.plan import VmPlan, unchanged
+from tenure.lifecycle.planning import BusyError, Planning
+from tenure.model.names import check_vm_name
+from tenure.model.request import VmRequest
+from tenure.model.vm import State, Vm
+from tenure.policy import lease
+from tenure.proxmox.guest import Guest
+
+_NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Options")
+
+
+def transfer(planning: Planning) -> list[VmPlan]:
+    named, receiver, plans = planning.named(), str(planning.order.to), []
+    planning.require_idle(vm for _, vm in named)
+    for _, vm in named:
+        if vm.owner == receiver:
+            plans.append(unchanged(vm))
+            continue
+        if vm.network in planning.site.networks:
+            planning.rights.check_network(vm.network, receiver)
+        team = vm.team if vm.team in planning.site.teams_of(receiver) else None
+        # The receiver has had no notice, so any grace period starts over.
+        after = vm.but(
+            owner=receiver, team=team, batch=None, batch_owner=None, warned=None, reaped=None
+        )
+        changes: dict[str, tuple[str | None, str | None]] = {"owner": (vm.owner, receiver)}
+        if team != vm.team:
+            changes["team"] = (vm.team, team)
+        plans.append(VmPlan("transfer", vm, after, changes=changes))
+    return plans
+
+
+def release(planning: Planning) -> list[VmPlan]:
+    """Also the way out for a VM that can never be settled."""
+    vms = [vm for _, vm in planning.named()]
+    planning.rights.require_admin("release a VM")
+    if claimed := [vm for vm in vms if vm.id in planning.claims]:
+        raise BusyError(claimed)
+    # The address stays out of use even if the token can no longer see the guest.
+    outside = planning.books.facts.get(facts.OUTSIDE_ADDRESSES) or {}
+    planning.facts[facts.OUTSIDE_ADDRESSES] = outside | {str(v.vmid): [v.ip] for v in vms if v.ip}
+    return [
+        VmPlan(
+            "release",
+            vm,
+            vm.but(state=State.RELEASED, pending=None, held_ip=None, batch=None, batch_owner=None),
+            changes={"owner": (vm.owner, None)},
+        )
+        for vm in vms
+    ]
+
+
+def adopt(planning: Planning) -> list[VmPlan]:
+    planning.rights.require_admin("adopt a guest")
+    listed = planning.view.listing().guests
+    refs = [listed[request.vmid].ref for request in planning.order.vms if request.vmid in listed]
+    planning.view.prefetch(planning.view.guest, refs)
+    planning.view.prefetch(planning.view.is_running, refs)
+    planning.view.prefetch(planning.view.privileges, (f"/vms/{ref.vmid}" for ref in refs))
+    plans: dict[int, VmPlan] = {}
+    for request in planning.order.vms:
+        if request.vmid is None or request.vmid not in listed:
+            raise InvalidError(
+                "no_such_guest",
+                f"The token sees no guest with VMID {request.label}.",
+                "Check the VMID, and that the token has VM.Audit on /vms.",
+            )
+        if request.vmid in plans:
+            raise InvalidError("bad_value", f"VMID {request.vmid} is named twice.", "Name it once.")
+        guest = planning.view.guest(listed[request.vmid].ref)
+        if listed[request.vmid].template or guest.flag("template"):
+            raise RefusedError("template", f"{request.vmid} is a template.", "Leave it out.")
+        plans[request.vmid] = _adoption(
+            planning, request, guest, {p.after.name for p in plans.values()}
+        )
+    return list(plans.values())
+
+
+def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[str]) -> VmPlan:
+    vmid, name = guest.ref.vmid, _name(request, guest)
+    if request.owner is None:
+        raise InvalidError("bad_value", f"Guest {vmid} needs an owner.", "Give one with --owner.")
+    if request.team:
+        planning.rights.check_team(request.team, request.owner)
+    power = "running" if planning.view.is_running(guest.ref) else "stopped"
+    holder, namesake = planning.books.vms.live(vmid), planning.books.vms.live(name)
+    planning.require_idle(vm for vm in (holder, namesake) if vm)
+    if holder and not _is_lost(planning, holder):
+        if holder.owner == request.owner:
+            return unchanged(holder, power)
+        raise RefusedError(
+            "vmid_taken", f"{holder.name} belongs to {holder.owner}.", "Use `tenure transfer`."
+        )
+    # A lost row is rebound by its VMID, or by its name if the guest was restored under another.
+    lost = holder or (namesake if namesake and _is_lost(planning, namesake) else None)
+    if name in names or (namesake and (lost is None or namesake.id != lost.id)):
+        raise RefusedError(
+            "name_taken",
+            f"Guest {vmid} is called {name}, and the ledger has a VM of that name.",
+            "Adopt it under another with --name.",
+        )
+    blank = Vm(secrets.token_hex(16), name, vmid, "qemu", "", "", State.ACTIVE, planning.now)
+    same_owner = lost is not None and lost.owner == request.owner
+    base = lost if lost and same_owner else blank
+    after = mirrored(planning.site, base, guest).but(
+        id=lost.id if lost else blank.id,
+        revision=lost.revision if lost else 0,
+        name=name,
+        vmid=vmid,
+        kind=guest.ref.kind,
+        state=State.ACTIVE,
+        owner=request.owner,
+        team=request.team or base.team,
+        fingerprint=_fingerprint(guest),
+        expires=request.lease and lease.grant(planning.rights, request.lease, planning.now),
+        warned=None,
+        reaped=None,
+    )
+    if lost:
+        after = after.but(key_epoch=lost.key_epoch).with_new_host_keys()
+    changes = {"owner": (lost and lost.owner, request.owner)}
+    return VmPlan("adopt", lost, after, power, changes, warnings=_missing_grants(planning, vmid))
+
+
+def _is_lost(planning: Planning, vm: Vm) -> bool:
+    if vm.state is State.LOST:
+        return True
+    return isinstance(planning.on_guest("adopt", vm, lambda _: unchanged(vm)).error, LostError)
+
+
+def _name(request: VmRequest, guest: Guest) -> str:
+    try:
+        return request.name or check_vm_name(guest.name)
+    except ValueError as error:
+        raise InvalidError(
+            "bad_value", f"Guest {guest.ref.vmid}: {error}.", "Adopt it under another with --name."
+        ) from None
+
+
+def _fingerprint(guest: Guest) -> str:
+    if guest.fingerprint:
+        return guest.fingerprint
+    vmid = guest.ref.vmid
+    fix = (
+        "Give it a NIC."
+        if guest.is_container
+        else f"Run `qm set {vmid} --smbios1 uuid=$(uuidgen)`."
+    )
+    raise RefusedError(
+        "no_fingerprint", f"Guest {vmid} has nothing to tell it from a later one of that VMID.", fix
+    )
+
+
+def _missing_grants(planning: Planning, vmid: int) -> tuple[str, ...]:
+    if planning.view.privileges(f"/vms/{vmid}").issuperset(_NEEDED_ON_A_GUEST):
+        return ()
+    access = planning.site.proxmox
+    user = (access.token_id or str(access.user)).partition("!")[0]
+    line = f"pveum acl modify /vms/{vmid} --users {user} --roles TenureGuest"
+    if access.pool:
+        line = f"pveum pool modify {access.pool} --vms {vmid} --allow-move 1"
+    return (f"The token cannot manage it yet. On a node, run: {line}",)

@@ -1,0 +1,51 @@
+"""Plans `start`, `stop` and `reboot`."""
+
+from tenure.lifecycle.plan import VmPlan, unchanged
+from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.steps import SHUTDOWN_SECONDS, PullPlug, Reboot, ShutDown, Start, Step
+from tenure.lifecycle.view import Sighting
+from tenure.model.vm import Pending, Vm
+from tenure.policy import lease
+
+
+def booted(vm: Vm) -> Vm:
+    """The row of a VM that is about to boot, and so to apply any cloud-init data that waits."""
+    return vm.with_new_host_keys() if vm.rekeys_at_boot else vm
+
+
+def start(planning: Planning) -> list[VmPlan]:
+    def plan(vm: Vm, now: Sighting) -> VmPlan:
+        lease.check_may_run(vm, planning.now)
+        if now.running:
+            return unchanged(vm, now.power)
+        return _switch("start", vm, booted(vm), now, "running", Start())
+
+    return planning.on_each_guest(plan)
+
+
+def stop(planning: Planning) -> list[VmPlan]:
+    order = planning.order
+    step = PullPlug() if order.force else ShutDown(order.timeout or SHUTDOWN_SECONDS)
+
+    def plan(vm: Vm, now: Sighting) -> VmPlan:
+        if not now.running:
+            return unchanged(vm, now.power)
+        return _switch("stop", vm, vm, now, "stopped", step)
+
+    return planning.on_each_guest(plan)
+
+
+def reboot(planning: Planning) -> list[VmPlan]:
+    def plan(vm: Vm, now: Sighting) -> VmPlan:
+        lease.check_may_run(vm, planning.now)
+        step = Reboot(planning.order.timeout or SHUTDOWN_SECONDS)
+        return _switch("reboot", vm, booted(vm), now, "running", step)
+
+    return planning.on_each_guest(plan)
+
+
+def _switch(action: str, vm: Vm, after: Vm, now: Sighting, power: str, step: Step) -> VmPlan:
+    changes = {} if power == now.power else {"power": (now.power, power)}
+    # Only a reboot that breaks off leaves the VM with a power that it had neither before nor after.
+    pending = Pending(action, now.power if action == "reboot" else None)
+    return VmPlan(action, vm, after, power, changes, steps=(step,), pending=pending)

@@ -1,0 +1,177 @@
+"""Questions about VMs. They start no job."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tenure.clock import timestamp
+from tenure.errors import FailedError, RefusedError
+from tenure.ledger.database import LedgerError
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.identity import LostError, TemplateError
+from tenure.lifecycle.planning import look_up
+from tenure.lifecycle.report import Outcome, Report
+from tenure.lifecycle.usage import quota_json, used_by
+from tenure.lifecycle.view import ClusterView
+from tenure.model.request import VmRequest
+from tenure.model.units import in_gib
+from tenure.model.vm import State, Vm
+from tenure.policy import lease
+from tenure.policy.quota import Account
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.listing import Listing
+
+# Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
+_MOST_LIVE_LOOKS = 500
+
+
+@dataclass(frozen=True)
+class Filter:
+    everyone: bool = False
+    owner: str | None = None
+    team: str | None = None
+    tag: str | None = None
+    batch: str | None = None
+    state: str | None = None
+    expiring: bool = False
+
+
+@dataclass(frozen=True)
+class _Observed:
+    vm: Vm
+    power: str = "unknown"
+    guest: Guest | None = None
+    warning: str | None = None
+
+
+def list_vms(context: Context, chosen: Filter) -> Report:
+    rights, now = context.rights, context.clock.now()
+    if chosen.everyone:
+        rights.require_admin("list everyone's VMs")
+    whole = chosen.everyone or (rights.is_admin and bool(chosen.owner or chosen.team))
+    with context.ledger.read() as books:
+        vms = books.vms.all() if whole else books.vms.of(rights.user, rights.teams)
+    vms = [
+        vm
+        for vm in vms
+        if all(
+            getattr(chosen, key) in (None, getattr(vm, key)) for key in ("owner", "team", "batch")
+        )
+        and (not chosen.expiring or lease.expires_soon(context.site, vm, now))
+    ]
+    view, warnings = ClusterView(context), []
+    try:
+        listing = view.listing()
+    except FailedError as error:
+        if chosen.tag:
+            raise
+        observed, warnings = [_Observed(vm) for vm in vms], [error.message]
+    else:
+        if chosen.tag:
+            tagged = {
+                v for v, g in listing.guests.items() if chosen.tag.lower() in map(str.lower, g.tags)
+            }
+            vms = [vm for vm in vms if vm.vmid in tagged]
+        observed = _observe_all(context, view, listing, vms)
+    shown = [
+        seen for seen in observed if chosen.state in (None, seen.vm.shown_state(now), seen.power)
+    ]
+    return Report(vms=[_as_json(context, seen) for seen in shown], warnings=warnings)
+
+
+def show_vm(context: Context, request: VmRequest) -> Report:
+    vm, view = find_vm(context, "show", request), ClusterView(context)
+    seen = _observe(context, view, vm)
+    entry = _as_json(context, seen)
+    if guest := seen.guest:
+        entry |= {
+            "tags": list(guest.tags),
+            "notes": guest.notes.text,
+            "meta": guest.notes.usable_meta(),
+            "disks": {slot: in_gib(disk.size_mib) for slot, disk in guest.disks.items()},
+            "protected": guest.flag("protection"),
+        }
+    return Report(vms=[entry | {"console": console_url(context, entry)}])
+
+
+def find_vm(context: Context, action: str, request: VmRequest) -> Vm:
+    """The caller's VM. Asking for another's is refused on the record."""
+    try:
+        with context.ledger.read() as books:
+            return look_up(books, context.rights, request)
+    except RefusedError as refusal:
+        context.audit_refusal(action, [request.label], refusal)
+        raise
+
+
+def list_snapshots(context: Context, request: VmRequest) -> list[dict[str, Any]]:
+    view = ClusterView(context)
+    guest = view.sight(find_vm(context, "snapshot_list", request)).guest
+    return [
+        {"name": s.name, "taken": s.taken and timestamp(s.taken), "with_memory": s.with_memory}
+        for s in view.snapshots(guest.ref)
+    ]
+
+
+def console_url(context: Context, entry: dict[str, Any]) -> str | None:
+    """Where a guest made from an ISO is installed."""
+    image = context.site.images.get(entry["image"] or "")
+    if image is None or image.iso is None:
+        return None
+    url = context.site.proxmox.url[0]
+    return f"{url}/?console=kvm&novnc=1&vmid={entry['vmid']}&node={entry['node']}"
+
+
+def quotas(context: Context, *, everyone: bool = False) -> list[dict[str, Any]]:
+    site, rights = context.site, context.rights
+    users, teams = {rights.user}, set(rights.teams)
+    with context.ledger.read() as books:
+        if everyone:
+            rights.require_admin("see everyone's quota")
+            users = {vm.owner for vm in books.vms.all()} | site.quotas.users.keys()
+            teams = set(site.teams)
+        accounts = [Account("user", user) for user in sorted(users)]
+        accounts += [Account("team", team) for team in sorted(teams & site.quotas.teams.keys())]
+        return [quota_json(site, account, used_by(site, books, account)) for account in accounts]
+
+
+def _observe_all(
+    context: Context, view: ClusterView, listing: Listing, vms: list[Vm]
+) -> list[_Observed]:
+    def observe(vm: Vm) -> _Observed:
+        listed = listing.guests.get(vm.vmid)
+        if listed and not listing.is_online(listed.ref.node):
+            return _Observed(vm, warning=f"Its node {listed.ref.node} is offline.")
+        if listed and len(vms) > _MOST_LIVE_LOOKS and listed.name == vm.name:
+            power = listed.status if listed.status in ("running", "stopped") else "unknown"
+            return _Observed(vm.but(node=listed.ref.node), power)
+        return _observe(context, view, vm)
+
+    return context.proxmox.each(observe, vms)
+
+
+def _observe(context: Context, view: ClusterView, vm: Vm) -> _Observed:
+    if vm.state is State.LOST:
+        return _Observed(vm)
+    try:
+        sighting = view.sight(vm)
+    except LostError:
+        return _Observed(vm if vm.pending else _record_loss(context, vm))
+    except (FailedError, TemplateError) as error:
+        return _Observed(vm, warning=None if vm.pending else error.message)
+    return _Observed(vm.but(node=sighting.guest.ref.node), sighting.power, sighting.guest)
+
+
+def _record_loss(context: Context, vm: Vm) -> Vm:
+    lost = vm.but(state=State.LOST)
+    with suppress(LedgerError), context.ledger.write() as books:
+        if (stored := books.vms.get(vm.id)) != vm:
+            return stored
+        books.vms.save(lost)
+        books.audit.append(context.origin.entry(context.clock.now(), "lose", vm=lost, before=vm))
+    return lost
+
+
+def _as_json(context: Context, seen: _Observed) -> dict[str, Any]:
+    warnings = (seen.warning,) if seen.warning else ()
+    return Outcome(seen.vm, None, seen.power, warnings=warnings).as_json(context.clock.now())

@@ -1,0 +1,124 @@
+"""Brings a VM whose change broke off to rest. A failed step and a killed job both end here."""
+
+from dataclasses import dataclass, replace
+
+from tenure.errors import InvalidError, RefusedError, TenureError
+from tenure.lifecycle.driver import Driver, LockedError
+from tenure.lifecycle.identity import LostError, TemplateError
+from tenure.lifecycle.making import StuckError, made_guest
+from tenure.lifecycle.mirror import measured
+from tenure.lifecycle.steps import Destroy, PullPlug, Start, Unprotect
+from tenure.model.names import check_vm_name
+from tenure.model.vm import Pending, State, Vm
+from tenure.proxmox.errors import ProxmoxError
+
+DELETIONS = ("delete", "reap")
+
+
+@dataclass(frozen=True)
+class Rest:
+    """A VM with no change under way."""
+
+    vm: Vm
+    power: str = "unknown"
+    error: TenureError | None = None
+
+
+def at_rest(driver: Driver) -> Rest:
+    seen, context = driver.seen(), driver.context
+    vm = measured(context.proxmox, context.site, driver.vm, seen.guest)
+    if vm.pending and vm.pending.action == "rollback":
+        vm = vm.but(name=_restored_name(driver, seen.guest.name))
+    return Rest(vm.but(state=State.ACTIVE), "running" if seen.running else "stopped")
+
+
+def gone(vm: Vm) -> Rest:
+    wanted_gone = vm.pending is not None and vm.pending.action in ("create", *DELETIONS)
+    return Rest(vm.but(state=State.DELETED if wanted_gone else State.LOST), "stopped")
+
+
+def give_up(driver: Driver) -> None:
+    """Turn the pending change round, so that settling goes back and not forward."""
+    vm, pending = driver.vm, driver.vm.pending
+    if pending and pending.action == "create":
+        driver.vm = vm.but(pending=replace(pending, stage="undoing"))
+    elif pending and pending.action in DELETIONS and not _may_be_destroyed(driver):
+        driver.vm = vm.but(state=State.ACTIVE, pending=Pending("restore", pending.power))
+
+
+def settle(driver: Driver) -> Rest:
+    """Raises if the VM cannot be brought to rest now. Its row then stays pending."""
+    driver.heeds_cancel = False
+    if driver.vm.state is State.STUCK:
+        driver.lock_patience = 0
+    pending = driver.vm.pending or Pending("restore")
+    try:
+        if pending.action == "create":
+            return _settle_new(driver, pending)
+        driver.await_open_tasks()
+        # The reaper's delete is not finished here: it must decide anew, after any renewal.
+        if pending.action == "delete":
+            return _finish_delete(driver)
+        return _restore_power(driver, pending)
+    except LostError:
+        return gone(driver.vm)
+    except TemplateError as error:
+        return Rest(driver.vm.but(state=State.ACTIVE), error=error)
+
+
+def _settle_new(driver: Driver, pending: Pending) -> Rest:
+    if made_guest(driver) is None:
+        return gone(driver.vm)
+    driver.await_open_tasks()
+    if driver.look().running:
+        return at_rest(driver)
+    if pending.stage == "ready":
+        return _restore_power(driver, pending)
+    give_up(driver)
+    try:
+        driver.take(Unprotect())
+        driver.take(Destroy())
+    except LockedError:
+        raise StuckError(driver.vm) from None
+    return gone(driver.vm)
+
+
+def _finish_delete(driver: Driver) -> Rest:
+    try:
+        driver.take(PullPlug(to_delete=True))
+        driver.take(Destroy())
+    except LockedError:
+        raise StuckError(driver.vm) from None
+    except (ProxmoxError, RefusedError, InvalidError) as refusal:
+        if isinstance(refusal, ProxmoxError) and not refusal.did_nothing:
+            raise
+        pending = driver.vm.pending or Pending("restore")
+        driver.vm = driver.vm.but(state=State.ACTIVE, pending=Pending("restore", pending.power))
+        return replace(_restore_power(driver, pending), error=refusal)
+    return gone(driver.vm)
+
+
+def _restore_power(driver: Driver, pending: Pending) -> Rest:
+    error = None
+    wants_power = pending.power == "running" and not driver.vm.expired(driver.context.clock.now())
+    if wants_power and not driver.look().running:
+        try:
+            driver.take(Start())
+        except (ProxmoxError, InvalidError) as failure:
+            error = failure  # A guest that will not start is at rest all the same.
+    return replace(at_rest(driver), error=error)
+
+
+def _may_be_destroyed(driver: Driver) -> bool:
+    return any(
+        intent.name == Destroy.verb and intent.outcome in (None, "ok") for intent in driver.intents
+    )
+
+
+def _restored_name(driver: Driver, name: str) -> str:
+    try:
+        name = check_vm_name(name)
+    except ValueError:
+        return driver.vm.name
+    with driver.context.ledger.read() as books:
+        return driver.vm.name if books.vms.live(name) else name

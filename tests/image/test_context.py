@@ -54,7 +54,7 @@ def test_a_sites_requirements_join_tenures(tmp_path):
     )
 
     assert "\nnetaddr==1.3.0\n" in (build / "requirements.txt").read_text()
-    assert "\nproxmoxer==" in (build / "requirements.txt").read_text()
+    assert "\nurllib3==" in (build / "requirements.txt").read_text()
     assert {"rsync", "openssh-client"} <= set((build / "bindep.txt").read_text().split())
     merged = yaml.safe_load((build / "galaxy/requirements.yml").read_text())
     remote, local = merged["collections"]

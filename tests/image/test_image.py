@@ -14,7 +14,7 @@ from tenure.sources import IMAGE_FILES, Sources, code_hash, find_sources
 from tests.support.account import run
 from tests.support.machine import local_base
 
-IMPORTS = "import ansible.cli.playbook, alembic, apprise, proxmoxer, psycopg, tenure.sources"
+IMPORTS = "import ansible.cli.playbook, alembic, apprise, urllib3, psycopg, tenure.sources"
 
 
 def run_in(podman, image, *argv):

@@ -1,5 +1,6 @@
 """The three ways in which a request ends badly."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 Status = Literal["ok", "failed", "invalid", "refused"]
@@ -39,3 +40,5 @@ class RefusedError(TenureError):
     """The site's policy does not allow it."""
 
     status = "refused"
+    vms: Sequence[str] = ()
+    """How the request named its VMs, for the audit."""

@@ -40,7 +40,7 @@ class Head:
 
 @dataclass(frozen=True)
 class Search:
-    vm: str | None = None
+    vms: Collection[str] = ()
     user: str | None = None
     job: str | None = None
     action: str | None = None
@@ -51,7 +51,9 @@ class Search:
     """A user and their teams, to whose own rows the search is held."""
 
     def conditions(self) -> Iterator[sa.ColumnElement[bool]]:
-        for name in ("vm", "job", "action", "outcome"):
+        if self.vms:
+            yield audit.c.vm.in_(self.vms)
+        for name in ("job", "action", "outcome"):
             if (value := getattr(self, name)) is not None:
                 yield audit.c[name] == value
         if self.user:

@@ -1,5 +1,6 @@
 """What an audit entry says."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -31,7 +32,7 @@ class Origin:
         return cls(job.caller, job.site_hash, job.id, job.isolation, job.image_digest)
 
     def refusal(
-        self, time: datetime, action: str, vms: list[str], error: TenureError
+        self, time: datetime, action: str, vms: Sequence[str], error: TenureError
     ) -> dict[str, Any]:
         if len(vms) == 1:
             return self.entry(time, action, vm=vms[0], error=error)

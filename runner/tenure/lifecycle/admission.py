@@ -9,7 +9,7 @@ from tenure.lifecycle.context import Context
 from tenure.lifecycle.plan import Plan, VmPlan
 from tenure.lifecycle.planners import PLANNERS
 from tenure.lifecycle.planning import Planning
-from tenure.lifecycle.usage import check_growth
+from tenure.lifecycle.usage import check_growth, growth, quota_json, used_by
 from tenure.lifecycle.view import ClusterView
 from tenure.model.order import Order
 
@@ -33,6 +33,18 @@ def preview(context: Context, order: Order) -> Plan:
     """Apply the policy and change nothing."""
     with context.ledger.read() as books:
         return plan_order(context, ClusterView(context), books, order)
+
+
+def quotas_after(context: Context, plan: Plan) -> list[dict[str, Any]]:
+    """The quotas that the plan draws on, as they would then stand."""
+    site = context.site
+    changes = growth(site, [(vm.before, vm.after) for vm in plan.vms])
+    with context.ledger.read() as books:
+        return [
+            quota_json(site, account, used_by(site, books, account) + change)
+            for account, change in changes.items()
+            if any(change.values())
+        ]
 
 
 def confirmation(plan: Plan) -> Confirmed:

@@ -98,6 +98,9 @@ class _Execution:
                 plan = plan_order(context, view, books, order)
                 if confirmed is not None:
                     check_within(confirmed, plan, order)
+                if plan.touches_cluster and self._job.isolation == jobs.LEDGER_ONLY:
+                    # Every change to the cluster goes through a playbook.
+                    raise FailedError("busy", "The cluster changed while planning.", "Try again.")
                 for name, value in plan.facts.items():
                     books.facts.set(name, value)
                 if order.operation == "reconcile" and not order.vms:

@@ -8,7 +8,9 @@ from tenure.ledger.entries import Origin
 from tenure.ledger.jobs import Job, new_job_id
 from tenure.ledger.ledger import Books
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.plan import Plan
 from tenure.lifecycle.report import Report
+from tenure.model.order import Order
 
 LEDGER_ONLY = "ledger-only"
 
@@ -47,10 +49,24 @@ def interrupted(job: Job) -> Report:
     return Report.of_error(error, job.id)
 
 
-def silent(books: Books) -> list[Job]:
-    return books.jobs.silent(_QUEUED_SECONDS)
-
-
 def end_silent(books: Books, now: datetime) -> None:
-    for job in silent(books):
+    for job in books.jobs.silent(_QUEUED_SECONDS):
         end(books, job, now, interrupted(job))
+
+
+def has_upkeep(context: Context, order: Order, plan: Plan) -> bool:
+    """Whether a `reap` or `reconcile` has anything to record. Cron runs them all day."""
+    if any(vm.changes_something for vm in plan.vms):
+        return True
+    with context.ledger.read() as books:
+        if order.operation == "reap":
+            return bool(books.notices.undelivered())
+        return bool(books.jobs.silent(_QUEUED_SECONDS))
+
+
+def note_idle_upkeep(context: Context, plan: Plan) -> Report:
+    if plan.facts:
+        with context.ledger.write() as books:
+            for name, value in plan.facts.items():
+                books.facts.set(name, value)
+    return Report.predicted(plan, context.clock.now())

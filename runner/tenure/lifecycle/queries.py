@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenure.clock import timestamp
-from tenure.errors import FailedError, RefusedError
+from tenure.errors import FailedError, InvalidError
 from tenure.ledger.database import LedgerError
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.identity import LostError, TemplateError
@@ -15,6 +15,7 @@ from tenure.lifecycle.usage import quota_json, used_by
 from tenure.lifecycle.view import ClusterView
 from tenure.model.request import VmRequest
 from tenure.model.units import in_gib
+from tenure.model.validation import suggest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.policy.quota import Account
@@ -23,6 +24,7 @@ from tenure.proxmox.listing import Listing
 
 # Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
 _MOST_LIVE_LOOKS = 500
+_STATES = ("creating", "active", "expired", "deleting", "lost", "stuck", "running", "stopped")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class _Observed:
 
 def list_vms(context: Context, chosen: Filter) -> Report:
     rights, now = context.rights, context.clock.now()
+    if chosen.state not in (None, *_STATES):
+        hint = suggest(str(chosen.state), _STATES)
+        raise InvalidError("bad_value", f"{chosen.state} is not a state.", hint)
     if chosen.everyone:
         rights.require_admin("list everyone's VMs")
     whole = chosen.everyone or (rights.is_admin and bool(chosen.owner or chosen.team))
@@ -68,9 +73,7 @@ def list_vms(context: Context, chosen: Filter) -> Report:
         observed, warnings = [_Observed(vm) for vm in vms], [error.message]
     else:
         if chosen.tag:
-            tagged = {
-                v for v, g in listing.guests.items() if chosen.tag.lower() in map(str.lower, g.tags)
-            }
+            tagged = {vmid for vmid, guest in listing.guests.items() if guest.has_tag(chosen.tag)}
             vms = [vm for vm in vms if vm.vmid in tagged]
         observed = _observe_all(context, view, listing, vms)
     shown = [
@@ -80,7 +83,7 @@ def list_vms(context: Context, chosen: Filter) -> Report:
 
 
 def show_vm(context: Context, request: VmRequest) -> Report:
-    vm, view = find_vm(context, "show", request), ClusterView(context)
+    vm, view = find_vm(context, request), ClusterView(context)
     seen = _observe(context, view, vm)
     entry = _as_json(context, seen)
     if guest := seen.guest:
@@ -94,19 +97,29 @@ def show_vm(context: Context, request: VmRequest) -> Report:
     return Report(vms=[entry | {"console": console_url(context, entry)}])
 
 
-def find_vm(context: Context, action: str, request: VmRequest) -> Vm:
-    """The caller's VM. Asking for another's is refused on the record."""
-    try:
-        with context.ledger.read() as books:
-            return look_up(books, context.rights, request)
-    except RefusedError as refusal:
-        context.audit_refusal(action, [request.label], refusal)
-        raise
+def find_vm(context: Context, request: VmRequest) -> Vm:
+    with context.ledger.read() as books:
+        return look_up(books, context.rights, request)
+
+
+def unowned_vmids(context: Context, pool: str | None, tag: str | None) -> list[int]:
+    """The guests of a pool, or with a tag, that are neither templates nor in the ledger."""
+    with context.ledger.read() as books:
+        owned = books.vms.vmids(lost_too=False)
+    matching = [
+        vmid
+        for vmid, guest in sorted(context.proxmox.listing().guests.items())
+        if pool in (None, guest.pool) and guest.has_tag(tag) and not guest.template
+    ]
+    if not matching:
+        hint = "Check the name, and that the token has Pool.Audit on a pool and VM.Audit on /vms."
+        raise InvalidError("no_such_guest", "The token sees no such guest.", hint)
+    return [vmid for vmid in matching if vmid not in owned]
 
 
 def list_snapshots(context: Context, request: VmRequest) -> list[dict[str, Any]]:
     view = ClusterView(context)
-    guest = view.sight(find_vm(context, "snapshot_list", request)).guest
+    guest = view.sight(find_vm(context, request)).guest
     return [
         {"name": s.name, "taken": s.taken and timestamp(s.taken), "with_memory": s.with_memory}
         for s in view.snapshots(guest.ref)

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 
 from tenure.model.names import Domain, Key, Login, StorageName, Tag, UserName, Vmid, VmName, Words
 from tenure.model.sshkeys import SshKeys
-from tenure.model.textfile import read_secret
+from tenure.model.textfile import expand_home, read_secret
 from tenure.model.units import DiskSize, Lease, Memory
-from tenure.model.validation import FieldError, Model
+from tenure.model.validation import FieldError, Model, validate
 
 DHCP = "dhcp"
 
@@ -173,10 +173,14 @@ class VmRequest(Model):
     def with_password_read(self, folder: Path) -> "VmRequest":
         if self.password_file is None:
             return self
-        password = SecretStr(read_secret(folder / self.password_file.expanduser()))
+        password = SecretStr(read_secret(folder / expand_home(self.password_file)))
         return self.model_copy(update={"password": password, "password_file": None})
 
 
 def naming(vm: str) -> dict[str, str]:
     """The request field that a name or a VMID belongs in."""
     return {"vmid" if vm.strip().isdecimal() else "name": vm}
+
+
+def request_for(vm: str) -> VmRequest:
+    return validate(VmRequest, naming(vm))

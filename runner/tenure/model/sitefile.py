@@ -11,7 +11,7 @@ from typing import Any
 
 from tenure.errors import InvalidError
 from tenure.model.site import Site
-from tenure.model.textfile import read_secret, read_text
+from tenure.model.textfile import expand_home, read_secret, read_text
 from tenure.model.validation import validate
 from tenure.model.yamlfile import parse_yaml
 
@@ -28,7 +28,7 @@ class SiteFile:
 
     def resolve(self, path: Path) -> Path:
         """Relative paths start at the site file."""
-        return self.path.parent / os.path.expanduser(path)  # noqa: PTH111 - cannot raise
+        return self.path.parent / expand_home(path)
 
     @property
     def state_dir(self) -> Path:
@@ -88,10 +88,10 @@ class SiteFile:
 
 def find_site_file(given: Path | None, environment: Mapping[str, str]) -> Path:
     if named := given or environment.get("TENURE_CONFIG", "").strip():
-        return Path(os.path.expanduser(named))  # noqa: PTH111 - cannot raise
-    for candidate in map(os.path.expanduser, _SEARCHED):
+        return expand_home(named)
+    for candidate in map(expand_home, _SEARCHED):
         if os.path.lexists(candidate):
-            return Path(candidate)
+            return candidate
     raise InvalidError(
         "no_site_file",
         f"There is no site file at {', '.join(_SEARCHED[:-1])} or {_SEARCHED[-1]}.",

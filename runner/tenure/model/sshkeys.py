@@ -5,9 +5,14 @@ import binascii
 import hmac
 import re
 import struct
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator
+
+from tenure.errors import InvalidError
+from tenure.model.textfile import read_text
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -66,6 +71,16 @@ def _is_whole(kind: str, encoded: str) -> bool:
     except (binascii.Error, struct.error, ValueError):
         return False
     return len(fields) == _FIELDS_IN_KEY[kind] and fields[0] == kind.encode()
+
+
+def local_public_keys() -> tuple[str, ...]:
+    """The usable keys in the caller's own `~/.ssh/id_*.pub`."""
+    keys: list[str] = []
+    with suppress(OSError, RuntimeError):
+        for path in sorted(Path.home().glob(".ssh/id_*.pub")):
+            with suppress(ValueError, InvalidError):
+                keys += parse_keys(read_text(path))
+    return tuple(dict.fromkeys(keys))
 
 
 def provisioning_key(secret: str, marker: str) -> "Ed25519PrivateKey":

@@ -1,6 +1,7 @@
 """Reads text in the encodings that editors and shells really save."""
 
 import codecs
+import os
 from pathlib import Path
 
 from tenure.errors import InvalidError
@@ -13,6 +14,11 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def expand_home(path: Path | str) -> Path:
+    # Path.expanduser raises for an unknown user. This leaves it to the error of the read.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_text(path: Path) -> str:

@@ -57,9 +57,11 @@ class Rights:
 
     def no_such_vm(self, label: str) -> RefusedError:
         """One answer for an unknown VM and for another's, so that it gives nothing away."""
-        return RefusedError(
+        refusal = RefusedError(
             "no_such_vm", f"{self.user} has no VM {label}.", "Run `tenure list` to see yours."
         )
+        refusal.vms = [label]
+        return refusal
 
     def check_request(self, request: VmRequest, owner: str) -> None:
         """Check the fields that somebody typed. The site's own defaults need no check."""

@@ -24,6 +24,10 @@ class ListedGuest:
     memory_mib: int
     row: Mapping[str, Any]
 
+    def has_tag(self, tag: str | None) -> bool:
+        """Every guest has the tag None."""
+        return tag is None or tag.lower() in map(str.lower, self.tags)
+
 
 @dataclass(frozen=True)
 class ListedNode:

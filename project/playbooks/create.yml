@@ -1,0 +1,8 @@
+---
+- name: Create VMs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Create VMs
+      tenure.pve.vm:
+        operation: create

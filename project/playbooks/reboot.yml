@@ -1,0 +1,8 @@
+---
+- name: Reboot VMs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Reboot VMs
+      tenure.pve.vm:
+        operation: reboot

@@ -1,0 +1,70 @@
+"""Past jobs and audit entries, as far as the caller may see them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tenure.clock import timestamp
+from tenure.errors import FailedError, RefusedError
+from tenure.ledger.chain import Search
+from tenure.ledger.jobs import Job
+from tenure.lifecycle.context import Context
+
+
+def audit_entries(
+    context: Context, last: int | None, vm: str | None, **filters: Any
+) -> Iterator[dict[str, Any]]:
+    rights = context.rights
+    with context.ledger.snapshot() as books:
+        names = {vm.lower()} if vm else set()
+        if vm and vm.isascii() and vm.isdecimal() and len(vm) < 10:
+            names |= {row.name for row in books.vms.history(int(vm)) if rights.may_use(row)}
+        reader = None if rights.is_admin else (rights.user, rights.teams)
+        for row in books.audit.rows(Search(names, reader=reader, **filters), last=last):
+            try:
+                yield {**json.loads(row.body), "hash": row.hash}
+            except (ValueError, TypeError):
+                raise FailedError(
+                    "audit_damaged",
+                    f"Audit row {row.seq} is damaged.",
+                    "Run `tenure audit verify`.",
+                ) from None
+
+
+def jobs(context: Context, last: int) -> list[dict[str, Any]]:
+    rights = context.rights
+    with context.ledger.read() as books:
+        return list(
+            map(_as_json, books.jobs.latest(None if rights.is_admin else rights.user, last))
+        )
+
+
+def one_job(context: Context, job_id: str) -> dict[str, Any]:
+    rights = context.rights
+    with context.ledger.read() as books:
+        job = books.jobs.get(job_id)
+    if job is None or not (rights.is_admin or job.caller.user == rights.user):
+        raise RefusedError(
+            "no_such_job", f"{rights.user} has no job {job_id}.", "Run `tenure jobs` to see yours."
+        )
+    return _as_json(job)
+
+
+def _as_json(job: Job) -> dict[str, Any]:
+    result = job.result or {}
+    return {
+        "id": job.id,
+        "operation": job.operation,
+        "status": result.get("status", job.state),
+        "actor": job.caller.actor,
+        "as": job.caller.acting_as,
+        "source": job.caller.source,
+        "awx_job": job.caller.awx_job,
+        "started": timestamp(job.created),
+        "ended": job.ended and timestamp(job.ended),
+        "isolation": job.isolation,
+        "image_digest": job.image_digest,
+        "host": job.host,
+        "vms": [vm["name"] for vm in result.get("vms", ())],
+        "error": result.get("error"),
+    }

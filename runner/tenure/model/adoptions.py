@@ -1,0 +1,79 @@
+"""A table of guests to adopt, as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+from tenure.errors import InvalidError
+from tenure.model.request import VmRequest
+from tenure.model.validation import suggest, validate
+
+_COLUMNS = ("vmid", "owner", "team", "lease", "name")
+_DELIMITERS = ",;\t|"
+# A number as a spreadsheet may format it: 8,000 or 8 000 or 8000.0.
+_GROUPED = re.compile(r"\d{1,3}(?:[,.' \u00a0\u202f]\d{3})+")
+_ZERO_FRACTION = re.compile(r"[.,]0{1,2}$")
+
+Row = tuple[int, list[str]]
+
+
+def read_adoptions(text: str, source: str) -> list[VmRequest]:
+    """Rows above the header and empty rows are skipped. Other columns are ignored."""
+    columns, rows = _table(text, source)
+    requests = []
+    for line, cells in rows:
+        where = f"{source}, line {line}"
+        if not any(cells) or cells[0].startswith("#") or _names(cells) == columns:
+            continue
+        if any(cells[len(columns) :]):
+            raise InvalidError(
+                "bad_value", f"{where}: there are more cells than columns.", "Check its quoting."
+            )
+        fields = {k: v for k, v in zip(columns, cells, strict=False) if k in _COLUMNS and v}
+        vmid = _ZERO_FRACTION.sub("", fields.get("vmid", ""))
+        fields["vmid"] = re.sub(r"\D", "", vmid) if _GROUPED.fullmatch(vmid) else vmid
+        if lease := fields.get("lease"):
+            fields["lease"] = re.sub(r"[ T]00:00(?::00)?$", "", lease)
+        requests.append(validate(VmRequest, fields, lambda _, where=where: where))  # type: ignore[misc]
+    if not requests:
+        raise InvalidError("bad_value", f"{source} lists no guests.", "Add a row for each.")
+    return requests
+
+
+def _table(text: str, source: str) -> tuple[list[str], Iterator[Row]]:
+    for delimiter in _DELIMITERS:
+        rows = _rows(text, delimiter, source)
+        for line, cells in rows:
+            if "vmid" in (columns := _names(cells)):
+                _check_columns(columns, f"{source}, line {line}")
+                return columns, rows
+    raise InvalidError(
+        "bad_value",
+        f"{source} has no header row with a column vmid.",
+        f"Start it with: {','.join(_COLUMNS[:4])}",
+    )
+
+
+def _rows(text: str, delimiter: str, source: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip(" \t\n\u00a0\u200b\ufeff") for cell in cells]
+    except csv.Error as error:
+        where = f"{source}, line {reader.line_num}"
+        raise InvalidError("bad_value", f"{where}: {error}.", "Save it as CSV again.") from None
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\s_-]", "", cell).lower() for cell in cells]
+
+
+def _check_columns(columns: list[str], where: str) -> None:
+    for column in columns:
+        if column in _COLUMNS and columns.count(column) > 1:
+            raise InvalidError("bad_value", f"{where}: {column} is repeated.", "Keep one.")
+        # A misspelt `lease` must not quietly leave every guest without an end date.
+        hint = suggest(column, [known for known in _COLUMNS[:4] if known not in columns])
+        if column and column not in _COLUMNS and hint.startswith("Did you mean"):
+            raise InvalidError("bad_value", f"{where}: {column} is not a known column.", hint)

@@ -1,0 +1,1 @@
+"""What the action plugin does, free of Ansible: variables in, a job run, a result out."""

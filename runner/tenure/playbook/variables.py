@@ -1,0 +1,64 @@
+"""Reads an order from a playbook's variables, or from the action's own arguments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tenure.errors import InvalidError
+from tenure.model.order import Order
+from tenure.model.validation import validate
+
+OPERATION_OF_STATE = {
+    "present": "ensure",
+    "started": "start",
+    "stopped": "stop",
+    "restarted": "reboot",
+    "absent": "delete",
+}
+# For one VM: each survey name, and the field of the request that it fills.
+SURVEY_FIELDS = {
+    "vm_name": "name",
+    "base_image": "image",
+    "username": "user",
+    "publickey": "ssh_keys",
+    "ip_address": "ip",
+    **{name: name for name in ("vmid", "cores", "memory", "node", "storage", "full")},
+    **{name: name for name in ("size", "network", "lease", "provision")},
+}
+ORDER_FIELDS = {f"tenure_{name}": name for name in Order.model_fields if name != "operation"}
+VARIABLES = (*ORDER_FIELDS, *SURVEY_FIELDS)
+
+
+def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Order:
+    """With `operation`, variables fill what the arguments leave out. With `state` they do not."""
+    fields = dict(arguments)
+    if "operation" not in fields:
+        state = fields.pop("state", None) or "present"
+        if not isinstance(state, str) or state not in OPERATION_OF_STATE:
+            hint = f"Choose from {', '.join(OPERATION_OF_STATE)}."
+            raise InvalidError("bad_value", f"{state!r} is not a state.", hint)
+        return validate(Order, fields | {"operation": OPERATION_OF_STATE[state]})
+    if "state" in fields:
+        raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
+    given = {field: variables[name] for name, field in ORDER_FIELDS.items() if name in variables}
+    survey = {
+        field: variables[name]
+        for name, field in SURVEY_FIELDS.items()
+        if _is_given(variables.get(name))
+    }
+    if survey and not given.get("vms"):
+        given["vms"] = [survey]
+    elif survey.keys() & {"name", "vmid"}:
+        raise InvalidError("bad_value", "tenure_vms and a single VM are both given.", "Keep one.")
+    return validate(Order, given | fields)
+
+
+def as_variables(order: Order) -> dict[str, Any]:
+    """The reverse of `read_order`, without passwords: runner keeps variables in clear."""
+    hidden = {"operation": True, "vms": {"__all__": {"password", "password_file"}}}
+    fields = order.model_dump(mode="json", exclude_defaults=True, exclude=hidden)  # type: ignore[arg-type]
+    return {name: fields[field] for name, field in ORDER_FIELDS.items() if field in fields}
+
+
+def _is_given(answer: Any) -> bool:
+    """A survey has no way to leave a number out, so empty and 0 both mean not given."""
+    return answer is not None and answer != [] and str(answer).strip() not in ("", "0")

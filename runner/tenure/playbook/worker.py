@@ -1,0 +1,121 @@
+"""Runs one call of the action: names the caller, finds or records the job, and executes it."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tenure.errors import InvalidError, RefusedError, TenureError
+from tenure.ledger.jobs import Job
+from tenure.ledger.opening import open_ledger
+from tenure.lifecycle import jobs
+from tenure.lifecycle.admission import preview
+from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.executor import execute
+from tenure.lifecycle.report import Report
+from tenure.model.order import Order
+from tenure.model.sitefile import SiteFile, load_site
+from tenure.model.sshkeys import local_public_keys
+from tenure.model.textfile import read_text
+from tenure.playbook import channel
+from tenure.playbook.caller import UNPROVEN, identify
+from tenure.playbook.variables import read_order
+from tenure.sources import code_hash
+
+
+@dataclass(frozen=True)
+class Task:
+    """One call of the action, as plain data."""
+
+    arguments: Mapping[str, Any]
+    variables: Mapping[str, Any]
+    extra_vars: Mapping[str, Any]
+    environment: Mapping[str, str]
+    check_mode: bool
+    say: Callable[[Progress], None]
+
+
+def run_task(task: Task) -> Report:
+    job_id = task.environment.get(channel.JOB_VARIABLE, "").strip()
+    try:
+        file = load_site(environment=task.environment)
+        return _for_launcher(task, file, job_id) if job_id else _on_its_own(task, file)
+    except TenureError as error:
+        return Report.of_error(error)
+
+
+def _on_its_own(task: Task, file: SiteFile) -> Report:
+    with closing(open_ledger(file, create=not task.check_mode)) as ledger:
+        context = Context(file, ledger, UNPROVEN, on_progress=task.say)
+        try:
+            caller = identify(task.environment, task.extra_vars)
+        except RefusedError as refusal:
+            context.audit_refusal(_operation(task), refusal)
+            raise
+        order = read_order(task.arguments, task.variables)
+        vms = tuple(vm.with_password_read(Path.cwd()) for vm in order.vms)
+        order = order.model_copy(update={"vms": vms})
+        context = replace(context, caller=caller, local_keys=local_public_keys())
+        if task.check_mode:
+            return Report.predicted(preview(context, order), context.clock.now())
+        job = jobs.begin(context, jobs.draft(context, order.operation, "none"), order.labels)
+        return execute(context, job, order)
+
+
+def _for_launcher(task: Task, file: SiteFile, job_id: str) -> Report:
+    with closing(open_ledger(file, borrowed=True)) as ledger:
+        context = Context(file, ledger, UNPROVEN)
+        job = _take_up(context, task, job_id)
+        try:
+            order = _order_of(job, task, file)
+        except TenureError as error:
+            with ledger.write() as books:
+                jobs.end(books, job, context.clock.now(), Report.of_error(error, job.id))
+            raise
+        line = channel.Channel(Path(task.environment.get(channel.FOLDER_VARIABLE, "/runner")))
+        handover = job.handover or {}
+        context = replace(
+            context,
+            caller=job.caller,
+            local_keys=tuple(handover.get("local_keys", ())),
+            on_progress=line.tell,
+            cancelled=line.cancelled,
+        )
+        return execute(context, job, order, handover.get("confirmed"))
+
+
+def _take_up(context: Context, task: Task, job_id: str) -> Job:
+    with context.ledger.write() as books:
+        if not task.check_mode and books.jobs.take_up(job_id) and (job := books.jobs.get(job_id)):
+            return job
+    refusal = RefusedError(
+        "job_used",
+        f"{channel.JOB_VARIABLE} names no job that waits to be run.",
+        "A job runs once: start another with the `tenure` command.",
+    )
+    context.audit_refusal(_operation(task), refusal)
+    raise refusal
+
+
+def _order_of(job: Job, task: Task, file: SiteFile) -> Order:
+    if job.code_hash != code_hash():
+        raise InvalidError(
+            "stale_image",
+            "The image holds another version of tenure than the command that started it.",
+            "Run `tenure ee build`.",
+        )
+    order = read_order(task.arguments, task.variables)
+    if order.operation != job.operation:
+        raise RefusedError(
+            "wrong_job",
+            f"Job {job.id} was recorded for {job.operation}, and not for {order.operation}.",
+            "Start another with the `tenure` command.",
+        )
+    passwords = json.loads(read_text(file.path.with_name(channel.PASSWORDS_FILE)))
+    return channel.with_passwords(order, passwords)
+
+
+def _operation(task: Task) -> str:
+    return str(task.arguments.get("operation") or task.arguments.get("state") or "present")[:40]

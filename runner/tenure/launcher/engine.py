@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from tenure.errors import FailedError, InvalidError
@@ -87,6 +88,15 @@ class Engine(ABC):
         """
         user = "0:0" if self.rootless else f"{os.geteuid()}:{os.getegid()}"
         return [*_HARDENING, f"--user={user}"]
+
+    def options_to_share(self, file: Path) -> list[str]:
+        """Return what lets a job write a file that its caller may write only through a group."""
+        owner = file.stat()
+        if owner.st_uid == os.geteuid():
+            return []
+        if self.name == "podman" and self.rootless:
+            return ["--group-add=keep-groups"]
+        return [f"--group-add={owner.st_gid}"]
 
     def _unusable(self, reason: object) -> InvalidError:
         message = f"{self.name} does not work: {str(reason).strip().rstrip('.')}."

@@ -1,0 +1,115 @@
+"""Runs one playbook through ansible-runner."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tenure.errors import InvalidError
+from tenure.launcher.isolation import Isolation
+from tenure.launcher.runfolder import RunFolder
+from tenure.sources import collections_path
+
+_SETTINGS = {
+    "ANSIBLE_NOCOLOR": "1",
+    "ANSIBLE_LOCALHOST_WARNING": "0",
+    "ANSIBLE_INVENTORY_UNPARSED_WARNING": "0",
+}
+# Without a container, runner hands on, and records, every variable that it finds.
+_INHERITED = ("HOME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "PYTHONPATH")
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+    label: str | None = None
+    """For SELinux: `Z` for this container alone, `z` for what containers share."""
+
+    def option(self) -> str:
+        if ":" in str(self.source):
+            raise InvalidError(
+                "bad_path", f"{self.source} cannot be mounted: it has a colon.", "Move it."
+            )
+        flags = ",".join(filter(None, ("rw" if self.writable else "ro", self.label)))
+        return f"--volume={self.source}:{self.target}:{flags}"
+
+
+@dataclass(frozen=True)
+class Invocation:
+    playbook: str
+    variables: Mapping[str, Any]
+    environment: Mapping[str, str]
+    """Recorded in clear, so it holds no secret."""
+    mounts: tuple[Mount, ...] = ()
+    container_options: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments for ansible-runner."""
+
+
+def run_playbook(
+    folder: RunFolder, isolation: Isolation, invocation: Invocation, kill: Callable[[], bool]
+) -> int:
+    """Return the exit status. `kill` is asked ten times a second, and a yes is a SIGKILL."""
+    from ansible_runner import Runner, RunnerConfig
+
+    folder.write(folder.runner, {})
+    folder.write(folder.runner / "project", {})
+    folder.write(folder.runner / "env", {"extravars": json.dumps(unsafe(invocation.variables))})
+    environment = _SETTINGS | dict(invocation.environment)
+    arguments = dict(invocation.settings)
+    if engine := isolation.engine:
+        mounts = (mount.option() for mount in invocation.mounts)
+        arguments |= {
+            "process_isolation": True,
+            "process_isolation_executable": engine.name,
+            "container_image": isolation.image_id,
+            "container_options": [*engine.run_options(), *invocation.container_options, *mounts],
+        }
+    else:
+        environment |= _own_ansible(folder)
+    config = RunnerConfig(
+        private_data_dir=str(folder.runner),
+        ident=folder.job_id,
+        playbook=invocation.playbook,
+        envvars=environment,
+        quiet=True,
+        **arguments,
+    )
+    config.prepare()
+    config.pexpect_timeout = 0.1
+    if engine is None:
+        kept = (*_INHERITED, *environment, "ANSIBLE_STDOUT_CALLBACK", "ANSIBLE_CALLBACK_PLUGINS")
+        config.env = {
+            name: value
+            for name, value in config.env.items()
+            if name in kept or name not in os.environ
+        }
+    _, status = Runner(config, cancel_callback=kill).run()
+    return 1 if status is None else int(status)
+
+
+def unsafe(value: Any) -> Any:
+    """Mark every string, since Ansible would otherwise evaluate it as a template."""
+    if isinstance(value, Mapping):
+        return {key: unsafe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [unsafe(item) for item in value]
+    return {"__ansible_unsafe": value} if isinstance(value, str) else value
+
+
+def _own_ansible(folder: RunFolder) -> dict[str, str]:
+    """Use the Ansible that is installed with tenure, whatever the PATH and the home hold."""
+    return {
+        "PATH": os.pathsep.join(
+            (str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath))
+        ),
+        "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+        "ANSIBLE_COLLECTIONS_PATH": str(collections_path()),
+        "ANSIBLE_HOME": str(folder.runner / "home"),
+        "PYTHONWARNINGS": "ignore:DSA is deprecated",
+    }

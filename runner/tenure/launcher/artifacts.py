@@ -1,0 +1,149 @@
+"""Keeps a run's artifacts, seals them into the audit chain, and checks and prunes them later."""
+
+import hashlib
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tenure.files import make_state_folder, unwritable
+from tenure.launcher.runfolder import RunFolder
+from tenure.ledger.chain import Search
+from tenure.ledger.entries import Origin
+from tenure.ledger.jobs import Job
+from tenure.ledger.ledger import Books
+from tenure.ledger.verify import Damage
+from tenure.lifecycle.context import Context
+from tenure.playbook.channel import PROGRESS_FILE, Channel
+
+MANIFEST = "MANIFEST"
+
+
+def artifacts_of(state_dir: Path, job_id: str) -> Path:
+    return state_dir / "artifacts" / job_id
+
+
+def job_output(state_dir: Path, job_id: str) -> str | None:
+    """What the playbook printed, if its artifacts are here."""
+    path = artifacts_of(state_dir, job_id) / "stdout"
+    try:
+        return None if path.is_symlink() else path.read_text(errors="replace")
+    except OSError:
+        return None
+
+
+def job_progress(state_dir: Path, job_id: str) -> str:
+    steps = Channel(artifacts_of(state_dir, job_id)).news()
+    return "".join(f"{step.vm}: {step.text}\n" for step in steps)
+
+
+def seal(context: Context, folder: RunFolder, job: Job) -> None:
+    """Call it once the worker is dead. It is safe to repeat."""
+    kept = artifacts_of(folder.state_dir, job.id)
+    make_state_folder(folder.state_dir, "artifacts")
+    try:
+        if not kept.exists():
+            _gather(folder)
+            folder.artifacts.rename(kept)
+        manifest = "".join(_manifest_lines(kept)).encode(errors="surrogateescape")
+        (kept / MANIFEST).unlink(missing_ok=True)
+        (kept / MANIFEST).write_bytes(manifest)
+    except OSError as error:
+        raise unwritable(kept, error) from None
+    entry = Origin.of(job).entry(
+        context.clock.now(),
+        "seal",
+        manifest=hashlib.sha256(manifest).hexdigest(),
+        host=socket.gethostname(),
+        state_dir=str(folder.state_dir),
+    )
+    with context.ledger.write() as books:
+        if books.jobs.mark_sealed(job.id):
+            books.audit.append(entry)
+
+
+def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage | None:
+    """Raises PermissionError for another account's artifacts, and LookupError for absent ones.
+
+    Artifacts that are on another host, or pruned on record, are not damage.
+    """
+    job, state_dir = seal["job"], context.file.state_dir
+    kept = artifacts_of(state_dir, job)
+
+    def damage(name: str, what: str) -> Damage:
+        return Damage(f"The artifact {kept / name} {what}.", seal["seq"], job)
+
+    if any(books.audit.rows(Search(job=job, action="prune"), last=1)):
+        raise LookupError(job)
+    if not kept.exists():
+        # A SQLite ledger travels with its artifacts, wherever the state directory is moved.
+        same_place = context.ledger.file is not None or seal["state_dir"] == str(state_dir)
+        if same_place and seal["host"] == socket.gethostname():
+            return damage("", "is missing")
+        raise LookupError(job)
+    if not (kept / MANIFEST).is_file():
+        return damage(MANIFEST, "is missing")
+    manifest = (kept / MANIFEST).read_bytes()
+    if hashlib.sha256(manifest).hexdigest() != seal["manifest"]:
+        return damage(MANIFEST, "has been changed")
+    sealed = _by_name(manifest.decode(errors="surrogateescape").split("\n")[:-1])
+    found = _by_name([line[:-1] for line in _manifest_lines(kept)])
+    for name in sorted(sealed.keys() | found.keys()):
+        if sealed.get(name) != found.get(name):
+            changed = "has been changed" if name in sealed else "was added after the seal"
+            return damage(name, changed if name in found else "is missing")
+    return None
+
+
+def prune(context: Context, before: datetime, *, dry_run: bool) -> list[str]:
+    """Remove the sealed artifacts of jobs older than `before`. Return those jobs."""
+    context.rights.require_admin("prune artifacts")
+    pruned = []
+    for kept in sorted(context.file.state_dir.glob("artifacts/[0-9]*")):
+        with context.ledger.read() as books:
+            job = books.jobs.get(kept.name)
+        if not job or not job.sealed or job.created >= before or not os.access(kept, os.W_OK):
+            continue
+        if not dry_run:
+            # Recorded first: a kill in between must not leave what looks like damage.
+            entry = context.origin.entry(context.clock.now(), "prune") | {"job": job.id}
+            with context.ledger.write() as books:
+                books.audit.append(entry)
+            try:
+                shutil.rmtree(kept)
+            except OSError as error:
+                raise unwritable(kept, error) from None
+        pruned.append(job.id)
+    return pruned
+
+
+def _gather(folder: RunFolder) -> None:
+    """Add the request and the progress to what runner kept, and drop its copy of its own code."""
+    # A container could write all of this, so no link in it is followed.
+    for path in (folder.artifacts.parent, folder.artifacts):
+        if path.is_symlink():
+            path.unlink()
+    folder.write(folder.artifacts, {})
+    folder.artifacts.chmod(0o700)
+    shutil.rmtree(folder.artifacts / "callback", ignore_errors=True)
+    for source in (folder.runner / "env" / "extravars", folder.runner / PROGRESS_FILE):
+        if source.is_file() and not source.is_symlink() and not source.parent.is_symlink():
+            source.rename(folder.artifacts / source.name)
+
+
+def _manifest_lines(kept: Path) -> Iterator[str]:
+    """In the format of `sha256sum`, so that a manifest can be checked without tenure."""
+    for path in sorted(kept.rglob("*")):
+        name = str(path.relative_to(kept)).replace("\n", "\\n")
+        if path.is_symlink():
+            yield f"{hashlib.sha256(os.fsencode(path.readlink())).hexdigest()}  {name}\n"
+        elif path.is_file() and name != MANIFEST:
+            with path.open("rb") as file:
+                yield f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}\n"
+
+
+def _by_name(lines: list[str]) -> dict[str, str]:
+    return {name: digest for digest, _, name in (line.partition("  ") for line in lines)}

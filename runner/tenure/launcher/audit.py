@@ -1,0 +1,37 @@
+"""Verifies the whole audit trail: the chain, and the artifacts that it seals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tenure.launcher.artifacts import check_seal
+from tenure.ledger.chain import Head
+from tenure.ledger.verify import Damage, verify_chain
+from tenure.lifecycle.context import Context
+
+
+@dataclass
+class Verdict:
+    head: Head
+    damage: Damage | None = None
+    runs_checked: int = 0
+    runs_unchecked: int = 0
+    """Pruned, on another host, or another account's."""
+
+
+def verify(context: Context, checkpoint: Head | None) -> Verdict:
+    with context.ledger.snapshot() as books:
+        verdict = Verdict(books.audit.head())
+
+        def visit(entry: dict[str, Any]) -> Damage | None:
+            if entry["action"] != "seal":
+                return None
+            try:
+                damage = check_seal(context, books, entry)
+            except (LookupError, PermissionError):
+                verdict.runs_unchecked += 1
+                return None
+            verdict.runs_checked += 1
+            return damage
+
+        verdict.damage = verify_chain(books.audit, checkpoint, visit)
+    return verdict

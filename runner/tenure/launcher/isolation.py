@@ -1,0 +1,40 @@
+"""What a site's playbooks run in."""
+
+from dataclasses import dataclass
+
+from tenure.errors import InvalidError
+from tenure.launcher.engine import Engine, find_engine
+from tenure.model.site import Runner
+from tenure.sources import code_hash
+
+
+class ImageError(InvalidError):
+    """`tenure ee build` would mend it."""
+
+    def __init__(self, code: str, message: str, engine: Engine) -> None:
+        super().__init__(code, message, "Run `tenure ee build`.")
+        self.engine = engine
+
+
+@dataclass(frozen=True)
+class Isolation:
+    engine: Engine | None
+    image_id: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.engine.name if self.engine else "none"
+
+
+def find_isolation(runner: Runner) -> Isolation:
+    """Raises where there is none to be had. Only the site file can do without."""
+    if runner.engine == "none":
+        return Isolation(None)
+    engine = find_engine(runner.engine, runner.image)
+    if (image := engine.inspect(runner.image)) is None:
+        raise ImageError("no_image", f"{engine.name} has no image {runner.image}.", engine)
+    # An image from plain ansible-builder has no label. Its worker compares the hash itself.
+    if image.code_hash not in (None, code_hash()):
+        message = f"The image {runner.image} holds another version of tenure."
+        raise ImageError("stale_image", message, engine)
+    return Isolation(engine, image.id)

@@ -1,0 +1,160 @@
+"""Takes an order from a quick plan to its report. Only a cluster write starts a playbook."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from tenure.errors import FailedError, RefusedError
+from tenure.launcher.ansible import Invocation, Mount, run_playbook
+from tenure.launcher.artifacts import job_output
+from tenure.launcher.isolation import Isolation
+from tenure.launcher.runfolder import RunFolder
+from tenure.launcher.runs import counting_signals, recorded_run, sweep
+from tenure.ledger.jobs import Job
+from tenure.ledger.opening import engine_in_vm
+from tenure.lifecycle import jobs
+from tenure.lifecycle.admission import confirmation, preview
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.executor import execute
+from tenure.lifecycle.plan import Plan
+from tenure.lifecycle.planning import BusyError
+from tenure.lifecycle.report import Report
+from tenure.lifecycle.waiting import once_idle
+from tenure.model.order import Order
+from tenure.playbook import channel
+from tenure.playbook.variables import as_variables
+
+log = logging.getLogger(__name__)
+
+_SECRETS = "/run/tenure/secrets"
+_STATE = "/run/tenure/state"
+# These decide for themselves what is due, so there is no plan to hold them to.
+_UPKEEP = ("reap", "reconcile")
+
+
+class Launcher:
+    def __init__(
+        self, context: Context, isolation: Callable[[], Isolation], *, verbosity: int = 0
+    ) -> None:
+        """`isolation` is called only once a playbook is needed."""
+        self._context = context
+        self._isolation = isolation
+        self._verbosity = verbosity
+
+    def plan(self, order: Order) -> Plan:
+        """Plan here, so that a refusal is quick. The worker has the last word."""
+        context = self._context
+
+        def attempt() -> Plan:
+            try:
+                return preview(context, order)
+            except BusyError:
+                sweep(context)
+                raise
+
+        try:
+            if order.operation == "reconcile":
+                context.rights.check_caller(order.operation)
+                context.rights.require_upkeep("reconcile")
+                for job in sweep(context):
+                    log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
+            return once_idle(context, attempt, lambda left: self.run(left, preview(context, left)))
+        except RefusedError as refusal:
+            refusal.vms = refusal.vms or order.labels
+            raise
+
+    def run(self, order: Order, plan: Plan) -> Report:
+        context = self._context
+        confirmed = None if order.operation in _UPKEEP else confirmation(plan)
+        if plan.touches_cluster:
+            return self._in_playbook(order, {"confirmed": confirmed})
+        if order.operation in _UPKEEP and not jobs.has_upkeep(context, order, plan):
+            return jobs.note_idle_upkeep(context, plan)
+        job = jobs.begin(
+            context, jobs.draft(context, order.operation, jobs.LEDGER_ONLY), order.labels
+        )
+        return execute(context, job, order, confirmed)
+
+    def _in_playbook(self, order: Order, handover: dict[str, Any]) -> Report:
+        context, isolation = self._context, self._isolation()
+        handover = handover | {"local_keys": context.local_keys}
+        recording = recorded_run(
+            context, isolation, order.operation, order.labels, state="queued", handover=handover
+        )
+        with counting_signals() as signals, recording as (job, folder):
+            invocation = self._invocation(order, job, folder, isolation)
+            line, warned = channel.Channel(folder.runner), False
+
+            def relay() -> bool:
+                nonlocal warned
+                for progress in line.news():
+                    context.on_progress(progress)
+                if signals() and not warned:
+                    warned = True
+                    line.cancel()
+                    log.warning(
+                        "Interrupted: starting nothing new, and undoing unfinished creates. "
+                        "Ctrl-C again leaves at once."
+                    )
+                return signals() > 1
+
+            turns = context.ledger.database.turns
+            lent: AbstractContextManager[None] = turns.lend() if turns else nullcontext()
+            with lent:
+                run_playbook(folder, isolation, invocation, relay)
+            relay()
+        return self._report_of(job, left_at_once=signals() > 1)
+
+    def _invocation(
+        self, order: Order, job: Job, folder: RunFolder, isolation: Isolation
+    ) -> Invocation:
+        context, contained = self._context, isolation.engine is not None
+        state = _STATE if contained else str(folder.state_dir)
+        files = context.file.portable(state, engine_in_vm=engine_in_vm(context.file))
+        folder.write(folder.secrets, files | {channel.PASSWORDS_FILE: channel.passwords_of(order)})
+        mounts = [Mount(folder.secrets, _SECRETS, label="Z")]
+        options = [f"--network={context.site.runner.network}"]
+        if ledger := context.ledger.file:
+            # The ledger's folder alone, so that no job can write to past artifacts.
+            mounts.append(Mount(ledger.parent, f"{_STATE}/ledger", writable=True, label="z"))
+            options += isolation.engine.options_to_share(ledger) if isolation.engine else []
+        environment = {
+            "TENURE_CONFIG": f"{_SECRETS if contained else folder.secrets}/tenure.yml",
+            channel.JOB_VARIABLE: job.id,
+            channel.FOLDER_VARIABLE: "/runner" if contained else str(folder.runner),
+        }
+        return Invocation(
+            f"tenure.pve.{order.operation}",
+            as_variables(order),
+            environment,
+            tuple(mounts),
+            tuple(options),
+            {"verbosity": self._verbosity},
+        )
+
+    def _report_of(self, job: Job, *, left_at_once: bool) -> Report:
+        """Results come from the ledger, since runner drops a large one from its events."""
+        with self._context.ledger.read() as books:
+            ended = books.jobs.get(job.id)
+        report = Report(**ended.result) if ended and ended.result else jobs.interrupted(job)
+        output = job_output(self._context.file.state_dir, job.id) or ""
+        log.info("%s", output.rstrip())
+        if report != jobs.interrupted(job) or left_at_once:
+            return report
+        error = FailedError(
+            "interrupted",
+            f"The playbook of job {job.id} broke off{_last_words(output)}.",
+            f"See `tenure jobs {job.id}`, then run the command again or `tenure reconcile`.",
+        )
+        return replace(report, error=error.as_json())
+
+
+def _last_words(output: str) -> str:
+    errors = [
+        line
+        for line in output.splitlines()
+        if line.lower().startswith(("[error]", "error", "docker:"))
+    ]
+    return f": {errors[0].strip().rstrip('.')}" if errors else ""

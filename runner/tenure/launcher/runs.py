@@ -1,0 +1,98 @@
+"""A run from its job's row to its seal, and the clearing up after a launcher that died."""
+
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tenure.errors import InvalidError
+from tenure.launcher.artifacts import seal
+from tenure.launcher.engine import find_engine
+from tenure.launcher.isolation import Isolation
+from tenure.launcher.runfolder import RunFolder, run_folders
+from tenure.ledger.jobs import Job
+from tenure.lifecycle import jobs
+from tenure.lifecycle.context import Context
+from tenure.sources import code_hash
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def recorded_run(
+    context: Context, isolation: Isolation, operation: str, vms: list[str], **fields: Any
+) -> Iterator[tuple[Job, RunFolder]]:
+    """Record a job and give it a folder. However the block ends, the job is ended and sealed."""
+    job = jobs.draft(
+        context,
+        operation,
+        isolation.name,
+        image_digest=isolation.image_id,
+        code_hash=code_hash(),
+        host=socket.gethostname(),
+        **fields,
+    )
+    folder = RunFolder(context.file.state_dir, job.id)
+    with folder.create():
+        try:
+            jobs.begin(context, job, vms)
+        except BaseException:
+            folder.remove()
+            raise
+        try:
+            yield job, folder
+        finally:
+            _close(context, folder)
+
+
+def sweep(context: Context) -> list[str]:
+    """Close the runs whose launcher is dead. Return their jobs."""
+    swept = []
+    for folder in run_folders(context.file.state_dir):
+        with folder.if_abandoned() as abandoned:
+            if abandoned and folder.path.exists():
+                _close(context, folder, abandoned=True)
+                swept.append(folder.job_id)
+    return swept
+
+
+def _close(context: Context, folder: RunFolder, *, abandoned: bool = False) -> None:
+    folder.remove_secrets()
+    with context.ledger.read() as books:
+        job = books.jobs.get(folder.job_id)
+    if job and not job.sealed:
+        if job.state != "ended":
+            # This fences a worker that lives on, and frees its VMs without the wait for a lapse.
+            with context.ledger.write() as books:
+                jobs.end(books, job, context.clock.now(), jobs.interrupted(job))
+        if abandoned or job.state != "ended":
+            _end_container(job, folder)
+        seal(context, folder, job)
+    folder.remove()
+
+
+def _end_container(job: Job, folder: RunFolder) -> None:
+    # An engine that does not answer runs no container either.
+    with suppress(InvalidError):
+        if job.isolation == "podman":
+            find_engine("podman").end_container(folder.container)
+        elif job.isolation == "docker":
+            find_engine("docker").end_container(folder.container)
+
+
+@contextmanager
+def counting_signals() -> Iterator[Callable[[], int]]:
+    """Hold back Ctrl-C, SIGTERM and SIGHUP, and yield a function that says how many came."""
+    received: list[int] = []
+    earlier = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in _STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+                earlier[number] = signal.signal(number, lambda got, _: received.append(got))
+    try:
+        yield lambda: len(received)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

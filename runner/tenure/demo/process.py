@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,10 @@ class ClusterProcess:
         print("counts", file=self._child.stdin, flush=True)
         return Counter(self._read_line())
 
+    def close(self) -> None:
+        with self._child:
+            self._child.terminate()
+
     def _read_line(self) -> Any:
         if self._child.stdout and (line := self._child.stdout.readline()):
             return json.loads(line)
@@ -36,17 +39,31 @@ class ClusterProcess:
         )
 
 
-@contextlib.contextmanager
-def cluster_process(folder: Path | None = None, **options: float) -> Iterator[ClusterProcess]:
-    """`options` are those of `tenure.demo.server`, such as `latency=0.01, clone_seconds=2`."""
+def start_cluster(
+    folder: Path | None, *, detached: bool = False, **options: float
+) -> ClusterProcess:
+    """`options` are those of `tenure.demo.server`, such as `latency=0.01, clone_seconds=2`.
+
+    Unless it is `detached`, it ends with this process at the latest.
+    """
     command = [sys.executable, "-m", "tenure.demo.server"]
     command += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     command += [f"--folder={folder}"] if folder else []
-    # In its own session, so that it outlives a Ctrl-C for as long as its clients need to undo.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
-    ) as child:
-        try:
-            yield ClusterProcess(child)
-        finally:
-            child.terminate()
+    command += ["--detached"] if detached else []
+    child = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # A detached one must not hold open the pipe of whoever reads this process's errors.
+        stderr=subprocess.DEVNULL if detached else None,
+        text=True,
+        # In its own session, so that it outlives a Ctrl-C for as long as its clients need to undo.
+        start_new_session=True,
+    )
+    return ClusterProcess(child)
+
+
+def cluster_process(
+    folder: Path | None = None, **options: float
+) -> contextlib.closing[ClusterProcess]:
+    return contextlib.closing(start_cluster(folder, detached=False, **options))

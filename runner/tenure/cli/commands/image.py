@@ -1,0 +1,77 @@
+"""Commands for the execution environment and its collection."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from tenure.cli import output
+from tenure.cli.declare import command, group
+from tenure.cli.options import Common, Text, option
+from tenure.errors import InvalidError
+
+app = typer.Typer()
+ee = group("Build the execution environment.")
+collection = group("Find the Ansible collection tenure.pve.")
+app.add_typer(ee, name="ee")
+app.add_typer(collection, name="collection")
+
+
+@command(ee, "build", "ee build", "ee build --tag registry.example.org/tenure-ee --push")
+def build(
+    *,
+    base: Annotated[Text, option(metavar="IMAGE", help="A Debian 13 image to start from.")] = None,
+    tag: Annotated[Text, option(metavar="NAME", help="Default: the site's runner.image.")] = None,
+    push: Annotated[bool, option("--push", help="Push it to the registry in its tag.")] = False,
+    context_only: Annotated[
+        bool, option("--context-only", help="Only write the build context, to ./context.")
+    ] = False,
+    engine: Annotated[
+        Literal["podman", "docker"] | None, option(help="Default: the site's.")
+    ] = None,
+    pip_cert: Annotated[
+        Path | None, option(metavar="FILE", help="A CA bundle for pip. Default: $PIP_CERT.")
+    ] = None,
+    network: Annotated[Text, option(metavar="MODE", help="The network of the build.")] = None,
+    common: Common,
+) -> None:
+    """Build the image that jobs run in, with the site's additions if there is a site."""
+    from tenure.cli.building import build_for
+    from tenure.launcher.engine import find_engine
+    from tenure.model.sitefile import load_site
+
+    try:
+        file = load_site(common.config)
+    except InvalidError as error:
+        if error.code != "no_site_file":
+            raise
+        file = None
+    of_site = file.site.runner.engine if file else "auto"
+    choice = engine or ("auto" if of_site == "none" else of_site)
+    folder = Path("context").absolute() if context_only else None
+    image = build_for(
+        file,
+        None if context_only else find_engine(choice),
+        tag,
+        quiet=common.quiet,
+        base=base,
+        push=push,
+        context_only=folder,
+        pip_cert=pip_cert,
+        network=network,
+    )
+    if common.json:
+        output.print_json(changed=True, image=image and image.id, context=folder and str(folder))
+    elif not common.quiet:
+        output.say(f"Built {image.id}" if image else f"The build context is in {folder}")
+
+
+@command(collection, "path", "collection path")
+def path(common: Common) -> None:
+    """Print what another Ansible needs in ANSIBLE_COLLECTIONS_PATH."""
+    from tenure.sources import collections_path
+
+    if common.json:
+        output.print_json(path=str(collections_path()))
+    else:
+        output.say(str(collections_path()))

@@ -1,0 +1,76 @@
+"""Commands that change whose a VM is."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tenure.cli.commands.vms import on_vms
+from tenure.cli.declare import command
+from tenure.cli.options import Change, Common, Filters, Text, Texts, Vms, argument, option
+from tenure.errors import InvalidError
+
+app = typer.Typer()
+
+
+@command(app, "transfer", "transfer web1 --to bob")
+def transfer(
+    vms: Vms,
+    to: Annotated[str, option(metavar="USER", help="The new owner.")],
+    change: Change,
+    common: Common,
+) -> int:
+    """Give VMs to someone else, within their quota."""
+    return on_vms("transfer", vms, Filters(), change, common, to=to)
+
+
+@command(
+    app,
+    "adopt",
+    "adopt 104 105 --owner alice",
+    "adopt --pool staging --owner bob --lease 30d",
+    "adopt --csv owners.csv",
+)
+def adopt(
+    *,
+    vmids: Annotated[Texts, argument("[VMID]...", "Guests of the cluster.")] = None,
+    pool: Annotated[Text, option(metavar="NAME", help="Every unowned guest of a pool.")] = None,
+    tag: Annotated[
+        Text, option("--tag", metavar="TAG", help="Every unowned one so tagged.")
+    ] = None,
+    csv: Annotated[
+        Text, option("--csv", "--file", metavar="FILE", help="Rows of vmid, owner, team and lease.")
+    ] = None,
+    owner: Annotated[Text, option(metavar="USER", help="Their owner.")] = None,
+    team: Annotated[
+        Text, option("--team", metavar="TEAM", help="One of the owner's teams.")
+    ] = None,
+    lease: Annotated[Text, option(metavar="TIME", help="Default: no end date.")] = None,
+    name: Annotated[
+        Text, option("--name", metavar="NAME", help="For one guest: its name here.")
+    ] = None,
+    change: Change,
+    common: Common,
+) -> int:
+    """Admins: take in existing guests, without changing them."""
+    from tenure.cli.changing import change_vms
+    from tenure.cli.session import open_session
+    from tenure.lifecycle.queries import unowned_vmids
+    from tenure.model.adoptions import read_adoptions
+
+    if sum(map(bool, (vmids, pool or tag, csv))) != 1:
+        raise InvalidError("usage", "Give VMIDs, or --pool or --tag, or --csv.", "Choose one way.")
+    with open_session(common, "adopt", change) as session:
+        session.context.rights.require_admin("adopt a guest")
+        rows: list[dict[str, Any]]
+        if csv:
+            rows = [request.given() for request in read_adoptions(session.read(csv), csv)]
+        else:
+            rows = [{"vmid": vmid} for vmid in vmids or unowned_vmids(session.context, pool, tag)]
+        shared = {"owner": owner, "team": team, "lease": lease, "name": name}
+        return change_vms(session, change, "adopt", [shared | row for row in rows])
+
+
+@command(app, "release", "release web1")
+def release(vms: Vms, change: Change, common: Common) -> int:
+    """Admins: let VMs go from the ledger. The guests stay as they are."""
+    return on_vms("release", vms, Filters(), change, common)

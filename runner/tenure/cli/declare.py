@@ -1,0 +1,61 @@
+"""Declares commands. A parameter whose type is a dataclass of options stands for all of them."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import typer
+
+from tenure.errors import FailedError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def group(help_text: str, **options: Any) -> typer.Typer:
+    return typer.Typer(
+        help=help_text,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        **{"add_completion": False, **options},
+    )
+
+
+def command(app: typer.Typer, name: str, *examples: str, **options: Any) -> Callable[[F], F]:
+    """Register a function that returns its exit code, or None for 0."""
+
+    def register(function: F) -> F:
+        lines = "".join(f"\n  tenure {example}" for example in examples)
+        epilog = f"\b\nExamples:{lines}" if examples else None
+        app.command(name, epilog=epilog, **options)(_flattened(function))
+        return function
+
+    return register
+
+
+def _flattened(function: Callable[..., Any]) -> Callable[..., Any]:
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for parameter in inspect.signature(function).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            parameters += inspect.signature(groups[parameter.name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(function)
+    def call(**values: Any) -> Any:
+        for name, kind in groups.items():
+            values[name] = kind(**{f.name: values.pop(f.name) for f in dataclasses.fields(kind)})
+        try:
+            return function(**values)
+        except KeyboardInterrupt:
+            # Typer would exit 130 without a word, and without the object that --json promises.
+            raise FailedError("cancelled", "Interrupted.") from None
+
+    flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return call

@@ -1,0 +1,65 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(*names: str, metavar: str | None = None, help: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, **more)
+
+
+def argument(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=help, show_default=False, **more)
+
+
+def complete_vm(incomplete: str) -> list[str]:
+    from tenure.cli.session import own_vm_names
+
+    return [name for name in own_vm_names() if name.startswith(incomplete)]
+
+
+Text = str | None
+Texts = list[str] | None
+OneVm = Annotated[str, argument("VM", "A name or a VMID.", autocompletion=complete_vm)]
+Vms = Annotated[list[str], argument("VM...", "Names or VMIDs.", autocompletion=complete_vm)]
+VmsOrFilter = Annotated[
+    Texts, argument("[VM]...", "Names or VMIDs, or else filters.", autocompletion=complete_vm)
+]
+Timeout = Annotated[
+    int | None, option("--timeout", metavar="SECONDS", help="Time for a clean shutdown (60).")
+]
+
+
+@dataclass(frozen=True)
+class Common:
+    config: Annotated[Path | None, option("--config", metavar="FILE", help="The site file.")] = None
+    acting_as: Annotated[
+        Text, option("--as", metavar="USER", help="Admins: act with this user's rights only.")
+    ] = None
+    json: Annotated[bool, option("--json", help="Print one JSON object.")] = False
+    quiet: Annotated[bool, option("--quiet", "-q", help="Print no progress or summary.")] = False
+    verbose: Annotated[
+        int, option("--verbose", "-v", count=True, help="Say more. -vvvv logs API calls.")
+    ] = 0
+
+
+@dataclass(frozen=True)
+class Change:
+    dry_run: Annotated[bool, option("--dry-run", help="Apply the policy, change nothing.")] = False
+    yes: Annotated[bool, option("--yes", "-y", help="Do not ask first.")] = False
+
+
+@dataclass(frozen=True)
+class Filters:
+    everyone: Annotated[bool, option("--all", help="Admins: among everyone's VMs.")] = False
+    owner: Annotated[Text, option("--owner", metavar="USER", help="Owned by this user.")] = None
+    team: Annotated[Text, option("--team", metavar="TEAM", help="Of this team.")] = None
+    tag: Annotated[Text, option("--tag", metavar="TAG", help="With this tag.")] = None
+    batch: Annotated[Text, option("--batch", metavar="NAME", help="Of this batch.")] = None
+    state: Annotated[
+        Text, option("--state", metavar="STATE", help="In this state, or running or stopped.")
+    ] = None
+    expiring: Annotated[bool, option("--expiring", help="Expired, or soon to.")] = False

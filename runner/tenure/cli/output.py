@@ -1,0 +1,89 @@
+"""Everything that is printed. Results go to stdout and the rest to stderr, and text stays text."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+from tenure.errors import TenureError
+
+# Control characters, the marks that reorder text, and what an undecodable argument becomes.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: object) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(text: str = "", file: TextIO | None = None) -> None:
+    stream = file or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def note(text: str) -> None:
+    """One line on stderr, folded at spaces if that is a terminal."""
+    if sys.stderr.isatty() and "\n" not in text:
+        import textwrap
+
+        width = shutil.get_terminal_size().columns
+        text = textwrap.fill(
+            text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    say(text, sys.stderr)
+
+
+def envelope(**fields: Any) -> dict[str, Any]:
+    """The keys that every `--json` object has."""
+    return {"job": None, "status": "ok", "changed": False, "error": None, "vms": [], **fields}
+
+
+def print_json(**fields: Any) -> None:
+    print(json.dumps(envelope(**fields), indent=2 if sys.stdout.isatty() else None))
+
+
+def print_error(error: TenureError, *, as_json: bool) -> None:
+    if as_json:
+        print_json(status=error.status, error=error.as_json())
+    note(f"tenure: {error}")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns that `grep` and `awk` can read. A column that is all empty is left out."""
+    cells = [["" if cell is None else _one_line(cell) for cell in row] for row in rows]
+    columns = [
+        [header, *(cell or "-" for cell in column)]
+        for header, *column in zip(headers, *cells, strict=True)
+        if any(column)
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    for line in zip(*columns, strict=True):
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def print_pairs(pairs: Mapping[str, object]) -> None:
+    shown = {key: value for key, value in pairs.items() if value not in (None, "")}
+    width = max(map(len, shown), default=0) + 2
+    for key, value in shown.items():
+        say(key.ljust(width) + str(value).replace("\n", "\n" + " " * width))
+
+
+def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    import csv
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        # A spreadsheet would run it as a formula.
+        return printable(f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value)
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(headers)
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def _one_line(cell: object) -> str:
+    return " ".join(printable(cell).split())

@@ -28,7 +28,7 @@ CACHE = (Path("/var/cache") if IS_ROOT else Path.home() / ".cache") / "tenure-te
 
 # One tag for each state of the code, so that a rebuild never changes a running test's image.
 _REPOSITORY = "localhost/tenure-test"
-_KEPT_IMAGES = 5
+_KEPT_IMAGES = 12
 _DESCRIBE_SOURCES = """
 from tenure.sources import IMAGE_FILES, code_hash, find_sources
 print(code_hash(), [(find_sources().image_files / name).read_text() for name in IMAGE_FILES])

@@ -31,7 +31,9 @@ class Rights:
 
     @cached_property
     def is_admin(self) -> bool:
-        return self.caller.source != "scheduler" and self.site.includes(self.site.admins, self.user)
+        """Never through the gate, which reaches one's own VMs only."""
+        may_be = self.caller.source in ("shell", "awx")
+        return may_be and self.site.includes(self.site.admins, self.user)
 
     def check_caller(self, action: str) -> None:
         """What holds for every command, before anything is looked up."""
@@ -45,6 +47,9 @@ class Rights:
             )
 
     def require_admin(self, to: str) -> None:
+        if self.caller.source == "gate":
+            hint = "An admin can, from a shell on the host."
+            raise RefusedError("not_admin", f"Nobody may {to} through the gate.", hint)
         if not self.is_admin:
             raise _not_admin(self.user, to)
 

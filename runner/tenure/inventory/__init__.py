@@ -1,0 +1,1 @@
+"""Guests and their notes in, hosts and groups out. Nothing here imports Ansible."""

@@ -1,0 +1,138 @@
+"""Asks the cluster all that an inventory needs: one request a guest, and at most five more."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from tenure.errors import FailedError, InvalidError
+from tenure.inventory.options import Reads
+from tenure.inventory.ownership import Ownership
+from tenure.proxmox import census
+from tenure.proxmox.census import Census, Row
+from tenure.proxmox.client import Proxmox
+from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError, UnreachableError
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.listing import ListedGuest, Listing
+
+# Of the five, one is the listing and one is kept for a login.
+_SPARE_REQUESTS = 3
+
+
+@dataclass
+class Details:
+    """What was read about one guest."""
+
+    config: Row | None = None
+    live: Row = field(default_factory=dict)
+    interfaces: list[Row] = field(default_factory=list)
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    census: Census
+    details: dict[int, Details]
+    warnings: list[str]
+
+    @property
+    def complete(self) -> bool:
+        return not any(details.failure for details in self.details.values())
+
+    def as_json(self) -> str:
+        return json.dumps(self, default=vars)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        data = json.loads(text)
+        details = {int(vmid): Details(**fields) for vmid, fields in data["details"].items()}
+        return cls(Census(**data["census"]), details, data["warnings"])
+
+
+def survey(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -> Survey:
+    found = census.take_census(proxmox, node_addresses=reads.node_details)
+    if not reads.guests:
+        return Survey(replace(found, guests=[], pools=[]), {}, [])
+    if not found.guests:
+        raise InvalidError(
+            "sees_nothing",
+            f"Proxmox at {proxmox.api.url} shows this login no guest at all.",
+            "Grant VM.Audit on /vms; a token with privilege separation needs its own grant.",
+        )
+    if ownership and not ownership.whole:
+        own = [row for row in found.guests if int(row["vmid"]) in ownership.holdings]
+        found = replace(found, guests=own)
+    offline = {node["name"] for node in found.nodes if not node.get("online")}
+    _catch_up(proxmox, found.guests, offline, _SPARE_REQUESTS - reads.node_details)
+    if not reads.facts:
+        return Survey(found, {}, [])
+
+    guests = list(Listing.parse(found.guests).guests.values())
+    reader = _Reader(proxmox, reads, ownership)
+    reachable = [guest for guest in guests if guest.ref.node not in offline]
+    answers = proxmox.each(reader.details, reachable)
+    if reader.silent_nodes:
+        # A node that is down costs its guests their facts. An API that is down is an error.
+        proxmox.listing()
+    details = {guest.ref.vmid: answer for guest, answer in zip(reachable, answers, strict=True)}
+    down = dict.fromkeys(offline & {guest.ref.node for guest in guests}, "It is offline.")
+    warnings = [
+        f"The guests on {node} are listed without their facts and notes. {why}"
+        for node, why in sorted((down | reader.silent_nodes).items())
+    ]
+    return Survey(found, details, warnings + sorted(reader.warnings))
+
+
+def _catch_up(proxmox: Proxmox, rows: list[Row], offline: set[str], requests: int) -> None:
+    """For some seconds the listing has no name or status for a new guest. Its node does."""
+    late = [row for row in rows if row.get("status") == "unknown" and row["node"] not in offline]
+    places = Counter((row["node"], row["type"]) for row in late)
+    for (node, kind), _ in places.most_common(requests):
+        with suppress(FailedError, ForbiddenError):
+            live = census.live_rows(proxmox, node, kind)
+            for row in late:
+                now = live.get(int(row["vmid"]), {})
+                row.update({key: now[key] for key in ("name", "status", "template") if key in now})
+
+
+@dataclass
+class _Reader:
+    proxmox: Proxmox
+    reads: Reads
+    ownership: Ownership | None
+    silent_nodes: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def details(self, listed: ListedGuest) -> Details:
+        ref, details = listed.ref, Details()
+        if ref.node in self.silent_nodes:  # Each further request would wait out its time too.
+            return Details(failure=self.silent_nodes[ref.node])
+        try:
+            guest = self.proxmox.guest(ref)
+            details.config = dict(guest.config)
+            if self.reads.live_facts:
+                details.live = self._live(guest)
+        except (UnreachableError, NoAnswerError) as error:
+            details.failure = self.silent_nodes[ref.node] = error.message
+        except (ProxmoxError, ForbiddenError) as error:
+            details.failure = error.message
+            self.warnings.append(f"{listed.name or 'A guest'} ({ref.vmid}): {error.message}")
+        else:
+            running = details.live.get("status", listed.status) == "running"
+            if running and self._wants_interfaces(listed, guest):
+                # An agent that is absent, booting or stuck is ordinary, and costs only an address.
+                with suppress(FailedError, InvalidError):
+                    details.interfaces = census.interfaces(self.proxmox, ref)
+        return details
+
+    def _live(self, guest: Guest) -> dict[str, Any]:
+        snapshots = [snapshot.name for snapshot in self.proxmox.snapshots(guest.ref)]
+        return census.live_status(self.proxmox, guest.ref) | {"snapshots": snapshots}
+
+    def _wants_interfaces(self, listed: ListedGuest, guest: Guest) -> bool:
+        if not guest.is_container and not guest.agent_enabled:
+            return False
+        holding = self.ownership and self.ownership.find(listed, guest)
+        known = guest.address or (holding and holding.variables.get("ansible_host"))
+        return self.reads.live_facts or not known

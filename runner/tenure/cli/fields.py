@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from tenure.cli.session import Session
 
 Flag = bool | None
+SshTimeout = Annotated[
+    int | None, option("--timeout", metavar="SECONDS", help="Time for SSH to answer (300).")
+]
 
 _KEY_MATERIAL = re.compile(r"\n|AAAA|PRIVATE KEY|^\s*(?:ssh|ecdsa|sk)-\S+\s")
 
@@ -89,11 +92,23 @@ class NewFields:
     password: Annotated[bool, option("--password", help="Ask for the login's password.")] = False
     password_file: Annotated[Text, option(metavar="FILE", help="Read it from a file, or -.")] = None
     no_start: Annotated[bool, option("--no-start", help="Leave it stopped.")] = False
+    provision: Annotated[
+        Texts, option("--provision", metavar="STEP", help="Run a step of the catalog. Repeat.")
+    ] = None
+    no_provision: Annotated[
+        bool, option("--no-provision", help="Skip the site's default steps.")
+    ] = False
 
     def as_request(self, session: "Session") -> dict[str, Any]:
         request = dict(vars(self)) | {"password": None, "password_file": None}
         if request.pop("no_start"):
             request["power"] = "stopped"
+        if request.pop("no_provision"):
+            if self.provision:
+                raise InvalidError("usage", "--provision contradicts --no-provision.", "Keep one.")
+            request["provision"] = []
+        elif self.provision:
+            request["provision"] = ",".join(self.provision)
         if self.password_file:
             request["password"] = session.read(self.password_file).rstrip("\n")
         elif self.password:

@@ -1,6 +1,5 @@
 """Runs one playbook through ansible-runner."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tenure.ansible_text import inert_json
 from tenure.errors import InvalidError
 from tenure.launcher.isolation import Isolation
 from tenure.launcher.runfolder import RunFolder
@@ -59,7 +59,7 @@ def run_playbook(
 
     folder.write(folder.runner, {})
     folder.write(folder.runner / "project", {})
-    folder.write(folder.runner / "env", {"extravars": json.dumps(unsafe(invocation.variables))})
+    folder.write(folder.runner / "env", {"extravars": inert_json(invocation.variables)})
     environment = _SETTINGS | dict(invocation.environment)
     arguments = dict(invocation.settings)
     if engine := isolation.engine:
@@ -91,15 +91,6 @@ def run_playbook(
         }
     _, status = Runner(config, cancel_callback=kill).run()
     return 1 if status is None else int(status)
-
-
-def unsafe(value: Any) -> Any:
-    """Mark every string, since Ansible would otherwise evaluate it as a template."""
-    if isinstance(value, Mapping):
-        return {key: unsafe(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [unsafe(item) for item in value]
-    return {"__ansible_unsafe": value} if isinstance(value, str) else value
 
 
 def _own_ansible(folder: RunFolder) -> dict[str, str]:

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from tenure.errors import FailedError, RefusedError
 from tenure.launcher.ansible import Invocation, Mount, run_playbook
 from tenure.launcher.artifacts import job_output
 from tenure.launcher.isolation import Isolation
+from tenure.launcher.mounts import mount_roles, own_roles, site_mounts
 from tenure.launcher.runfolder import RunFolder
 from tenure.launcher.runs import counting_signals, recorded_run, sweep
 from tenure.ledger.jobs import Job
@@ -25,6 +26,10 @@ from tenure.lifecycle.waiting import once_idle
 from tenure.model.order import Order
 from tenure.playbook import channel
 from tenure.playbook.variables import as_variables
+from tenure.provision import planning as provisioning
+from tenure.provision.afterwards import provision_new
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +47,22 @@ class Launcher:
         self._context = context
         self._isolation = isolation
         self._verbosity = verbosity
+        self._interrupted = False
 
     def plan(self, order: Order) -> Plan:
         """Plan here, so that a refusal is quick. The worker has the last word."""
+        return self._admitted(order, preview)
+
+    def provision(self, order: Order) -> Report:
+        self._admitted(order, provisioning.preview)
+        return self._in_playbook(order, {})
+
+    def _admitted(self, order: Order, rehearse: Callable[[Context, Order], T]) -> T:
         context = self._context
 
-        def attempt() -> Plan:
+        def attempt() -> T:
             try:
-                return preview(context, order)
+                return rehearse(context, order)
             except BusyError:
                 sweep(context)
                 raise
@@ -69,7 +82,8 @@ class Launcher:
         context = self._context
         confirmed = None if order.operation in _UPKEEP else confirmation(plan)
         if plan.touches_cluster:
-            return self._in_playbook(order, {"confirmed": confirmed})
+            report = self._in_playbook(order, {"confirmed": confirmed})
+            return provision_new(context, order, report, self._provision_unless_interrupted)
         if order.operation in _UPKEEP and not jobs.has_upkeep(context, order, plan):
             return jobs.note_idle_upkeep(context, plan)
         job = jobs.begin(
@@ -77,14 +91,26 @@ class Launcher:
         )
         return execute(context, job, order, confirmed)
 
+    def _provision_unless_interrupted(self, order: Order) -> Report:
+        if self._interrupted:
+            raise FailedError("cancelled", "The job was interrupted before its steps.")
+        return self.provision(order)
+
     def _in_playbook(self, order: Order, handover: dict[str, Any]) -> Report:
         context, isolation = self._context, self._isolation()
         handover = handover | {"local_keys": context.local_keys}
+        roles = own_roles(context.file, order)
+        mounts: list[Mount] = []
+        if isolation.engine:
+            mounts, handover["roles"] = mount_roles(roles)
+            mounts += site_mounts(context.file)
+        else:
+            handover["roles"] = {step: str(folder) for step, folder in roles.items()}
         recording = recorded_run(
             context, isolation, order.operation, order.labels, state="queued", handover=handover
         )
         with counting_signals() as signals, recording as (job, folder):
-            invocation = self._invocation(order, job, folder, isolation)
+            invocation = self._invocation(order, job, folder, isolation, mounts)
             line, warned = channel.Channel(folder.runner), False
 
             def relay() -> bool:
@@ -105,16 +131,17 @@ class Launcher:
             with lent:
                 run_playbook(folder, isolation, invocation, relay)
             relay()
+        self._interrupted = signals() > 0
         return self._report_of(job, left_at_once=signals() > 1)
 
     def _invocation(
-        self, order: Order, job: Job, folder: RunFolder, isolation: Isolation
+        self, order: Order, job: Job, folder: RunFolder, isolation: Isolation, added: list[Mount]
     ) -> Invocation:
         context, contained = self._context, isolation.engine is not None
         state = _STATE if contained else str(folder.state_dir)
         files = context.file.portable(state, engine_in_vm=engine_in_vm(context.file))
         folder.write(folder.secrets, files | {channel.PASSWORDS_FILE: channel.passwords_of(order)})
-        mounts = [Mount(folder.secrets, _SECRETS, label="Z")]
+        mounts = [*added, Mount(folder.secrets, _SECRETS, label="Z")]
         options = [f"--network={context.site.runner.network}"]
         if ledger := context.ledger.file:
             # The ledger's folder alone, so that no job can write to past artifacts.

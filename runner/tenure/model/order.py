@@ -30,6 +30,7 @@ Operation = Literal[
     "release",
     "reap",
     "reconcile",
+    "provision",
 ]
 
 _NAMES_NO_VMS = ("destroy", "reap", "reconcile")
@@ -59,6 +60,8 @@ class Order(Model):
     to: UserName | None = None
     timeout: Annotated[int, Field(ge=1, le=86400)] | None = None
     """Seconds for a clean shutdown."""
+    ssh_timeout: Annotated[int, Field(ge=1, le=86400)] | None = None
+    """Seconds for a VM to answer SSH."""
 
     @property
     def labels(self) -> list[str]:

@@ -30,12 +30,15 @@ def plan(file: BatchFile, common: Common, prune: Prune = False) -> int:
     from tenure.cli.session import open_session
     from tenure.lifecycle.admission import preview, quotas_after
     from tenure.lifecycle.report import Report
+    from tenure.provision.planning import with_planned_steps
 
     rehearsal = Change(dry_run=True)
     with open_session(common, "plan", rehearsal) as session:
         context = session.context
-        planned = preview(context, _order(session, file, prune=prune))
+        order = _order(session, file, prune=prune)
+        planned = preview(context, order)
         report = Report.predicted(planned, context.clock.now())
+        report = with_planned_steps(context.site, order, report)
         # A VM that was deleted by hand is a difference, and no failure to plan.
         lost = [vm for vm in report.vms if vm["error"] and vm["error"]["code"] == "lost"]
         if len(lost) == sum(bool(vm["error"]) for vm in report.vms):
@@ -65,13 +68,13 @@ def apply(
 
     It does no more than the plan that you confirm, and never replaces a VM.
     """
-    from tenure.cli.changing import carry_out, finish
+    from tenure.cli.provisioning import make_vms
     from tenure.cli.session import open_session
 
     with open_session(common, "apply", change) as session:
         most = max_delete if change.yes else None
         order = _order(session, file, prune=prune, max_delete=most, restart=not no_restart)
-        return finish(session, change, carry_out(session, change, order))
+        return make_vms(session, change, order)
 
 
 @command(app, "destroy", "destroy ldap.yml")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from tenure.cli.declare import command
-from tenure.cli.fields import Fields, NewFields
+from tenure.cli.fields import Fields, NewFields, SshTimeout
 from tenure.cli.options import (
     Change,
     Common,
@@ -17,6 +17,7 @@ from tenure.cli.options import (
     argument,
     option,
 )
+from tenure.errors import InvalidError
 
 app = typer.Typer()
 
@@ -26,11 +27,15 @@ app = typer.Typer()
     "create",
     "create web1 --image debian-13 --size small",
     "create db1 db2 --cores 4 --memory 8G --disk 40G --lease 30d",
+    "create mon1 --provision zabbix",
 )
 def create(
+    *,
     names: Annotated[list[str], argument("NAME...", "DNS labels or names.")],
     new: NewFields,
     fields: Fields,
+    wait: Annotated[bool, option("--wait", help="Return when SSH answers.")] = False,
+    timeout: SshTimeout = None,
     change: Change,
     common: Common,
 ) -> int:
@@ -38,12 +43,17 @@ def create(
 
     A VM that cannot be finished is removed again. Repeating the command changes nothing.
     """
-    from tenure.cli.changing import change_vms, remind_of_leases
+    from tenure.cli.changing import order_of, remind_of_leases
+    from tenure.cli.provisioning import make_vms
     from tenure.cli.session import open_session
 
     with open_session(common, "create", change) as session:
         request = fields.as_request(session) | new.as_request(session)
-        status = change_vms(session, change, "create", [request | {"name": name} for name in names])
+        order = order_of("create", [request | {"name": n} for n in names], ssh_timeout=timeout)
+        if order.vms[0].power == "stopped" and (wait or new.provision):
+            message = f"--{'wait' if wait else 'provision'} needs a VM that runs."
+            raise InvalidError("usage", message, "Leave it out, or let the VM start.")
+        status = make_vms(session, change, order, wait=wait)
         remind_of_leases(session)
         return status
 

@@ -1,0 +1,5 @@
+---
+- name: Restart the agent
+  ansible.builtin.service:
+    name: zabbix-agent
+    state: restarted

@@ -1,0 +1,28 @@
+---
+argument_specs:
+  main:
+    short_description: Install, configure and start the Zabbix agent
+    description: For the Debian and RHEL families, from the package sources that the host has.
+    options:
+      zabbix_server:
+        description: The servers that may ask the agent, with commas between them.
+        type: str
+        required: true
+      zabbix_agent_server_active:
+        description: Where active checks go. Default O(zabbix_server). Empty turns them off.
+        type: str
+      zabbix_agent_hostname:
+        description: The host's name in Zabbix. Default the VM's name.
+        type: str
+      zabbix_agent_port:
+        description: The port that the agent listens on.
+        type: int
+        default: 10050
+      zabbix_agent_epel:
+        description: On the RHEL family, install C(epel-release) first. Turn it off on RHEL itself.
+        type: bool
+        default: true
+      zabbix_agent_settings:
+        description: Further keys of C(zabbix_agentd.conf).
+        type: dict
+        default: {}

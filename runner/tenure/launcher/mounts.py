@@ -1,0 +1,43 @@
+"""What a site adds to its containers: `runner.mounts`, and the folders of its own roles."""
+
+from pathlib import Path
+
+from tenure.errors import InvalidError
+from tenure.launcher.ansible import Mount
+from tenure.model.order import Order
+from tenure.model.sitefile import SiteFile
+from tenure.provision.steps import role_folder
+
+_ROLES = "/run/tenure/roles"
+
+
+def site_mounts(file: SiteFile) -> list[Mount]:
+    mounts = []
+    for text in file.site.runner.mounts:
+        source, target, *mode = text.split(":")
+        path = file.resolve(Path(source))
+        # Docker would make it, as root.
+        if not path.exists():
+            raise InvalidError(
+                "bad_mount",
+                f"runner.mounts names {path}, which does not exist.",
+                f"Create it, or correct {file.path}.",
+            )
+        mounts.append(Mount(path.resolve(), target, writable=mode == ["rw"]))
+    return mounts
+
+
+def own_roles(file: SiteFile, order: Order) -> dict[str, Path]:
+    """The folder of each step that the order may run, where its role is on this host."""
+    if order.operation != "provision" or not file.site.provision:
+        return {}
+    folders = {name: role_folder(file, step) for name, step in file.site.provision.steps.items()}
+    return {name: folder for name, folder in folders.items() if folder}
+
+
+def mount_roles(roles: dict[str, Path]) -> tuple[list[Mount], dict[str, str]]:
+    """Return the mounts and each step's role inside. A role may depend on those beside it."""
+    parents = sorted({folder.parent for folder in roles.values()})
+    inside = {parent: f"{_ROLES}/{number}" for number, parent in enumerate(parents)}
+    paths = {name: f"{inside[folder.parent]}/{folder.name}" for name, folder in roles.items()}
+    return [Mount(parent, target) for parent, target in inside.items()], paths

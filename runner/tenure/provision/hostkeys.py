@@ -1,0 +1,82 @@
+"""Host keys are noted in the ledger at first contact, and every later one is held to them."""
+
+import base64
+import hashlib
+import subprocess
+from contextlib import suppress
+from dataclasses import replace
+
+from tenure.errors import FailedError
+from tenure.ledger.entries import Origin
+from tenure.lifecycle.context import Context
+from tenure.model.sshkeys import parse_keys
+from tenure.model.vm import Vm
+from tenure.provision.endpoint import Endpoint
+
+_BEST_FIRST = ("ssh-ed25519", "ecdsa", "ssh-rsa")
+
+
+class HostKeyChangedError(FailedError):
+    def __init__(self, endpoint: Endpoint) -> None:
+        name = endpoint.vm.name
+        super().__init__(
+            "host_key_changed",
+            f"The SSH server at {endpoint} has another host key than {name} had.",
+            f"If you know why, run `tenure ssh-config {name} --forget-host-key`.",
+        )
+
+
+def with_host_keys(endpoint: Endpoint) -> Endpoint:
+    """Ask the server for its keys, unless the ledger has them. They stay unset if it is silent."""
+    if endpoint.vm.host_keys:
+        return endpoint
+    return replace(endpoint, vm=endpoint.vm.but(host_keys=_scan(endpoint)))
+
+
+def pin(context: Context, origin: Origin, seen: Vm) -> Vm:
+    """Keep the keys that were seen, and return the row. The first to be kept stay."""
+    if not seen.host_keys:
+        return seen
+    with context.ledger.write() as books:
+        row = books.vms.get(seen.id)
+        if row.host_keys or row.pending or row.key_epoch != seen.key_epoch:
+            return row
+        pinned = books.vms.save(row.but(host_keys=seen.host_keys))
+        keys = [_fingerprint(key) for key in seen.host_keys.splitlines()]
+        now = context.clock.now()
+        books.audit.append(origin.entry(now, "pin_host_key", vm=pinned, before=row, keys=keys))
+    return pinned
+
+
+def pin_on_first_contact(context: Context, endpoint: Endpoint) -> Endpoint:
+    if endpoint.vm.host_keys:
+        return endpoint
+    return replace(endpoint, vm=pin(context, context.origin, with_host_keys(endpoint).vm))
+
+
+def forget(context: Context, vm: Vm) -> Vm:
+    with context.ledger.write() as books:
+        row = books.vms.get(vm.id)
+        fresh = books.vms.save(row.with_new_host_keys().but(rekeys_at_boot=row.rekeys_at_boot))
+        now = context.clock.now()
+        books.audit.append(context.origin.entry(now, "forget_host_key", vm=fresh, before=row))
+    return fresh
+
+
+def _scan(endpoint: Endpoint) -> str | None:
+    port = str(endpoint.vm.ssh_port)
+    command = ["ssh-keyscan", "-T", "3", "-t", "ed25519,ecdsa,rsa", "-p", port, endpoint.address]
+    try:
+        scan = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=15)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    keys: list[str] = []
+    for line in scan.stdout.decode(errors="replace").splitlines():
+        with suppress(ValueError):
+            keys += parse_keys(line.partition(" ")[2])
+    return "\n".join(key for kind in _BEST_FIRST for key in keys if key.startswith(kind)) or None
+
+
+def _fingerprint(key: str) -> str:
+    digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
+    return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"

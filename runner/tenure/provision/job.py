@@ -1,0 +1,189 @@
+"""A provisioning job: claim the VMs, log in to each, run its steps in order, record the results."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tenure.errors import FailedError, TenureError
+from tenure.ledger.database import LedgerError
+from tenure.ledger.entries import Origin
+from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
+from tenure.lifecycle import jobs
+from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.driver import CancelledError
+from tenure.lifecycle.executor import _renewing
+from tenure.lifecycle.report import Outcome, Report
+from tenure.lifecycle.waiting import once_idle
+from tenure.model.order import Order
+from tenure.model.site import ProvisionStep
+from tenure.provision.afterwards import command_for
+from tenure.provision.login import Login, log_in
+from tenure.provision.planning import Target, check_extra_vars, find_targets
+from tenure.provision.steps import role_folder, run_step
+from tenure.provision.waiting import MOST_AT_ONCE
+
+
+def provision(
+    context: Context, job: Job, order: Order, extra_vars: Iterable[str], documented: Collection[str]
+) -> Report:
+    """Carry out a running job's order, and record how the job ended."""
+    refusal = None
+    with _renewing(context, job):
+        try:
+            check_extra_vars(extra_vars, documented)
+            report = _Provisioning(context, job, order).run()
+        except TenureError as error:
+            report = Report.of_error(error, job.id)
+            refusal = Origin.of(job).refusal(context.clock.now(), "provision", order.labels, error)
+    try:
+        with context.ledger.write() as books:
+            if refusal:
+                books.audit.append(refusal)
+            jobs.end(books, job, context.clock.now(), report)
+    except LedgerError as error:
+        return replace(report, status="failed", error=error.as_json())
+    return report
+
+
+@dataclass
+class _Work:
+    target: Target
+    login: Login | None = None
+    outcomes: dict[str, str] = field(default_factory=dict)
+    error: TenureError | None = None
+
+    @property
+    def steps_left(self) -> tuple[str, ...]:
+        return self.target.steps[len(self.outcomes) :]
+
+
+class _Provisioning:
+    def __init__(self, context: Context, job: Job, order: Order) -> None:
+        self._context = context
+        self._job = job
+        self._order = order
+        self._origin = Origin.of(job)
+        self._held: set[str] = set()
+        self._claims_seen = context.clock.monotonic()
+
+    def run(self) -> Report:
+        # A change that was left unfinished is not this job's to settle, so its VM stays busy.
+        works = once_idle(self._context, self._claim, lambda _: Report())
+        # Outside the runner's folder, so that no key can become an artifact.
+        with TemporaryDirectory(prefix="tenure-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            self._context.proxmox  # noqa: B018 - one client, made before the threads that share it
+            with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+                list(pool.map(lambda work: self._log_in(work, folder), works))
+            while due := self._conclude_and_group(works):
+                for step, group in due.items():
+                    self._take(step, group, folder)
+        vms = [self._entry(work) for work in works]
+        error = next((vm["error"] for vm in vms if vm["error"]), None)
+        changed = any(set(work.outcomes.values()) - {"ok"} for work in works)
+        return Report(self._job.id, "failed" if error else "ok", changed, error, vms)
+
+    def _claim(self) -> list[_Work]:
+        context = self._context
+        with context.ledger.write() as books:
+            books.refuse_if_retired()
+            if not books.jobs.renew(self._job.id):
+                raise FencedError(self._job.id)
+            targets = find_targets(context, books, self._order)
+            for target in targets:
+                vm = target.vm
+                books.jobs.claim(self._job.id, vm.id)
+                books.audit.append(
+                    self._origin.entry(
+                        context.clock.now(), "reserve", vm=vm, before=vm, steps=target.steps
+                    )
+                )
+        self._held = {target.vm.id for target in targets}
+        return [_Work(target) for target in targets]
+
+    def _log_in(self, work: _Work, folder: Path) -> None:
+        seconds = self._order.ssh_timeout
+        try:
+            work.login = log_in(self._context, self._origin, work.target.vm, folder, seconds)
+        except TenureError as error:
+            work.error = error
+
+    def _conclude_and_group(self, works: list[_Work]) -> dict[str, list[_Work]]:
+        """Let go of the VMs that are finished, and return the others by their next step."""
+        due = defaultdict(list)
+        for work in works:
+            if work.steps_left and not work.error:
+                due[work.steps_left[0]].append(work)
+            elif work.target.vm.id in self._held:
+                self._conclude(work)
+        return due
+
+    def _take(self, name: str, works: list[_Work], folder: Path) -> None:
+        context = self._context
+        self._require_claims()
+        if context.cancelled():
+            for work in works:
+                work.error = CancelledError()
+            return
+        logins = [work.login for work in works if work.login]
+        results = run_step(context, name, self._step(name), logins, folder, self._must_give_up)
+        for work in works:
+            vm, result = work.target.vm, results[work.target.vm.id]
+            if result.outcome == "failed":
+                work.error = FailedError(
+                    "step_failed",
+                    f"The step {name} failed {result.cause}.",
+                    f"The VM stays up. To retry, run `{command_for(vm.name, work.steps_left)}`.",
+                )
+            work.outcomes[name] = result.outcome
+
+    def _step(self, name: str) -> ProvisionStep:
+        file = self._context.file
+        assert file.site.provision
+        step = file.site.provision.steps[name]
+        mounted = (self._job.handover or {}).get("roles", {}).get(name)
+        return step.model_copy(
+            update={"role": str(mounted or role_folder(file, step) or step.role)}
+        )
+
+    def _require_claims(self) -> None:
+        with self._context.ledger.read() as books:
+            for vm_id in self._held:
+                books.jobs.require_claim(self._job.id, vm_id)
+        self._claims_seen = self._context.clock.monotonic()
+
+    def _must_give_up(self) -> bool:
+        if self._context.clock.monotonic() - self._claims_seen > CLAIM_SECONDS / 5:
+            try:
+                self._require_claims()
+            except (FencedError, LedgerError):
+                return True
+        return self._context.cancelled()
+
+    def _conclude(self, work: _Work) -> None:
+        context, vm, error = self._context, work.target.vm, work.error
+        now = context.clock.now()
+        with context.ledger.write() as books:
+            books.jobs.require_claim(self._job.id, vm.id)
+            books.jobs.release(vm.id)
+            books.audit.append(
+                self._origin.entry(
+                    now, "provision", vm=vm, before=vm, error=error, steps=work.outcomes
+                )
+            )
+        self._held.remove(vm.id)
+        context.on_progress(
+            Progress(vm.name, error.message, "failed")
+            if error
+            else Progress(vm.name, "done", "done")
+        )
+
+    def _entry(self, work: _Work) -> dict[str, Any]:
+        power = "running" if work.login else "unknown"
+        outcome = Outcome(work.target.vm, "provision", power, error=work.error)
+        steps = work.outcomes | dict.fromkeys(work.steps_left, "skipped")
+        return outcome.as_json(self._context.clock.now()) | {"steps": steps}

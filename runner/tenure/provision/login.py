@@ -1,0 +1,124 @@
+"""Logs in to a VM with the key that the site's secret derives for it."""
+
+import shlex
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tenure.errors import FailedError, InvalidError
+from tenure.ledger.entries import Origin
+from tenure.lifecycle.context import Context
+from tenure.model.sshkeys import provisioning_key, provisioning_public_key
+from tenure.model.vm import Vm
+from tenure.provision import hostkeys
+from tenure.provision.endpoint import Endpoint, as_arguments, host_key_options
+from tenure.provision.waiting import NotReadyError, await_ssh
+
+# While cloud-init runs, it holds the package manager's lock.
+_HAS_BOOTED = "sh -c '! cloud-init status 2>/dev/null | grep -q status:.running'"
+_SSH_FAILED = 255
+# cloud-init installs keys before sshd starts, and sshd bars a client that keeps failing.
+_MOST_DENIALS = 3
+_DENIAL_PAUSE = 2
+
+
+@dataclass(frozen=True)
+class Login:
+    endpoint: Endpoint
+    key_file: Path
+
+    @property
+    def user(self) -> str:
+        return self.endpoint.vm.login or "root"
+
+    @property
+    def ssh_arguments(self) -> list[str]:
+        """Nothing of the caller's takes part: no configuration, agent or known hosts."""
+        options = host_key_options(self.endpoint.vm) | {
+            "BatchMode": "yes",
+            "IdentitiesOnly": "yes",
+            "IdentityAgent": "none",
+            "UserKnownHostsFile": "/dev/null",
+            "GlobalKnownHostsFile": "/dev/null",
+            "ServerAliveInterval": "15",
+        }
+        return ["-F", "/dev/null", "-i", str(self.key_file), *as_arguments(options)]
+
+    def host_variables(self) -> dict[str, Any]:
+        vm = self.endpoint.vm
+        return {
+            "ansible_connection": "ssh",
+            "ansible_host": self.endpoint.address,
+            "ansible_port": vm.ssh_port,
+            "ansible_user": self.user,
+            "ansible_ssh_common_args": shlex.join(self.ssh_arguments),
+            **{f"tenure_{name}": getattr(vm, name) for name in ("name", "vmid", "owner", "team")},
+        }
+
+
+def log_in(context: Context, origin: Origin, vm: Vm, folder: Path, seconds: int | None) -> Login:
+    """Wait until the VM lets its key in. Only then are host keys that were first seen pinned."""
+    secret = str(context.file.provision_secret())
+    key_file, denials = _write_key(secret, vm, folder), 0
+
+    def attempt(endpoint: Endpoint) -> Login:
+        nonlocal denials
+        login = Login(hostkeys.with_host_keys(endpoint), key_file)
+        if not login.endpoint.vm.host_keys:
+            raise _not_ready(login, "it shows no host key")
+        status, said = _probe(login)
+        if "Host key verification failed" in said and vm.host_keys:
+            raise hostkeys.HostKeyChangedError(endpoint)
+        if "Permission denied" in said:
+            if (denials := denials + 1) == _MOST_DENIALS:
+                raise _denied(login, provisioning_public_key(secret, vm.id))
+            context.clock.sleep(_DENIAL_PAUSE)
+        if status:
+            raise _not_ready(login, said if status == _SSH_FAILED else "cloud-init still runs")
+        return login
+
+    login = await_ssh(context, vm, seconds, attempt)
+    pinned = hostkeys.pin(context, origin, login.endpoint.vm)
+    return replace(login, endpoint=replace(login.endpoint, vm=pinned))
+
+
+def _write_key(secret: str, vm: Vm, folder: Path) -> Path:
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    key, path = provisioning_key(secret, vm.id), folder / vm.id
+    path.touch(mode=0o600)
+    path.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))
+    return path
+
+
+def _probe(login: Login) -> tuple[int, str]:
+    """Return ssh's exit status, and its last words."""
+    endpoint = login.endpoint
+    target = ["-l", login.user, "-p", str(endpoint.vm.ssh_port), endpoint.address]
+    try:
+        done = subprocess.run(
+            ["ssh", *login.ssh_arguments, *target, _HAS_BOOTED],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=30,
+        )
+    except subprocess.TimeoutExpired:
+        return _SSH_FAILED, "the login hangs"
+    except FileNotFoundError:
+        raise InvalidError("no_ssh_client", "ssh is not installed.", "Install OpenSSH.") from None
+    said = done.stderr.decode(errors="replace").strip().splitlines()
+    return done.returncode, said[-1][:200].rstrip(".") if said and done.returncode else ""
+
+
+def _not_ready(login: Login, why: str) -> NotReadyError:
+    message = f"{login.endpoint.vm.name} answers at {login.endpoint}, but is not ready: {why}."
+    return NotReadyError("not_ready", message, "Allow it more time with --timeout.")
+
+
+def _denied(login: Login, public_key: str) -> FailedError:
+    return FailedError(
+        "key_denied",
+        f"{login.endpoint.vm.name} does not let its provisioning key in as {login.user}.",
+        f"Add `{public_key}` to that login's authorized_keys.",
+    )

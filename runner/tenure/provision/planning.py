@@ -1,0 +1,106 @@
+"""Decides which steps run on which VMs. It changes nothing."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tenure.errors import InvalidError, RefusedError
+from tenure.ledger.ledger import Books
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.planners.fields import from_catalog
+from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.report import Outcome, Report
+from tenure.lifecycle.view import ClusterView
+from tenure.model.order import Order
+from tenure.model.request import VmRequest
+from tenure.model.site import Site
+from tenure.model.vm import Vm
+from tenure.policy import lease
+
+_SET_BY_AWX = re.compile(
+    r"(tower|awx)_(job_(id|launch_type)|user_(id|name|email|first_name|last_name)"
+    r"|workflow_job_(id|name|launch_type)|(parent_job_)?schedule_(id|name)"
+    r"|(inventory|job_template)_(id|name)|project_(revision|scm_branch)|execution_node)"
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    vm: Vm
+    steps: tuple[str, ...]
+
+
+def find_targets(context: Context, books: Books, order: Order) -> list[Target]:
+    """The order is admitted whole or not at all. Raises BusyError while another job has a VM."""
+    context.rights.check_caller("provision")
+    planning = Planning(context, ClusterView(context), books, order)
+    targets = [Target(vm, _steps(context, request)) for request, vm in planning.named()]
+    for target in targets:
+        lease.check_may_run(target.vm, planning.now)
+    planning.require_idle(target.vm for target in targets)
+    return targets
+
+
+def preview(context: Context, order: Order) -> Report:
+    with context.ledger.read() as books:
+        targets = find_targets(context, books, order)
+    now = context.clock.now()
+    outcomes = (
+        Outcome(target.vm, "provision", "unknown", True, {"provision": (None, target.steps)})
+        for target in targets
+    )
+    return Report(changed=True, vms=[outcome.as_json(now) for outcome in outcomes])
+
+
+def check_extra_vars(given: Iterable[str], documented: Iterable[str]) -> None:
+    known = set(documented)
+    if stray := sorted(n for n in given if n not in known and not _SET_BY_AWX.fullmatch(n)):
+        raise RefusedError(
+            "stray_variables",
+            f"Steps do not run beside other extra vars than tenure's: {', '.join(stray)[:200]}.",
+            "Leave them out. A step's variables belong in the site file.",
+        )
+
+
+def steps_for_new(site: Site, order: Order, report: Report) -> dict[str, tuple[str, ...]]:
+    """The steps of each VM that the report shows as made, by its name."""
+    asked = {request.name: request.provision for request in order.vms}
+    steps = {
+        vm["name"]: site.defaults.provision if asked[vm["name"]] is None else asked[vm["name"]]
+        for vm in report.vms
+        if vm["action"] == "create" and not vm["error"]
+    }
+    return {name: tuple(names) for name, names in steps.items() if names}
+
+
+def with_planned_steps(site: Site, order: Order, predicted: Report) -> Report:
+    steps = steps_for_new(site, order, predicted)
+
+    def planned(vm: dict[str, Any]) -> dict[str, Any]:
+        if vm["name"] not in steps or why_not(site, vm):
+            return vm
+        return vm | {"changes": vm["changes"] | {"provision": [None, list(steps[vm["name"]])]}}
+
+    return replace(predicted, vms=[planned(vm) for vm in predicted.vms])
+
+
+def why_not(site: Site, new_vm: Mapping[str, Any]) -> str | None:
+    """Why nothing can log in to a VM that has just been made."""
+    if site.images[new_vm["image"]].iso:
+        return "has yet to be installed"
+    return None if new_vm["power"] == "running" else "is stopped"
+
+
+def _steps(context: Context, request: VmRequest) -> tuple[str, ...]:
+    site = context.site
+    if not site.provision or not site.provision.steps:
+        hint = "An admin can list some under provision.steps in the site file."
+        raise InvalidError("unknown_step", "The site has no provisioning steps.", hint)
+    if not (steps := request.provision or site.defaults.provision):
+        hint = f"Choose from {', '.join(site.provision.steps)}."
+        raise InvalidError("no_step", f"No step is named for {request.label}.", hint)
+    for step in steps:
+        from_catalog("step", step, site.provision.steps)
+    context.file.provision_secret()
+    return tuple(dict.fromkeys(steps))

@@ -1,0 +1,164 @@
+"""Runs one of the site's steps on some VMs, as a play in an Ansible process of its own.
+
+The action that starts it stays alive meanwhile, so it keeps the VMs' claims and removes their keys
+at the end. No variable of the caller's reaches the play.
+"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, Literal
+
+from tenure.ansible_text import inert_json
+from tenure.lifecycle.context import Context, Progress
+from tenure.model.site import ProvisionStep
+from tenure.model.sitefile import SiteFile
+from tenure.model.vm import Vm
+from tenure.provision.login import Login
+
+STEP_SECONDS = 3600
+
+# As a host's name, each would mean something else to Ansible.
+_RESERVED_NAMES = ("all", "ungrouped", "localhost")
+_WITHHELD = ("PVE_", "TENURE_", "AWX_", "JOB_ID", "SSH_AUTH_SOCK")
+_ERROR_LINE = re.compile(r"^\[?ERROR[\]!]:? *(.+)", re.MULTILINE)
+_MOST_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class StepResult:
+    outcome: Literal["ok", "changed", "failed"]
+    cause: str = ""
+
+
+def role_folder(file: SiteFile, step: ProvisionStep) -> Path | None:
+    """The folder of a role of the site's own. Ansible finds any other role by its name."""
+    folder = file.resolve(Path(step.role) if "/" in step.role else Path("roles", step.role))
+    return folder.resolve() if folder.is_dir() else None
+
+
+def run_step(
+    context: Context,
+    name: str,
+    step: ProvisionStep,
+    logins: Sequence[Login],
+    folder: Path,
+    give_up: Callable[[], bool],
+) -> dict[str, StepResult]:
+    """Return a result for each VM, by its ID."""
+    from ansible_runner import Runner, RunnerConfig
+
+    private = Path(mkdtemp(dir=folder))
+    hosts = {_host_name(login.endpoint.vm): login for login in logins}
+    variables = {host: login.host_variables() for host, login in hosts.items()}
+    roles = [{"role": step.role, "vars": _typed(step.vars)}]
+    (private / "hosts.json").write_text(inert_json({"all": {"hosts": variables}}))
+    (private / "step.json").write_text(
+        json.dumps([{"name": name, "hosts": "all", "become": True, "roles": roles}])
+    )
+    config = RunnerConfig(
+        private_data_dir=str(private),
+        playbook="step.json",
+        inventory=str(private / "hosts.json"),
+        envvars=_settings(private),
+        forks=context.site.proxmox.parallel,
+        timeout=STEP_SECONDS,
+        quiet=True,
+    )
+    config.prepare()
+    config.pexpect_timeout = 0.2
+    config.env = {
+        key: value
+        for key, value in config.env.items()
+        if key == "AWX_ISOLATED_DATA_DIR" or not key.startswith(_WITHHELD)
+    }
+    watch = _Watch(context, name, {host: login.endpoint.vm for host, login in hosts.items()})
+    runner = Runner(config, cancel_callback=give_up, event_handler=watch.see)
+    status, _ = runner.run()
+    with runner.stdout as output:
+        errors = _ERROR_LINE.findall(output.read())
+    broke_off = {"canceled": "it was interrupted", "timeout": f"it took over {STEP_SECONDS} s"}
+    return watch.results(broke_off.get(status) or next(iter(errors), "Ansible gave no result"))
+
+
+class _Watch:
+    """Turns the play's events into progress and results."""
+
+    def __init__(self, context: Context, step: str, vms: dict[str, Vm]) -> None:
+        self._context = context
+        self._step = step
+        self._vms = vms
+        self._causes: dict[str, str] = {}
+        self._totals: dict[str, Any] | None = None
+
+    def see(self, event: dict[str, Any]) -> bool:
+        kind, data = event.get("event"), event.get("event_data", {})
+        if kind == "playbook_on_stats":
+            self._totals = data
+        elif vm := self._vms.get(data.get("host")):
+            if kind == "runner_on_start":
+                self._context.on_progress(Progress(vm.name, f"{self._step}: {data.get('task')}"))
+            elif kind in ("runner_on_failed", "runner_on_unreachable"):
+                self._causes[vm.id] = f'at "{data.get("task")}": {_why(data.get("res") or {})}'
+        return False
+
+    def results(self, otherwise: str) -> dict[str, StepResult]:
+        def result(host: str, vm: Vm) -> StepResult:
+            totals = self._totals or {}
+            if host not in totals.get("processed", ()):
+                return StepResult("failed", f"because {_shortened(otherwise)}")
+            if host in totals["failures"] or host in totals["dark"]:
+                return StepResult("failed", self._causes.get(vm.id, _shortened(otherwise)))
+            return StepResult("changed" if host in totals["changed"] else "ok")
+
+        return {vm.id: result(host, vm) for host, vm in self._vms.items()}
+
+
+def _why(result: dict[str, Any]) -> str:
+    failed = (item for item in result.get("results", ()) if isinstance(item, dict))
+    result = next((item for item in failed if item.get("failed")), result)
+    return _shortened(result.get("stderr") or result.get("msg") or "its output is hidden")
+
+
+def _shortened(text: object) -> str:
+    return " ".join(str(text).split())[:_MOST_CHARACTERS].rstrip(".")
+
+
+def _host_name(vm: Vm) -> str:
+    return f"{vm.name}_{vm.vmid}" if vm.name in _RESERVED_NAMES else vm.name
+
+
+def _settings(private: Path) -> dict[str, str]:
+    path = os.environ.get("PATH", os.defpath)
+    settings = {
+        "PATH": os.pathsep.join((str(Path(sys.executable).parent), path)),
+        "ANSIBLE_NOCOLOR": "1",
+        "ANSIBLE_VERBOSITY": "0",
+        "ANSIBLE_PIPELINING": "1",
+        "ANSIBLE_HOST_KEY_CHECKING": "1",
+        "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
+        "ANSIBLE_INVENTORY_UNPARSED_FAILED": "1",
+        # A shared connection is found by its address, which may have been another VM's.
+        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(private),
+        "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=15s",
+    }
+    if awx_folder := os.environ.get("AWX_PRIVATE_DATA_DIR"):
+        others = os.environ.get("ANSIBLE_ROLES_PATH", "/usr/share/ansible/roles")
+        settings["ANSIBLE_ROLES_PATH"] = f"{awx_folder}/project/roles{os.pathsep}{others}"
+    return settings
+
+
+def _typed(value: Any) -> Any:
+    """The site file's values are all text, and a role expects booleans and numbers."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if isinstance(value, str) and re.fullmatch(r"true|false|0|-?[1-9][0-9]*", value):
+        return json.loads(value)
+    return value

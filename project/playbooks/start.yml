@@ -3,6 +3,12 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Start VMs
-      tenure.pve.vm:
-        operation: start
+    - name: Act, and publish the outcome either way
+      block:
+        - name: Start VMs
+          tenure.pve.vm:
+            operation: start
+          register: tenure_outcome
+      always:
+        - name: Publish the outcome
+          ansible.builtin.import_tasks: tasks/publish.yml

@@ -3,6 +3,12 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Stop VMs
-      tenure.pve.vm:
-        operation: stop
+    - name: Act, and publish the outcome either way
+      block:
+        - name: Stop VMs
+          tenure.pve.vm:
+            operation: stop
+          register: tenure_outcome
+      always:
+        - name: Publish the outcome
+          ansible.builtin.import_tasks: tasks/publish.yml

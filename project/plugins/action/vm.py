@@ -14,6 +14,7 @@ from ansible.utils.display import Display
 
 from tenure.lifecycle.context import Progress
 from tenure.playbook.result import task_result
+from tenure.playbook.summary import stats
 from tenure.playbook.variables import VARIABLES
 from tenure.playbook.worker import Task, run_task
 
@@ -49,7 +50,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             bool(self._task.check_mode),
             _say,
         )
-        result = task_result(run_task(task), with_diff=bool(self._task.diff))
+        report = run_task(task)
+        result = task_result(report, with_diff=bool(self._task.diff))
+        if "operation" in task.arguments:
+            result["stats"] = stats(report, rehearsed=task.check_mode)
+            display.display(result["stats"]["tenure_summary"])
         for warning in result.pop("warnings"):
             display.warning(warning)
         return result

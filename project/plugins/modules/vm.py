@@ -28,6 +28,7 @@ options:
         C(password_file), C(agent), C(boot), C(vga), C(onboot), C(tags), C(notes), C(meta),
         C(lease), C(team), C(power), C(provision), C(owner) and C(options)."
       - A field that is left out is never changed.
+      - Under AWX, C(password_file) and another user as C(owner) are refused.
     type: list
     elements: dict
   state:
@@ -81,6 +82,10 @@ error:
   description: C(code), C(message) and C(hint), or null.
   type: dict
   returned: always
+stats:
+  description: What the collection's playbooks print and hand to M(ansible.builtin.set_stats).
+  type: dict
+  returned: with O(operation)
 vms:
   description: One entry for each VM, as C(tenure --json) prints it.
   type: list

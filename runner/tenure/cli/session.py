@@ -65,11 +65,15 @@ class Session:
 
 @contextmanager
 def open_session(common: Common, action: str, change: Change | None = None) -> Iterator[Session]:
-    """Only a real change creates the ledger. Any refusal but a dry run's goes on the record."""
+    """Only a real change creates the ledger. Any refusal but a dry run's goes on the record.
+
+    Behind the gate every refusal does, so there the ledger is always created.
+    """
     caller = current_caller(common)
     file = load_site(common.config)
+    gated = caller.source == "gate"
     rehearses = change is not None and change.dry_run
-    writes = change is not None and not rehearses
+    writes = gated or (change is not None and not rehearses)
     with progress_display(common) as display, closing(open_ledger(file, create=writes)) as ledger:
         keys = local_public_keys() if caller.source == "shell" else ()
         context = Context(file, ledger, caller, local_keys=keys, on_progress=display.show)
@@ -77,7 +81,7 @@ def open_session(common: Common, action: str, change: Change | None = None) -> I
             context.rights.check_caller(action)
             yield Session(common, context, display)
         except RefusedError as refusal:
-            if not rehearses:
+            if gated or not rehearses:
                 context.audit_refusal(action, refusal)
             raise
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tenure.lifecycle.report import Report
+from tenure.playbook.summary import sentence
 
 
 def task_result(report: Report, *, with_diff: bool) -> dict[str, Any]:
@@ -13,7 +14,7 @@ def task_result(report: Report, *, with_diff: bool) -> dict[str, Any]:
         *(f"{vm['name']}: {warning}" for vm in report.vms for warning in vm["warnings"]),
     ]
     if report.error:
-        result |= {"failed": True, "msg": f"{report.error['message']} {report.error['hint']}"}
+        result |= {"failed": True, "msg": sentence(report.error)}
     if with_diff:
         result["diff"] = [_diff(vm) for vm in report.vms if vm["changes"]]
     return result

@@ -5,6 +5,7 @@ from typing import Any
 
 from tenure.errors import InvalidError
 from tenure.model.order import Order
+from tenure.model.request import VmRequest
 from tenure.model.validation import validate
 
 OPERATION_OF_STATE = {
@@ -40,11 +41,7 @@ def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Or
     if "state" in fields:
         raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
     given = {field: variables[name] for name, field in ORDER_FIELDS.items() if name in variables}
-    survey = {
-        field: variables[name]
-        for name, field in SURVEY_FIELDS.items()
-        if _is_given(variables.get(name))
-    }
+    survey = _answers(variables, may_be_vmid=fields["operation"] != "create")
     if survey and not given.get("vms"):
         given["vms"] = [survey]
     elif survey.keys() & {"name", "vmid"}:
@@ -52,11 +49,30 @@ def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Or
     return validate(Order, given | fields)
 
 
+def read_one_vm(variables: Mapping[str, Any]) -> VmRequest | None:
+    """The existing VM that the survey names, if it names one."""
+    answers = _answers(variables, may_be_vmid=True)
+    named = {field: answers[field] for field in ("name", "vmid") if field in answers}
+    return validate(VmRequest, named) if named else None
+
+
 def as_variables(order: Order) -> dict[str, Any]:
     """The reverse of `read_order`, without passwords: runner keeps variables in clear."""
     hidden = {"operation": True, "vms": {"__all__": {"password", "password_file"}}}
     fields = order.model_dump(mode="json", exclude_defaults=True, exclude=hidden)  # type: ignore[arg-type]
     return {name: fields[field] for name, field in ORDER_FIELDS.items() if field in fields}
+
+
+def _answers(variables: Mapping[str, Any], *, may_be_vmid: bool) -> dict[str, Any]:
+    answers = {
+        field: variables[name]
+        for name, field in SURVEY_FIELDS.items()
+        if _is_given(variables.get(name))
+    }
+    if may_be_vmid and str(answers.get("name")).strip().isdecimal() and "vmid" not in answers:
+        # No name is all digits, so this is a VMID typed into the wrong box.
+        answers["vmid"] = answers.pop("name")
+    return answers
 
 
 def _is_given(answer: Any) -> bool:

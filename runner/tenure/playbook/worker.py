@@ -1,27 +1,29 @@
 """Runs one call of the action: names the caller, finds or records the job, and executes it."""
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tenure.awx.launch import identity, under_awx
 from tenure.errors import InvalidError, RefusedError, TenureError
 from tenure.ledger.jobs import Job
 from tenure.ledger.opening import open_ledger
-from tenure.lifecycle import jobs
+from tenure.lifecycle import jobs, queries
 from tenure.lifecycle.admission import preview
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.executor import execute
 from tenure.lifecycle.report import Report
+from tenure.model.caller import Caller
 from tenure.model.order import Order
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.model.sshkeys import local_public_keys
 from tenure.model.textfile import read_text
 from tenure.playbook import channel
-from tenure.playbook.caller import UNPROVEN, identify
-from tenure.playbook.variables import read_order
+from tenure.playbook.caller import identify, unproven
+from tenure.playbook.variables import read_one_vm, read_order
 from tenure.sources import code_hash
 
 
@@ -41,32 +43,88 @@ def run_task(task: Task) -> Report:
     job_id = task.environment.get(channel.JOB_VARIABLE, "").strip()
     try:
         file = load_site(environment=task.environment)
-        return _for_launcher(task, file, job_id) if job_id else _on_its_own(task, file)
+        if job_id and not under_awx(task.environment):
+            return _for_launcher(task, file, job_id)
+        with own_context(task, file) as context:
+            return _on_its_own(task, context)
     except TenureError as error:
         return Report.of_error(error)
 
 
-def _on_its_own(task: Task, file: SiteFile) -> Report:
-    with closing(open_ledger(file, create=not task.check_mode)) as ledger:
-        context = Context(file, ledger, UNPROVEN, on_progress=task.say)
+@contextmanager
+def own_context(task: Task, file: SiteFile) -> Iterator[Context]:
+    """Name the caller of a playbook that no launcher started, or record that nobody can."""
+    would_vanish = under_awx(task.environment) and not file.site.ledger
+    if would_vanish and identity(task.environment):
+        raise RefusedError(
+            "sqlite_under_awx",
+            "Under AWX a SQLite ledger would vanish with the job.",
+            "Give the credential the URL of a PostgreSQL ledger.",
+        )
+    with closing(open_ledger(file, create=not (task.check_mode or would_vanish))) as ledger:
+        context = Context(file, ledger, unproven(task.environment), on_progress=task.say)
         try:
             caller = identify(task.environment, task.extra_vars)
         except RefusedError as refusal:
             context.audit_refusal(_operation(task), refusal)
             raise
-        order = read_order(task.arguments, task.variables)
+        keys = local_public_keys() if caller.source == "shell" else ()
+        yield replace(context, caller=caller, local_keys=keys)
+
+
+def _on_its_own(task: Task, context: Context) -> Report:
+    with _recording_errors(task, context):
+        if task.arguments.get("operation") == "list":
+            return _listing(task, context)
+        order = _own_order(task, context.caller)
+    if task.check_mode:
+        return Report.predicted(preview(context, order), context.clock.now())
+    isolation = "none" if context.caller.source == "shell" else "awx"
+    job = jobs.begin(context, jobs.draft(context, order.operation, isolation), order.labels)
+    return execute(context, job, order)
+
+
+@contextmanager
+def _recording_errors(task: Task, context: Context) -> Iterator[None]:
+    """For what is turned away before there is a job to record it."""
+    try:
+        yield
+    except (InvalidError, RefusedError) as error:
+        if not task.check_mode:
+            vms = error.vms if isinstance(error, RefusedError) else ()
+            entry = context.origin.refusal(context.clock.now(), _operation(task), vms, error)
+            with context.ledger.write() as books:
+                books.audit.append(entry)
+        raise
+
+
+def _listing(task: Task, context: Context) -> Report:
+    context.rights.check_caller("list")
+    if request := read_one_vm(task.variables):
+        return queries.show_vm(context, request)
+    return queries.list_vms(context, queries.Filter())
+
+
+def _own_order(task: Task, caller: Caller) -> Order:
+    order = read_order(task.arguments, task.variables)
+    if caller.source == "shell":
         vms = tuple(vm.with_password_read(Path.cwd()) for vm in order.vms)
-        order = order.model_copy(update={"vms": vms})
-        context = replace(context, caller=caller, local_keys=local_public_keys())
-        if task.check_mode:
-            return Report.predicted(preview(context, order), context.clock.now())
-        job = jobs.begin(context, jobs.draft(context, order.operation, "none"), order.labels)
-        return execute(context, job, order)
+        return order.model_copy(update={"vms": vms})
+    for vm in order.vms:
+        # The job's files hold the token. And whoever relaunches a job sends another's answers.
+        if vm.password_file or vm.owner not in (None, caller.user):
+            field = "password_file" if vm.password_file else "owner"
+            refusal = RefusedError(
+                "not_under_awx", f"A job of AWX cannot set {field}.", "Leave it out."
+            )
+            refusal.vms = order.labels
+            raise refusal
+    return order
 
 
 def _for_launcher(task: Task, file: SiteFile, job_id: str) -> Report:
     with closing(open_ledger(file, borrowed=True)) as ledger:
-        context = Context(file, ledger, UNPROVEN)
+        context = Context(file, ledger, unproven(task.environment))
         job = _take_up(context, task, job_id)
         try:
             order = _order_of(job, task, file)

@@ -1,0 +1,14 @@
+---
+- name: List my VMs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Act, and publish the outcome either way
+      block:
+        - name: List my VMs
+          tenure.pve.vm:
+            operation: list
+          register: tenure_outcome
+      always:
+        - name: Publish the outcome
+          ansible.builtin.import_tasks: tasks/publish.yml

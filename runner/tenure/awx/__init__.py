@@ -1,0 +1,1 @@
+"""AWX: who launched a job, and the file that `awx import` reads."""

@@ -1,0 +1,60 @@
+"""The one credential type, through which a job gets all that a launcher would have given it."""
+
+from typing import Any
+
+from tenure.awx.launch import IDENTITY_VARIABLE, SCHEDULER, USERS
+
+
+def _field(name: str, label: str, help_text: str, **more: Any) -> dict[str, Any]:
+    return {"id": name, "label": label, "type": "string", "help_text": help_text, **more}
+
+
+INPUTS = {
+    "fields": [
+        _field(
+            "identity",
+            "Identity",
+            f"{USERS}: act as whoever launched the job. {SCHEDULER}: only reap and reconcile.",
+            choices=[USERS, SCHEDULER],
+            default=USERS,
+        ),
+        # Secret, because the URLs for notices hold passwords.
+        _field(
+            "site",
+            "Site file",
+            "The text of tenure.yml, without the keys that name a file.",
+            multiline=True,
+            secret=True,
+        ),
+        _field("api_url", "Proxmox URL", "Unless the site file has it."),
+        _field("token_id", "Token ID", "Such as tenure@pve!runner, unless the site file has it."),
+        _field("token_secret", "Token secret", "Or the password of a Proxmox user.", secret=True),
+        _field("ca", "Cluster CA", "The text of pve-root-ca.pem.", multiline=True),
+        _field(
+            "ledger_url",
+            "Ledger URL",
+            "postgresql://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.",
+            secret=True,
+        ),
+        _field("provision_secret", "Provisioning secret", "If the site has steps.", secret=True),
+    ],
+    "required": ["identity", "site", "token_secret", "ledger_url"],
+}
+
+INJECTORS = {
+    "file": {
+        "template.site": "{{ site }}",
+        "template.ca": "{{ ca }}",
+        "template.provision_secret": "{{ provision_secret }}",
+    },
+    "env": {
+        IDENTITY_VARIABLE: "{{ identity }}",
+        "TENURE_CONFIG": "{{ tower.filename.site }}",
+        "TENURE_CA_FILE": "{{ tower.filename.ca }}",
+        "TENURE_PROVISION_SECRET_FILE": "{{ tower.filename.provision_secret }}",
+        "TENURE_LEDGER": "{{ ledger_url }}",
+        "PVE_API_ENDPOINT": "{{ api_url }}",
+        "PVE_API_USERNAME": "{{ token_id }}",
+        "PVE_API_PASSWORD": "{{ token_secret }}",
+    },
+}

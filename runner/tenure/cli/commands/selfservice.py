@@ -1,0 +1,80 @@
+"""Commands that open tenure to people who hold no token: AWX and the SSH gate."""
+
+from typing import Annotated
+
+import typer
+
+from tenure.cli import output
+from tenure.cli.declare import command, group
+from tenure.cli.options import Common, Text, argument, option
+from tenure.errors import InvalidError
+
+app = typer.Typer()
+awx = group("Set up self-service in AWX.")
+app.add_typer(awx, name="awx")
+
+
+@command(
+    awx,
+    "export",
+    "awx export --project-url https://git.example.org/tenure.git"
+    " --image registry.example.org/tenure-ee:1 > awx.json",
+)
+def export(
+    *,
+    project_url: Annotated[
+        str, option(metavar="URL", help="A Git repository that holds jobs/awx/.")
+    ],
+    branch: Annotated[
+        Text, option(metavar="REF", help="Its branch or tag. Default: its own default.")
+    ] = None,
+    image: Annotated[
+        Text, option(metavar="REF", help="The image that AWX pulls. Default: runner.image.")
+    ] = None,
+    organization: Annotated[
+        str, option(metavar="NAME", help="One that exists in AWX (Default).")
+    ] = "Default",
+    common: Common,
+) -> None:
+    """Print the JSON that `awx import` reads. It holds no secret."""
+    import json
+
+    from tenure.awx.export import Destination, export_for
+    from tenure.model.sitefile import load_site
+
+    site = load_site(common.config).site
+    destination = Destination(project_url, branch or "", image or site.runner.image, organization)
+    print(json.dumps(export_for(site, destination), indent=2))
+    if destination.image.startswith("localhost/") and not common.quiet:
+        output.note(
+            f"warning: AWX cannot pull {destination.image}. "
+            "Push the image with `tenure ee build --tag REF --push`, and give --image REF."
+        )
+
+
+@command(app, "gate", "gate --authorized-keys > ~/.ssh/authorized_keys")
+def gate(
+    *,
+    user: Annotated[Text, argument("[USER]", "Whose key this is.")] = None,
+    print_keys: Annotated[
+        bool, option("--authorized-keys", help="Print a line for each key of the site's users.")
+    ] = False,
+    common: Common,
+) -> int:
+    """A forced command for SSH: lets a user work on their own VMs, and nothing else."""
+    if (user is not None) == print_keys or common.acting_as:
+        raise InvalidError("usage", "Give USER or --authorized-keys.", "See `tenure gate --help`.")
+    if user is not None:
+        from tenure.cli.gate.passage import pass_through
+
+        return pass_through(user, common.config)
+
+    from tenure.cli.gate.keys import authorized_keys
+    from tenure.model.sitefile import load_site
+
+    lines = authorized_keys(load_site(common.config))
+    if common.json:
+        output.print_json(authorized_keys=lines)
+    else:
+        output.say("\n".join(lines))
+    return 0

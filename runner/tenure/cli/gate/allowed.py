@@ -1,0 +1,82 @@
+"""What passes the gate. A command or an option that is not listed here is closed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenure.cli import commands
+from tenure.errors import RefusedError
+
+_ALWAYS = "--help --json --quiet"
+_CHANGE = "--dry-run --yes"
+_FILTERS = "--team --tag --batch --state --expiring"
+# --ssh-key, --password-file and a batch's FILE are read by `Session.read`, which takes only `-`.
+_FIELDS = """--size --cores --sockets --vcpus --memory --balloon --disk --disks --network --ip
+    --nameserver --searchdomain --firewall --user --ssh-key --agent --boot --vga --onboot --tags
+    --notes --meta --team --power"""
+_NEW_FIELDS = """--image --lease --vmid --node --storage --full --password --password-file
+    --no-start --provision --wait"""
+
+OPTIONS = {
+    command: frozenset(f"{_ALWAYS} {options}".split())
+    for command, options in {
+        "create": f"{_CHANGE} {_FIELDS} {_NEW_FIELDS}",
+        "configure": f"{_CHANGE} {_FIELDS} --no-restart --timeout",
+        "start": f"{_CHANGE} {_FILTERS}",
+        "stop": f"{_CHANGE} {_FILTERS} --force --timeout",
+        "reboot": f"{_CHANGE} --timeout",
+        "delete": f"{_CHANGE} {_FILTERS}",
+        "renew": f"{_CHANGE} {_FILTERS} --lease",
+        "transfer": f"{_CHANGE} --to",
+        "provision": f"{_CHANGE} --step",
+        "list": _FILTERS,
+        "show": "",
+        "ssh-config": "",
+        "catalog": "",
+        "quota": "",
+        "report": "",
+        "plan": "--prune",
+        "apply": f"{_CHANGE} --prune --max-delete --no-restart",
+        "destroy": _CHANGE,
+        "snapshot create": _CHANGE,
+        "snapshot list": "",
+        "snapshot rollback": _CHANGE,
+        "snapshot delete": _CHANGE,
+        "jobs": "--last",
+        "audit list": "--vm --job --since --until --outcome --last",
+    }.items()
+}
+"""For each command, its options by their first spelling."""
+
+HELP_HINT = "Send --help to see what the gate allows."
+
+
+@dataclass(frozen=True)
+class Parsed:
+    command: str
+    values: dict[str, Any]
+    """Unconverted, by parameter name."""
+
+
+def check(words: Sequence[str]) -> Parsed:
+    """Read the words with the parser that will run them, so that the two cannot disagree."""
+    command, context, path, rest = commands.application(words).__self__, None, "", list(words)
+    while True:
+        context = command.context_class(
+            command, context, path.rpartition(" ")[2] or "tenure", **command.context_settings
+        )
+        values, rest, given = command.make_parser(context).parse_args(rest)
+        for option in (p.opts[0] for p in given if p.param_type_name == "option"):
+            if option != "-h" and option not in OPTIONS.get(path, ("--help", "--version")):
+                raise refusal(f"The gate does not allow {option}.", "Leave it out.")
+        if path in OPTIONS or not rest:
+            return Parsed(path, values)
+        word = rest.pop(0)
+        path = f"{path} {word}".strip()
+        leads_somewhere = any(f"{allowed} ".startswith(f"{path} ") for allowed in OPTIONS)
+        if not leads_somewhere or (command := command.get_command(context, word)) is None:
+            raise refusal(f"The gate does not allow the command {path[:40]!a}.", HELP_HINT)
+
+
+def refusal(message: str, hint: str) -> RefusedError:
+    return RefusedError("gate", message, hint)

@@ -1,0 +1,39 @@
+"""The lines of `authorized_keys` that lead each of the site's users to the gate."""
+
+import shlex
+import sys
+
+from tenure.errors import InvalidError
+from tenure.model.sitefile import SiteFile
+
+
+def authorized_keys(file: SiteFile) -> list[str]:
+    holders: dict[str, str] = {}
+    for name, user in file.site.users.items():
+        for key in user.ssh_keys:
+            if holders.setdefault(key, name) != name:
+                # sshd takes the first line that matches, so one would pass as the other.
+                raise InvalidError(
+                    "shared_key",
+                    f"{holders[key]} and {name} have the same key in {file.path}.",
+                    "Give each user a key of their own.",
+                )
+    if not holders:
+        raise InvalidError(
+            "no_keys", f"No user in {file.path} has a key.", "Add ssh_keys under users."
+        )
+    return [_line(file, name, key) for key, name in holders.items()]
+
+
+def _line(file: SiteFile, user: str, key: str) -> str:
+    # -E and -P keep Python from loading code that the environment or the working folder names.
+    words = [sys.executable, "-E", "-P", "-m", "tenure", "gate", user, "--config", str(file.path)]
+    command = shlex.join(words)
+    if not command.isprintable() or "\\" in command:
+        raise InvalidError(
+            "bad_path",
+            f"{command!r} cannot stand in authorized_keys.",
+            "Use paths without backslashes or control characters.",
+        )
+    quoted = command.replace('"', '\\"')
+    return f'restrict,pty,command="{quoted}" {key} {user}'

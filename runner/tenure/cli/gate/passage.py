@@ -1,0 +1,110 @@
+"""Takes one SSH connection's command through the gate."""
+
+import os
+import pwd
+import re
+import shlex
+import sys
+import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import typer
+
+from tenure.cli import main, output
+from tenure.cli.gate import allowed
+from tenure.cli.options import Common
+from tenure.cli.session import gate_user, open_session
+from tenure.errors import EXIT_CODES, InvalidError, RefusedError, TenureError
+from tenure.model.caller import Caller
+from tenure.model.sitefile import find_site_file, load_site
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def pass_through(user: str, config: Path | None) -> int:
+    """Run SSH_ORIGINAL_COMMAND for `user`, if the gate allows it, and return its exit code."""
+    caller, sent = Caller(user, "gate"), os.environ.get("SSH_ORIGINAL_COMMAND", "")
+    # sshd sets this one after all that the client sent.
+    if "SSH_CONNECTION" in os.environ:
+        environment = _own_environment(os.environ)
+        os.environ.clear()
+        os.environ.update(environment)
+    os.environ["TENURE_CONFIG"] = str(find_site_file(config, os.environ).absolute())
+    words = _words(sent)
+    if words in (["--help"], ["-h"], ["help"]):
+        output.say(_help(user))
+        return 0
+    token = gate_user.set(caller.actor)
+    try:
+        _admit(words)
+        return main.run(words)
+    except TenureError as error:
+        output.print_error(error, as_json="--json" in words)
+        return EXIT_CODES[error.status]
+    finally:
+        gate_user.reset(token)
+
+
+def _own_environment(sent: Mapping[str, str]) -> dict[str, str]:
+    """Made anew, since sshd's AcceptEnv may have let the client set any part of the old one."""
+    account = pwd.getpwuid(os.getuid())
+    environment = {
+        "HOME": account.pw_dir,
+        "USER": account.pw_name,
+        "PATH": f"{Path(sys.executable).parent}:{_SYSTEM_PATH}",
+        "LANG": "C.UTF-8",
+    }
+    if (runtime := Path(f"/run/user/{account.pw_uid}")).is_dir():
+        environment["XDG_RUNTIME_DIR"] = str(runtime)
+    if re.fullmatch(r"[\w.+-]{1,40}", sent.get("TERM", "")):
+        environment["TERM"] = sent["TERM"]
+    return environment
+
+
+def _words(sent: str) -> list[str]:
+    try:
+        words = shlex.split(sent)
+    except ValueError as error:
+        raise InvalidError(
+            "usage",
+            f"The command cannot be split into words: {str(error).lower()}.",
+            "Quote it twice, once for your shell and once for the gate.",
+        ) from None
+    return words[1:] if words[:1] == ["tenure"] else words
+
+
+def _admit(words: list[str]) -> None:
+    try:
+        if not words:
+            raise allowed.refusal("The gate opens no shell.", allowed.HELP_HINT)
+        parsed = allowed.check(words)
+        if parsed.command == "transfer":
+            _check_receiver(parsed.values.get("to"))
+    except typer.TyperException as error:
+        raise InvalidError("usage", error.format_message().strip(), allowed.HELP_HINT) from None
+    except RefusedError as refusal:
+        # The session records a refusal that passes through it. If it cannot, the refusal stands.
+        with suppress(TenureError), open_session(Common(quiet=True), "gate"):
+            raise refusal
+        raise
+
+
+def _check_receiver(receiver: str | None) -> None:
+    """A VM given to a made-up name would leave its maker's quota and still let them log in."""
+    if receiver is not None and receiver not in load_site().site.users:
+        raise allowed.refusal(
+            f"{receiver[:40]!a} is not among the site's users.", "Check the name with its owner."
+        )
+
+
+def _help(user: str) -> str:
+    listed = textwrap.fill(
+        ", ".join(allowed.OPTIONS), 80, initial_indent="  ", subsequent_indent="  "
+    )
+    return (
+        f"This is tenure's gate, and you are {user}. Send one of these commands:\n\n{listed}\n\n"
+        "COMMAND --help lists a command's options. Those for admins are closed here.\n"
+        "In place of a file, give - and send it as input. With ssh -t, tenure can ask first."
+    )

@@ -140,14 +140,14 @@ def test_a_batch_cannot_name_a_password_file(lab, send):
 
 
 def test_the_hosts_own_keys_are_never_installed(lab, send):
-    with mock.patch("tenure.cli.session.local_public_keys", lambda: (public_key("host"),)):
+    with mock.patch("tenure.cli.session.local_public_keys", return_value=[public_key("host")]):
         assert send("dave", "create web1").status == 0
 
     assert "sshkeys" not in lab.guest("web1").config
 
 
 def test_what_the_client_puts_in_the_environment_is_ignored(lab, send):
-    sent = {"TENURE_LEDGER": "postgresql://nobody@127.0.0.1:1/none", "USER": "bob"}
+    sent = {"TENURE_LEDGER": "not a ledger", "USER": "bob"}
 
     assert send("alice", "create web1", **sent).status == 0
     assert lab.row("web1").owner == "alice"

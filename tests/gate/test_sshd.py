@@ -7,6 +7,7 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -97,7 +98,8 @@ def test_there_is_no_shell_no_tunnel_and_no_other_site(lab, ssh):
     proof = lab.folder / "proof"
     (lab.folder / "typer.py").write_text(f"open({str(proof)!r}, 'w')")
     sent = f"SetEnv=TENURE_CONFIG={lab.folder}/other.yml PYTHONPATH={lab.folder}"
-    tunnel = ["RemoteForward=127.0.0.1:0 127.0.0.1:1", "ExitOnForwardFailure=yes"]
+    cluster = urlsplit(lab.cluster.url).netloc
+    tunnel = [f"RemoteForward=127.0.0.1:0 {cluster}", "ExitOnForwardFailure=yes"]
 
     assert ssh("bob", stdin=f"touch {proof}\n").returncode == 3
     assert ssh("bob", f"list; touch {proof}").returncode == 3

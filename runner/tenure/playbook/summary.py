@@ -52,5 +52,6 @@ def _line(vm: Mapping[str, Any]) -> str:
         vm["login"] and f"login {vm['login']}",
         vm["ssh_port"] != 22 and f"SSH port {vm['ssh_port']}",
         f"ends {vm['expires'][:16].replace('T', ' ')} UTC" if vm["expires"] else "no end date",
+        *(f"step {step} {outcome}" for step, outcome in vm.get("steps", {}).items()),
     )
     return f"{title}: {', '.join(filter(None, facts))}"

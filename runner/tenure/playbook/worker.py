@@ -12,9 +12,7 @@ from tenure.errors import InvalidError, RefusedError, TenureError
 from tenure.ledger.jobs import Job
 from tenure.ledger.opening import open_ledger
 from tenure.lifecycle import jobs, queries
-from tenure.lifecycle.admission import preview
 from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.executor import execute
 from tenure.lifecycle.report import Report
 from tenure.model.caller import Caller
 from tenure.model.order import Order
@@ -23,6 +21,7 @@ from tenure.model.sshkeys import local_public_keys
 from tenure.model.textfile import read_text
 from tenure.playbook import channel
 from tenure.playbook.caller import identify, unproven
+from tenure.playbook.operations import carry_out, predict
 from tenure.playbook.variables import read_one_vm, read_order
 from tenure.sources import code_hash
 
@@ -45,14 +44,14 @@ def run_task(task: Task) -> Report:
         file = load_site(environment=task.environment)
         if job_id and not under_awx(task.environment):
             return _for_launcher(task, file, job_id)
-        with own_context(task, file) as context:
+        with _own_context(task, file) as context:
             return _on_its_own(task, context)
     except TenureError as error:
         return Report.of_error(error)
 
 
 @contextmanager
-def own_context(task: Task, file: SiteFile) -> Iterator[Context]:
+def _own_context(task: Task, file: SiteFile) -> Iterator[Context]:
     """Name the caller of a playbook that no launcher started, or record that nobody can."""
     would_vanish = under_awx(task.environment) and not file.site.ledger
     if would_vanish and identity(task.environment):
@@ -78,10 +77,10 @@ def _on_its_own(task: Task, context: Context) -> Report:
             return _listing(task, context)
         order = _own_order(task, context.caller)
     if task.check_mode:
-        return Report.predicted(preview(context, order), context.clock.now())
+        return predict(context, order)
     isolation = "none" if context.caller.source == "shell" else "awx"
     job = jobs.begin(context, jobs.draft(context, order.operation, isolation), order.labels)
-    return execute(context, job, order)
+    return carry_out(context, job, order, task.extra_vars)
 
 
 @contextmanager
@@ -141,7 +140,7 @@ def _for_launcher(task: Task, file: SiteFile, job_id: str) -> Report:
             on_progress=line.tell,
             cancelled=line.cancelled,
         )
-        return execute(context, job, order, handover.get("confirmed"))
+        return carry_out(context, job, order, task.extra_vars, handover.get("confirmed"))
 
 
 def _take_up(context: Context, task: Task, job_id: str) -> Job:

@@ -11,6 +11,7 @@ _ALWAYS = "--help --json --quiet"
 _CHANGE = "--dry-run --yes"
 _FILTERS = "--team --tag --batch --state --expiring"
 # --ssh-key, --password-file and a batch's FILE are read by `Session.read`, which takes only `-`.
+# So does --html.
 _FIELDS = """--size --cores --sockets --vcpus --memory --balloon --disk --disks --network --ip
     --nameserver --searchdomain --firewall --user --ssh-key --agent --boot --vga --onboot --tags
     --notes --meta --team --power"""
@@ -28,13 +29,13 @@ OPTIONS = {
         "delete": f"{_CHANGE} {_FILTERS}",
         "renew": f"{_CHANGE} {_FILTERS} --lease",
         "transfer": f"{_CHANGE} --to",
-        "provision": f"{_CHANGE} --step",
+        "provision": f"{_CHANGE} --step --timeout",
         "list": _FILTERS,
         "show": "",
         "ssh-config": "",
         "catalog": "",
         "quota": "",
-        "report": "",
+        "report": "--only --within --csv --html",
         "plan": "--prune",
         "apply": f"{_CHANGE} --prune --max-delete --no-restart",
         "destroy": _CHANGE,

@@ -26,7 +26,7 @@ def main() -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        status = commands.application(arguments)(
+        status = commands.application(arguments).main(
             list(arguments), prog_name="tenure", standalone_mode=False
         )
     except TenureError as error:

@@ -33,7 +33,7 @@ class ClusterProcess:
         if self._child.stdout and (line := self._child.stdout.readline()):
             return json.loads(line)
         raise FailedError(
-            "stand-in-ended",
+            "stand_in_ended",
             "The stand-in cluster ended unexpectedly.",
             "Check that tenure is installed with its extra: pip install 'tenure[demo]'.",
         )

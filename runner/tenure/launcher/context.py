@@ -70,10 +70,10 @@ def _clear(context: Path) -> None:
             return
     except OSError as error:
         message = f"Cannot write the build context to {context}: {error.strerror}."
-        raise InvalidError("bad-context", message, "Name a new or empty folder.") from error
+        raise InvalidError("bad_context", message, "Name a new or empty folder.") from error
     if names:
         message = f"{context} holds files that are not a build context."
-        raise InvalidError("bad-context", message, "Name a new or empty folder.")
+        raise InvalidError("bad_context", message, "Name a new or empty folder.")
 
 
 def _stage_sources(root: Path) -> Sources:
@@ -95,7 +95,7 @@ def _copy_tree(source: Path, target: Path, without: tuple[str, ...] = ()) -> Non
         shutil.copytree(source, target, ignore=ignored)
     except OSError as error:
         message = f"Cannot copy {source} for the build: {error}."
-        raise InvalidError("bad-build-file", message, "Make all of it readable.") from error
+        raise InvalidError("bad_build_file", message, "Make all of it readable.") from error
 
 
 def _read(path: Path, hint: str = _EXTRAS_HINT) -> str:
@@ -103,7 +103,7 @@ def _read(path: Path, hint: str = _EXTRAS_HINT) -> str:
         return path.read_text(encoding="utf-8", errors="replace")
     except OSError as error:
         message = f"Cannot read {path}: {error.strerror}."
-        raise InvalidError("bad-build-file", message, hint) from error
+        raise InvalidError("bad_build_file", message, hint) from error
 
 
 def _append(extra: Path, staged: Path) -> None:
@@ -137,13 +137,13 @@ def _galaxy_requirements(path: Path) -> dict[str, list[Any]]:
         content = yaml.safe_load(_read(path)) or {}
     except yaml.YAMLError as error:
         message = f"{path} is not valid YAML: {' '.join(str(error).split())}."
-        raise InvalidError("bad-build-file", message, _EXTRAS_HINT) from error
+        raise InvalidError("bad_build_file", message, _EXTRAS_HINT) from error
     if isinstance(content, dict) and set(content) <= {"collections", "roles"}:
         lists = {key: content.get(key) or [] for key in ("collections", "roles")}
         if all(isinstance(entries, list) for entries in lists.values()):
             return lists
     message = f"{path} must hold the lists `collections` and `roles`, and nothing else."
-    raise InvalidError("bad-build-file", message, _EXTRAS_HINT)
+    raise InvalidError("bad_build_file", message, _EXTRAS_HINT)
 
 
 def _local_source(entry: object, requirements: Path) -> Path | None:
@@ -157,7 +157,7 @@ def _local_source(entry: object, requirements: Path) -> Path | None:
         return path
     if kind or name.startswith((".", "/", "~")):
         message = f"{requirements} names the collection {path}, which does not exist."
-        raise InvalidError("bad-build-file", message, _EXTRAS_HINT)
+        raise InvalidError("bad_build_file", message, _EXTRAS_HINT)
     return None
 
 
@@ -171,7 +171,7 @@ def _trust(bundle: Path, root: Path, definition: dict[str, Any]) -> None:
     # Certificates only: a PEM file can hold a private key too, and this one enters a layer.
     certificates = _CERTIFICATE.findall(_read(bundle, hint))
     if not certificates:
-        raise InvalidError("bad-build-file", f"{bundle} holds no certificate.", hint)
+        raise InvalidError("bad_build_file", f"{bundle} holds no certificate.", hint)
     (root / "ca.pem").write_text("\n".join(certificates) + "\n")
     # ansible-builder gives its scripts folder to every stage, and removes it at the end.
     definition["additional_build_files"].append({"src": "ca.pem", "dest": "scripts"})
@@ -188,7 +188,7 @@ def _run_builder(definition: Path, context: Path) -> None:
     if result.returncode:
         reason = " ".join((result.stderr or result.stdout).split()).rstrip(".")
         raise FailedError(
-            "build-failed",
+            "build_failed",
             f"ansible-builder could not write the build context: {reason}.",
             f"Check {find_sources().image_files / DEFINITION}.",
         )

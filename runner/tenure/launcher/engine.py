@@ -76,7 +76,7 @@ class Engine(ABC):
             labels = (record.get("Config") or {}).get("Labels") or {}
             self._images[image] = ImageInfo(
                 id="sha256:" + record["Id"].removeprefix("sha256:"),
-                code_hash=labels.get(CODE_HASH_LABEL),
+                code_hash=labels.get(CODE_HASH_LABEL) or None,
                 base=labels.get(BASE_LABEL),
             )
         return self._images.get(image)
@@ -100,7 +100,7 @@ class Engine(ABC):
 
     def _unusable(self, reason: object) -> InvalidError:
         message = f"{self.name} does not work: {str(reason).strip().rstrip('.')}."
-        return InvalidError("engine-unusable", message, self._check_hint)
+        return InvalidError("engine_unusable", message, self._check_hint)
 
     def _await_removal(self, name: str) -> Iterator[None]:
         """Yield once for each attempt: `--rm` may be removing the container at the same time."""
@@ -109,7 +109,7 @@ class Engine(ABC):
             yield
             time.sleep(0.1)
         raise FailedError(
-            "container-stuck",
+            "container_stuck",
             f"The container {name} could not be ended.",
             f"Run `{self.name} rm --force {name}` to see why.",
         )
@@ -233,10 +233,10 @@ def find_engine(choice: Literal["auto", "podman", "docker"], image: str | None =
         return working[0]
     if failures:
         message = " ".join(failure.message for failure in failures)
-        raise InvalidError("engine-unusable", message, failures[0].hint)
+        raise InvalidError("engine_unusable", message, failures[0].hint)
     names = " or ".join(kind.name for kind in kinds)
     raise InvalidError(
-        "engine-missing",
+        "engine_missing",
         f"Jobs run in a container, but there is no {names} on the PATH.",
         f"Install {names}, or set `runner.engine: none` in the site file to run without isolation.",
     )

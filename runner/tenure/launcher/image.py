@@ -46,7 +46,7 @@ def build_image(
     for name in filter(None, (tag, base)):
         if not _IMAGE_NAME.fullmatch(name):
             message = f"{name!r} is not the name of an image."
-            raise InvalidError("bad-image-name", message, f"Use a name like {DEFAULT_TAG}.")
+            raise InvalidError("bad_image_name", message, f"Use a name like {DEFAULT_TAG}.")
     if pip_cert is None and os.environ.get("PIP_CERT"):
         pip_cert = Path(os.environ["PIP_CERT"])
     additions = Additions(extra_galaxy, extra_python, extra_system, pip_cert)
@@ -70,7 +70,7 @@ def build_image(
         progress(f"Pushing {tag}")
         if output := _run(engine, ["push", tag], progress):
             raise FailedError(
-                "push-failed",
+                "push_failed",
                 f"{tag} was built but could not be pushed: {_last(output)}.",
                 f"Put the registry's name in --tag, and log in with `{engine.name} login`.",
             )
@@ -93,7 +93,7 @@ def _provide_base(engine: Engine, tag: str, chosen: str | None, progress: Progre
         progress(f"Cannot pull {base}; using {LOCAL_BASE}")
         return LOCAL_BASE
     raise InvalidError(
-        "no-base-image",
+        "no_base_image",
         f"The base image {base} is not here and cannot be pulled: {_last(output)}.",
         "Name a Debian 13 image with --base, or make one with `make engine` in a checkout.",
     )
@@ -131,14 +131,14 @@ def _last(output: list[str]) -> str:
 def _build_error(output: list[str]) -> InvalidError | FailedError:
     if any("CERTIFICATE_VERIFY_FAILED" in line for line in output):
         return InvalidError(
-            "build-tls",
+            "build_tls",
             "The build does not trust the certificate of the package index or of your proxy.",
             "Name your CA bundle with --pip-cert or PIP_CERT.",
         )
     # The engine's last line only names the step; the tool that failed says why.
     causes = [line[match.end() :] for line in output if (match := _CAUSE.search(line))]
     return FailedError(
-        "build-failed",
+        "build_failed",
         f"The image could not be built: {_last(causes[:1] or output)}.",
         "For the whole log, write the context with --context-only and build it with the engine.",
     )

@@ -94,10 +94,14 @@ class ExtraDisk(Model):
         | None
     ) = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _size_alone(cls, data: Any) -> Any:
-        return {"size": data} if isinstance(data, str | int) else data
+
+DiskOrSize = Annotated[
+    ExtraDisk,
+    BeforeValidator(
+        lambda disk: {"size": disk} if isinstance(disk, str | int) else disk,
+        json_schema_input_type=ExtraDisk | str | int,
+    ),
+]
 
 
 class VmRequest(Model):
@@ -113,7 +117,7 @@ class VmRequest(Model):
     memory: Annotated[Memory, Field(ge=16, le=2**26)] | None = None
     balloon: Memory | None = None
     disk: Annotated[DiskSize, Field(ge=1, le=2**30)] | None = None
-    disks: Annotated[tuple[ExtraDisk, ...], Field(max_length=16)] | None = None
+    disks: Annotated[tuple[DiskOrSize, ...], Field(max_length=16)] | None = None
     network: Key | None = None
     ip: Annotated[str, AfterValidator(_address_or_dhcp)] | None = None
     gateway: Address | None = None

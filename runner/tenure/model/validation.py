@@ -49,10 +49,13 @@ class Model(BaseModel):
     def _known_keys_with_values(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data:
+        known = cls.model_fields
+        for key, value in data.items():
             if key not in known:
                 raise FieldError((str(key),), "is not a known key", suggest(str(key), known))
+            # Ansible reads `yes` as true, which would pass for the number 1.
+            if isinstance(value, bool) and known[key].annotation not in (bool, bool | None):
+                raise FieldError((key,), "cannot be true or false", "Quote it if it is text.")
         return {key: value for key, value in data.items() if value is not None}
 
 

@@ -17,6 +17,8 @@ MAX_CHARACTERS = 16 * 1024 * 1024
 
 Location = tuple[str | int, ...]
 
+# libyaml is faster, and takes the tabs that YAML allows at the end of a line.
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = (None, "!", "!unsafe", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "bool")))
 
@@ -65,9 +67,12 @@ class _Reader:
         self._text = text
         self._source = source
         self._anchors: dict[str, _Node] = {}
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.BaseLoader)
+        self._events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
 
     def read(self) -> _Node:
+        if control := yaml.reader.Reader.NON_PRINTABLE.search(self._text):
+            line = self._text.count("\n", 0, control.start()) + 1
+            raise self._error(line, "there is a control character", "Remove it.")
         try:
             roots = [
                 self._node(next(self._events), 0)
@@ -76,9 +81,6 @@ class _Reader:
             ]
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
-        except yaml.reader.ReaderError as error:
-            line = self._text.count("\n", 0, error.position) + 1
-            raise self._error(line, "there is a control character", "Remove it.") from None
         root, *others = [root for root in roots if root.value is not None] or [_Node(1, {})]
         if others:
             raise self._error(others[0].line, "a second document starts", "Keep one to a file.")
@@ -145,13 +147,14 @@ class _Reader:
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InvalidError:
         # PyYAML's own message quotes the line, which may hold a password.
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = str(error.problem)
-        if "'\\t'" in problem:
+        mark, problem = error.problem_mark, str(error.problem)
+        line, column = (mark.line + 1, mark.column) if mark else (1, 0)
+        lines = self._text.split("\n")[:line]
+        if lines[-1][column:].startswith("\t"):
             return self._error(line, "there is a tab where YAML takes spaces", "Use spaces.")
-        if "'@'" in problem:
+        if lines[-1][column:].startswith("@"):
             return self._error(line, "a value starts with @", 'Quote it, as in "@web".')
-        for number, text in enumerate(self._text.split("\n")[:line], start=1):
+        for number, text in enumerate(lines, start=1):
             if text.lstrip(" ").startswith("\u00a0"):
                 return self._error(number, "a no-break space indents it", "Indent with spaces.")
         if error.context_mark and error.context_mark.line + 1 != line:

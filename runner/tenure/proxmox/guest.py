@@ -122,7 +122,8 @@ class Guest:
             if _DRIVE.fullmatch(slot) or slot in _STATE_DRIVES:
                 parts = properties.parse(self.text(slot), "file")
                 volume = parts.get("file") or parts.get("volume", "")
-                size = properties.size_mib(parts.get("size", ""))
+                # `storage:8` asks for 8 GiB, and has no size of its own until it is allocated.
+                size = properties.size_mib(parts.get("size", volume.partition(":")[2] + "G"))
                 is_cdrom = parts.get("media") == "cdrom" or "cloudinit" in volume
                 drives.append(Drive(slot, volume, size, is_cdrom))
         return drives

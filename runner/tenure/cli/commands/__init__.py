@@ -45,7 +45,7 @@ def application(arguments: Sequence[str]) -> Any:
     called = [part for part in parts if arguments and arguments[0] in _names(part)]
     for part in called or parts:
         app.add_typer(part)
-    return typer.main.get_command(app).main
+    return typer.main.get_command(app)
 
 
 def _names(part: typer.Typer) -> set[str | None]:

@@ -179,7 +179,7 @@ def _installation(
             "cores": "1",
             "memory": "512",
         }
-    guest = Guest(GuestRef(node, kind, 0), config | {slot: f"{disk},size={request.disk}M"})
+    guest = Guest(GuestRef(node, kind, 0), config | {slot: disk})
     create = partial(calls.create, node, kind)
     return Source(
         node, guest, lambda vmid, params: create({"vmid": vmid, **config, slot: disk, **params})

@@ -1,0 +1,39 @@
+"""What a person sees and answers, on a real pseudo-terminal."""
+
+import os
+
+import pexpect
+
+from tests.support.lab import TENURE
+
+
+def on_terminal(lab, line):
+    environment = os.environ | {"TENURE_CONFIG": str(lab.config), "TERM": "xterm"}
+    return pexpect.spawn(str(TENURE), line.split(), env=environment, encoding="utf-8", timeout=120)
+
+
+def ended(terminal):
+    terminal.expect(pexpect.EOF)
+    terminal.close()
+    return terminal.exitstatus
+
+
+def test_delete_shows_its_plan_and_waits_for_a_yes(lab):
+    lab.create("alice", "web1")
+    for answer, status, left in (("", 1, 1), ("y", 0, 0)):
+        terminal = on_terminal(lab, "delete web1 --as alice")
+        terminal.expect_exact("[y/N]")
+        assert "- web1: delete (VMID 8000" in terminal.before
+        terminal.sendline(answer)
+        assert (ended(terminal), len(lab.guests())) == (status, left)
+
+
+def test_a_password_is_asked_for_unseen_and_a_near_end_is_mentioned(lab):
+    terminal = on_terminal(lab, "create web1 --password --lease 1d --as alice")
+    for prompt in ("Password", "Again"):
+        terminal.expect(prompt)
+        terminal.sendline("hunter2")
+    assert ended(terminal) == 0
+    assert "hunter2" not in terminal.before
+    assert "tenure renew web1" in terminal.before
+    assert any(write.params.get("cipassword") == "hunter2" for write in lab.cluster.writes)

@@ -24,6 +24,7 @@ class Access(Base):
         super().__init__()
         self.acl: dict[str, list[tuple[str, set[str]]]] = {}
         self.separated_tokens: set[str] = set()
+        self.custom_roles: dict[str, set[str]] = {}
 
     def grant(self, user: str, path: str, *privileges: str) -> None:
         if unknown := set(privileges) - PRIVILEGES[self.settings.version]:
@@ -82,6 +83,15 @@ class Access(Base):
         paths = {*_TOP_PATHS, *(path for grants in self.acl.values() for path, _ in grants)}
         paths |= {f"/vms/{vmid}" for members in self.pools.values() for vmid in members}
         return {path: held for path in sorted(paths) if (held := self.privileges(who, path))}
+
+    @route("GET", "/access/roles")
+    async def _list_roles(self, _values: Values, _user: str) -> list[Values]:
+        roles = {"Administrator": PRIVILEGES[self.settings.version], **self.custom_roles}
+        return [
+            {"roleid": name, "privs": ",".join(sorted(held))}
+            | {"special": int(name not in self.custom_roles)}
+            for name, held in roles.items()
+        ]
 
     @route("POST", "/access/ticket")
     async def _log_in(self, values: Values, _user: None) -> Values:

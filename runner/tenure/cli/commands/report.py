@@ -1,0 +1,103 @@
+"""The command that sums up who uses what."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from tenure.cli import output
+from tenure.cli.declare import command
+from tenure.cli.options import Common, Text, option
+from tenure.errors import FailedError, InvalidError, RefusedError
+
+if TYPE_CHECKING:
+    from tenure.usage.tables import Table
+
+app = typer.Typer()
+
+_MOST_ROWS = 20
+
+
+@command(app, "report", "report", "report --html report.html", "report --csv --only owners")
+def report(
+    *,
+    only: Annotated[
+        Literal["owners", "quotas", "expiring", "unowned", "vms"] | None,
+        option(metavar="TABLE", help="All of one: owners, quotas, expiring, unowned or vms."),
+    ] = None,
+    within: Annotated[str, option(metavar="TIME", help="What expires soon (14d).")] = "14d",
+    csv: Annotated[bool, option("--csv", help="Print CSV: a row a guest, or one table.")] = False,
+    html: Annotated[Text, option(metavar="FILE", help="Write one page; - prints it.")] = None,
+    common: Common,
+) -> None:
+    """Show who uses what, use against quota, what expires soon and what has no owner.
+
+    Admins see everything, and others their own VMs and their teams'.
+    """
+    from tenure.cli.session import open_session
+    from tenure.usage import tables
+    from tenure.usage.figures import gather
+    from tenure.usage.page import render_page
+
+    if sum(map(bool, (common.json, csv or only, html))) > 1:
+        raise InvalidError("usage", "--json and --html each give the whole report.", "Choose one.")
+    with open_session(common, "report") as session:
+        if only == "unowned":
+            session.context.rights.require_admin("see unowned guests")
+        if html not in (None, "-") and not session.at_shell:
+            raise RefusedError("gate", "A file on this host cannot be named.", "Give --html -.")
+        figures = gather(session.context, _duration(within))
+    for warning in figures.warnings:
+        output.note(f"warning: {warning}")
+    if only == "unowned" and figures.unowned is None:
+        raise FailedError("unreachable", "Unowned guests are not known.", "Run `tenure doctor`.")
+    if common.json:
+        output.print_json(**figures.as_json())
+    elif csv:
+        output.print_csv(*tables.for_spreadsheets(figures, only))
+    elif html:
+        _write(html, render_page(figures))
+    else:
+        _print_tables(tables.for_people(figures), only)
+
+
+def _duration(text: str) -> timedelta:
+    from tenure.model.units import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise InvalidError("bad_value", f"--within: {error}.", "Correct it.") from None
+
+
+def _write(name: str, page: str) -> None:
+    from tenure.files import unwritable
+    from tenure.model.textfile import expand_home
+
+    # In ASCII, it comes through a pipe of any encoding unharmed.
+    text = output.printable(page).encode("ascii", "xmlcharrefreplace").decode()
+    if name == "-":
+        return output.say(text)
+    try:
+        expand_home(name).write_text(text + "\n")
+    except OSError as error:
+        raise unwritable(expand_home(name), error) from None
+    return None
+
+
+def _print_tables(tables: dict[str, "Table"], only: str | None) -> None:
+    names = [only] if only else [name for name in tables if name != "vms"]
+    for name in names:
+        table = tables[name]
+        rows = table.rows if only else table.rows[:_MOST_ROWS]
+        if not only:
+            output.say("\n" * (name != names[0]) + table.title)
+        if rows:
+            footer = [table.footer] if table.footer else []
+            output.print_table([header.upper() for header in table.headers], [*rows, *footer])
+        else:
+            output.say(table.if_empty)
+        if hidden := len(table.rows) - len(rows):
+            output.say(f"{hidden} more: see `tenure report --only {name}`.")
+        if table.remark:
+            output.say(table.remark)

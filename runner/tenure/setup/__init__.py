@@ -1,0 +1,1 @@
+"""The first day: what `init` writes and `doctor` checks."""

@@ -1,0 +1,91 @@
+"""Takes one throwaway VM through its whole life, with the jobs that users run."""
+
+import math
+import secrets
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tenure.errors import TenureError
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.report import Report
+from tenure.model.order import Order
+from tenure.model.validation import validate
+from tenure.model.vm import Vm
+from tenure.setup.findings import Finding, failure, ok, warning
+
+_SNAPSHOT: dict[str, Any] = {"snapshot": "exercise"}
+
+
+class Exercise:
+    def __init__(self, context: Context, run: Callable[[Order], Report]) -> None:
+        self._context = context
+        self._run = run
+        self._name = f"tenure-exercise-{secrets.token_hex(4)}"
+        self._cancelled = False
+
+    def findings(self, image: str | None) -> Iterator[Finding]:
+        site = self._context.site
+        image = image or site.defaults.image or next(iter(site.images))
+        # The lease lets the reaper clear it away, should this process be killed.
+        request = {"image": image, "lease": "1h", "power": "running", "provision": []}
+        created = self._step("create", "create", request, essential=True)
+        try:
+            yield created
+            if created.status == "ok" and (vm := self._row()):
+                yield from self._middle_age(vm)
+        finally:
+            left = self._row()
+            deleted = left and self._step("delete", "delete", essential=True)
+        if left and deleted:
+            yield deleted
+            yield self._check_gone(left)
+
+    def _middle_age(self, vm: Vm) -> Iterator[Finding]:
+        snapshot = self._step("snapshot", "snapshot", **_SNAPSHOT)
+        yield snapshot
+        steps: list[tuple[str, str, dict[str, Any], dict[str, Any]]] = [
+            ("configure", "configure", {"cores": 1 if vm.cores > 1 else 2, "notes": "A test."}, {}),
+            ("rollback", "rollback", {}, _SNAPSHOT),
+            ("unsnapshot", "snapshot_delete", {}, _SNAPSHOT),
+            ("resize", "configure", {"disk": math.ceil(vm.disk_mib / 1024) + 1}, {}),
+            ("stop", "stop", {}, {}),
+            ("start", "start", {}, {}),
+        ]
+        for check, operation, fields, options in steps:
+            if not self._cancelled and (snapshot.status == "ok" or options != _SNAPSHOT):
+                yield self._step(check, operation, fields, **options)
+
+    def _step(
+        self,
+        check: str,
+        operation: str,
+        fields: dict[str, Any] | None = None,
+        *,
+        essential: bool = False,
+        **options: Any,
+    ) -> Finding:
+        clock, request = self._context.clock, {"name": self._name, **(fields or {})}
+        started = clock.monotonic()
+        try:
+            report = self._run(
+                validate(Order, {"operation": operation, "vms": [request], **options})
+            )
+        except TenureError as error:
+            report = Report.of_error(error)
+        job = f"job {report.job}" if report.job else "no job"
+        if not report.error:
+            return ok(check, f"{clock.monotonic() - started:.1f} s, {job}")
+        self._cancelled |= report.error["code"] in ("cancelled", "interrupted")
+        # A quota or a limit that holds is no fault.
+        verdict = warning if report.status == "refused" and not essential else failure
+        return verdict(check, f"{report.error['message']} ({job})", report.error["hint"])
+
+    def _row(self) -> Vm | None:
+        with self._context.ledger.read() as books:
+            return books.vms.live(self._name)
+
+    def _check_gone(self, vm: Vm) -> Finding:
+        if self._row() or not self._context.proxmox.vmid_is_free(vm.vmid):
+            message = f"{vm.name} (VMID {vm.vmid}) is still there."
+            return failure("cleanup", message, "Run:", f"tenure delete {vm.name}")
+        return ok("cleanup", f"{vm.name} is gone, and VMID {vm.vmid} is free")

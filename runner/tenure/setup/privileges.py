@@ -1,0 +1,88 @@
+"""The one table of what the token needs. `init` prints it, and `doctor` checks it."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tenure.model.cluster import ProxmoxAccess
+from tenure.proxmox.client import Proxmox
+
+OLDEST_VERSION, NEWEST_VERSION = 8, 9
+# How version 8 lets a token ask a guest for its address. A site with static ones can do without.
+AGENT_ON_8 = "VM.Monitor"
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    purpose: str
+    privileges: tuple[str, ...]
+
+
+AUDIT = Role("TenureAudit", "see every guest's name and address", ("VM.Audit",))
+NODES = Role("TenureNodes", "find the node with most room", ("Sys.Audit",))
+# A grant on a deeper path replaces those above it, so VM.Audit is repeated.
+TEMPLATE = Role("TenureTemplate", "clone a template", ("VM.Audit", "VM.Clone"))
+STORAGE = Role("TenureStorage", "make disks", ("Datastore.AllocateSpace", "Datastore.Audit"))
+FILES = Role("TenureFiles", "read ISOs and container templates", ("Datastore.Audit",))
+NETWORK = Role("TenureNetwork", "connect guests", ("SDN.Use",))
+
+
+def guest_role(version: int) -> Role:
+    """Each version rejects the other's name for the use of the guest agent."""
+    areas = ("CDROM", "CPU", "Cloudinit", "Disk", "HWType", "Memory", "Network", "Options")
+    return Role(
+        "TenureGuest",
+        "make and change its own guests",
+        (
+            *("Pool.Audit", "VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Snapshot"),
+            *(f"VM.Config.{area}" for area in areas),
+            "VM.GuestAgent.Audit" if version > 8 else AGENT_ON_8,
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class Grant:
+    role: Role
+    path: str
+    or_on_each: tuple[str, ...] = ()
+    """Paths below `path` that are all that it is needed for."""
+
+    def missing(self, proxmox: Proxmox) -> list[str]:
+        held = set.intersection(*map(proxmox.privileges, self.or_on_each or (self.path,)))
+        return [privilege for privilege in self.role.privileges if privilege not in held]
+
+
+def grants_to_look(nodes: Iterable[str] = ()) -> list[Grant]:
+    """These only read, and are the same on every version and every site."""
+    return [Grant(AUDIT, "/vms"), Grant(NODES, "/nodes", tuple(f"/nodes/{n}" for n in nodes))]
+
+
+def user_of(access: ProxmoxAccess) -> str:
+    return (access.token_id or str(access.user)).partition("!")[0]
+
+
+def pveum(*words: str) -> str:
+    return shlex.join(("pveum", *words))
+
+
+def grant_lines(grants: Iterable[Grant], user: str, known: Mapping[str, set[str]]) -> list[str]:
+    """The lines that make these grants on a cluster that has the roles in `known`."""
+    grants, lines = list(grants), []
+    for role in dict.fromkeys(grant.role for grant in grants):
+        if role.name not in known:
+            lines.append(pveum("role", "add", role.name, "--privs", ",".join(role.privileges)))
+        elif lacking := ",".join(p for p in role.privileges if p not in known[role.name]):
+            lines.append(pveum("role", "modify", role.name, "--append", "1", "--privs", lacking))
+    return lines + [
+        pveum("acl", "modify", grant.path, "--users", user, "--roles", grant.role.name)
+        for grant in grants
+    ]
+
+
+def separation_note(token_id: str) -> str:
+    return (
+        "A token made with privilege separation needs each acl line once more, "
+        f"with --tokens '{token_id}' in place of --users."
+    )

@@ -1,0 +1,1 @@
+"""Who uses what: the figures of `tenure report`, and its page."""

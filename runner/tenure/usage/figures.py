@@ -1,0 +1,137 @@
+"""Gathers the report from the ledger and one listing of the cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from tenure.clock import timestamp
+from tenure.errors import TenureError
+from tenure.lifecycle import queries
+from tenure.lifecycle.context import Context
+from tenure.model.units import in_gib
+from tenure.model.vm import Resources, State, Vm
+from tenure.proxmox.listing import ListedGuest, Listing
+
+Row = dict[str, Any]
+AMOUNTS = ("vms", "cores", "memory_mib", "disk_gib")
+GUEST_KEYS = (
+    *("vmid", "name", "owner", "team", "state", "power", "node", "kind", "ip"),
+    *("cores", "memory_mib", "disk_gib", "expires"),
+)
+
+
+@dataclass(frozen=True)
+class Figures:
+    now: datetime
+    within: timedelta
+    only_of: str | None
+    """None in an admin's report, which covers everyone."""
+    vms: list[Row]
+    owners: list[Row]
+    """The largest first."""
+    total: Row
+    quotas: list[Row]
+    """Of those who have a quota, the fullest first."""
+    expiring: list[Row]
+    unowned: list[Row] | None
+    """None where it is not known, or not the caller's to know."""
+    warnings: list[str]
+
+    def as_json(self) -> Row:
+        kept = ("vms", "owners", "total", "quotas", "expiring", "unowned", "warnings")
+        return {"time": timestamp(self.now)} | {key: getattr(self, key) for key in kept}
+
+
+def gather(context: Context, within: timedelta) -> Figures:
+    rights, now = context.rights, context.clock.now()
+    with context.ledger.read() as books:
+        vms = books.vms.all() if rights.is_admin else books.vms.of(rights.user, rights.teams)
+    listing, warnings = None, []
+    try:
+        listing = context.proxmox.listing()
+    except TenureError as error:
+        warnings.append(f"{error.message} This report is from the ledger alone.")
+    unowned = None
+    if listing and rights.is_admin:
+        owned = {vm.vmid for vm in vms if vm.state is not State.LOST}
+        strangers = (guest for vmid, guest in sorted(listing.guests.items()) if vmid not in owned)
+        unowned = [_unowned_row(guest) for guest in strangers if not guest.template]
+    by_owner = defaultdict(list)
+    for vm in vms:
+        by_owner[vm.owner].append(vm)
+    owners = [{"owner": owner} | _sum(theirs) for owner, theirs in sorted(by_owner.items())]
+    quotas = [
+        quota
+        for quota in queries.quotas(context, everyone=rights.is_admin)
+        if any(allowed is not None for allowed in quota["allowed"].values())
+    ]
+    expiring = (_row(vm, listing, now) for vm in vms if vm.expired(now + within))
+    return Figures(
+        now,
+        within,
+        None if rights.is_admin else rights.user,
+        vms=[_row(vm, listing, now) for vm in vms],
+        owners=sorted(owners, key=lambda row: -row["memory_mib"]),
+        total=_sum(vms),
+        quotas=sorted(quotas, key=lambda quota: -max(share(quota, key) for key in AMOUNTS)),
+        expiring=sorted(expiring, key=lambda row: row["expires"]),
+        unowned=unowned,
+        warnings=warnings,
+    )
+
+
+def share(quota: Row, key: str) -> float:
+    """How much of one allowance is used. Above 1 it is overdrawn."""
+    used, allowed = quota["used"][key], quota["allowed"][key]
+    if allowed is None:
+        return 0
+    return float(used / allowed if allowed else 1 + used)
+
+
+def _sum(vms: Iterable[Vm]) -> Row:
+    total = sum((vm.resources for vm in vms), Resources())
+    return dict(
+        zip(AMOUNTS, (total.vms, total.cores, total.memory, in_gib(total.disk)), strict=True)
+    )
+
+
+def _row(vm: Vm, listing: Listing | None, now: datetime) -> Row:
+    listed = listing.guests.get(vm.vmid) if listing and vm.state is not State.LOST else None
+    if listed and listed.name != vm.name:
+        listed = None  # Perhaps another guest has the VMID now, and that is not the caller's.
+    return {
+        "vmid": vm.vmid,
+        "name": vm.name,
+        "owner": vm.owner,
+        "team": vm.team,
+        "state": vm.shown_state(now),
+        "power": _power(listed),
+        "node": listed.ref.node if listed else vm.node,
+        "kind": vm.kind,
+        "ip": vm.ip,
+        "cores": vm.cores,
+        "memory_mib": vm.memory_mib,
+        "disk_gib": in_gib(vm.disk_mib),
+        "expires": vm.expires and timestamp(vm.expires),
+    }
+
+
+def _unowned_row(guest: ListedGuest) -> Row:
+    """The listing gives the size of the boot disk only."""
+    return dict.fromkeys(GUEST_KEYS) | {
+        "vmid": guest.ref.vmid,
+        "name": guest.name,
+        "state": "unowned",
+        "power": _power(guest),
+        "node": guest.ref.node,
+        "kind": guest.ref.kind,
+        "cores": int(guest.row.get("maxcpu") or 0),
+        "memory_mib": guest.memory_mib,
+        "disk_gib": in_gib(int(guest.row.get("maxdisk") or 0) // 2**20),
+    }
+
+
+def _power(guest: ListedGuest | None) -> str:
+    return guest.status if guest and guest.status in ("running", "stopped") else "unknown"

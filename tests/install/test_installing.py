@@ -11,7 +11,7 @@ from tests.support.account import ROOT, build_wheel, run
 from tests.support.machine import need
 
 # Byte-compiling Ansible would take most of the time.
-QUICKLY = {"PIP_NO_COMPILE": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+QUICKLY = {"PIP_COMPILE": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
 
 def wheel_with_pip(folder):

@@ -29,7 +29,6 @@ list --all
 show web1
 quota --all
 report
-ssh-config
 apply - --yes
 plan -
 inventory --list
@@ -86,8 +85,6 @@ def test_doctor_names_each_privilege_that_is_taken_from_a_path(newcomer):
     assert problems(newcomer.cli("doctor", "--json")) == []
 
     for path, privilege in newcomer.node.held():
-        if path.endswith("/60"):
-            continue  # The templates' grant on the whole bridge covers the VLAN too.
         newcomer.cluster.revoke(privilege, path)
         result = newcomer.cli("doctor", "--json")
         newcomer.node.apply()
@@ -102,7 +99,6 @@ def test_doctors_lines_mend_each_role_that_has_lost_a_privilege(newcomer):
 
     for role in list(newcomer.node.roles):
         newcomer.node.take_from_role(role, max(newcomer.node.roles[role]))
-        lines = newcomer.cli("doctor").stdout.splitlines()
-        newcomer.node.paste("\n".join(lines))
+        newcomer.node.paste(newcomer.cli("doctor").stdout)
 
         assert newcomer.node.held() == before

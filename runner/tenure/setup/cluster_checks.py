@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
 from tenure.clock import Clock
@@ -73,7 +74,10 @@ class _Inspection:
         }
         listed = (guest for guests in self._listed.values() for guest in guests)
         self._templates = needs.read_guests(self._proxmox, listing, listed)
-        self._needs = wanted = needs.needs_of(self._site, self._templates)
+        wanted = needs.needs_of(self._site, self._templates)
+        # A template that is gone needs no grant. One that is only hidden does.
+        there = (v for v in wanted.templates if not self._proxmox.vmid_is_free(v))
+        self._needs = replace(wanted, templates=tuple(there))
         yield from guarded("nodes", self._check_nodes(), ", ".join(self._online))
         yield from guarded("privileges", self._check_privileges())
         yield from guarded("pool", self._check_pool())

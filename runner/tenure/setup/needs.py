@@ -1,6 +1,7 @@
 """What a site uses of its cluster, and so what its token must be granted."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -35,12 +36,18 @@ class Needs:
             zone = zones.get(link.bridge, survey.LOCAL_ZONE)
             return f"/sdn/zones/{zone}/{link.bridge}/{link.vlan}".rstrip("/")
 
+        # A grant on a whole bridge passes down to its VLANs.
+        covered: dict[Link, list[str]] = defaultdict(list)
+        for link in self.links:
+            covered[Link(link.bridge) if Link(link.bridge) in self.links else link].append(
+                path(link)
+            )
         return [
             Grant(privileges.guest_role(version), f"/pool/{pool}" if pool else "/vms"),
             *(Grant(privileges.TEMPLATE, f"/vms/{vmid}") for vmid in self.templates),
             *(Grant(privileges.STORAGE, f"/storage/{name}") for name in self.storages),
             *(Grant(privileges.FILES, f"/storage/{name}") for name in self.shelves),
-            *(Grant(privileges.NETWORK, path(link)) for link in self.links),
+            *(Grant(privileges.NETWORK, path(link), tuple(on)) for link, on in covered.items()),
         ]
 
 

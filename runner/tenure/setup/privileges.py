@@ -46,11 +46,11 @@ def guest_role(version: int) -> Role:
 class Grant:
     role: Role
     path: str
-    or_on_each: tuple[str, ...] = ()
-    """Paths below `path` that are all that it is needed for."""
+    checked_on: tuple[str, ...] = ()
+    """Where it must take effect, if that is not just `path`."""
 
     def missing(self, proxmox: Proxmox) -> list[str]:
-        held = set.intersection(*map(proxmox.privileges, self.or_on_each or (self.path,)))
+        held = set.intersection(*map(proxmox.privileges, self.checked_on or (self.path,)))
         return [privilege for privilege in self.role.privileges if privilege not in held]
 
 

@@ -23,7 +23,9 @@ def test_the_zabbix_agent_is_installed_and_configured_once(lab, steps, podman, i
         use_port(lab, guest.port)
         assert guest.shell("ls /usr/sbin | grep zabbix || true") == ""
         with guest.cloud_init(lab, "mon1"):
-            first = lab.process("create", "mon1", "--provision", "zabbix,greet", "--json", "-vvvv")
+            first = lab.process(
+                "create", "mon1", "--provision=zabbix,greet", "--timeout=15", "--json", "-vvvv"
+            )
 
         assert first.status == 0, first.stderr[-3000:]
         assert first.json["vms"][0]["steps"] == {"zabbix": "changed", "greet": "changed"}

@@ -28,6 +28,7 @@ _RESERVED_NAMES = ("all", "ungrouped", "localhost")
 _WITHHELD = ("PVE_", "TENURE_", "AWX_", "JOB_ID", "SSH_AUTH_SOCK")
 _ERROR_LINE = re.compile(r"^\[?ERROR[\]!]:? *(.+)", re.MULTILINE)
 _MOST_CHARACTERS = 300
+_AWX_ROLES = "/runner/project/roles"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def run_step(
         private_data_dir=str(private),
         playbook="step.json",
         inventory=str(private / "hosts.json"),
-        envvars=_settings(private),
+        envvars=_settings(context, private),
         forks=context.site.proxmox.parallel,
         timeout=STEP_SECONDS,
         quiet=True,
@@ -133,7 +134,7 @@ def _host_name(vm: Vm) -> str:
     return f"{vm.name}_{vm.vmid}" if vm.name in _RESERVED_NAMES else vm.name
 
 
-def _settings(private: Path) -> dict[str, str]:
+def _settings(context: Context, private: Path) -> dict[str, str]:
     path = os.environ.get("PATH", os.defpath)
     settings = {
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), path)),
@@ -147,9 +148,9 @@ def _settings(private: Path) -> dict[str, str]:
         "ANSIBLE_SSH_CONTROL_PATH_DIR": str(private),
         "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=15s",
     }
-    if awx_folder := os.environ.get("AWX_PRIVATE_DATA_DIR"):
+    if context.caller.source == "awx":
         others = os.environ.get("ANSIBLE_ROLES_PATH", "/usr/share/ansible/roles")
-        settings["ANSIBLE_ROLES_PATH"] = f"{awx_folder}/project/roles{os.pathsep}{others}"
+        settings["ANSIBLE_ROLES_PATH"] = f"{_AWX_ROLES}{os.pathsep}{others}"
     return settings
 
 

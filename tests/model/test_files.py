@@ -80,6 +80,8 @@ def test_for_each_makes_one_vm_for_each_member(requests):
         ("images: {}", "line 7: 'images' is repeated from line 4"),
         ("sizes:\n\ts: {}", "line 8: there is a tab"),
         ("sizes:\n\u00a0\u00a0s: {}", "line 8: a no-break space"),
+        ("sizes:\u00a0{}\nlimits: {}", "line 7: a no-break space"),
+        ("```", "line 7: there is a Markdown fence"),
         ("sizes:\n  s: {memory: lots}", "line 8: sizes.s.memory: 'lots' is not a size"),
         ("defaults: {image: debian13}", r"line 7: defaults.image .* Did you mean debian-13\?"),
         ("services: {ldap: [@web]}", "line 7: a value starts with @"),

@@ -140,7 +140,7 @@ def test_notes_and_metadata_come_back_whole(text, meta):
     [
         "vmid,owner,lease\n8000,alice,2027-03-01\n",
         'Guests\n\n"VM ID";" Owner ";Lease;Note\n"8,000";alice;2027-03-01 00:00:00;x\n;;;\n',
-        "sep=\t\nlease\towner\tvmid\n2027-03-01\talice\t8000.0",
+        "sep=\t\nlease\towner\tvmid\n2027/03/01\talice\t8000.0",
     ],
 )
 def test_a_table_of_guests_as_spreadsheets_save_it(table):
@@ -152,6 +152,7 @@ def test_a_table_of_guests_as_spreadsheets_save_it(table):
     ("table", "words"),
     [
         ("8000,alice\n", "no header"),
+        ("vmid,owner\n#N/A,alice\n8000,bob\n", "line 2: vmid"),
         ("vmid,owner,leas\n8000,alice,7d\n", "Did you mean lease"),
         ("vmid,owner,lease\n8000,alice,03/01/2027\n", "line 2: lease"),
         ("vmid,owner\n8000,alice,web\n", "line 2: there are more cells"),

@@ -66,7 +66,14 @@ def list_vms(context: Context, chosen: Filter) -> Report:
     ]
     view, warnings = ClusterView(context), []
     try:
-        listing = view.listing()
+        listing = context.proxmox.listing(only="node")
+        # The whole listing grows with the cluster, so it is read only where it saves requests.
+        if (
+            chosen.tag
+            or len(vms) > _MOST_LIVE_LOOKS
+            or not all(map(listing.is_online, listing.nodes))
+        ):
+            listing = view.listing()
     except FailedError as error:
         if chosen.tag:
             raise

@@ -14,6 +14,7 @@ _DELIMITERS = ",;\t|"
 # A number as a spreadsheet may format it: 8,000 or 8 000 or 8000.0.
 _GROUPED = re.compile(r"\d{1,3}(?:[,.' \u00a0\u202f]\d{3})+")
 _ZERO_FRACTION = re.compile(r"[.,]0{1,2}$")
+_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 
 Row = tuple[int, list[str]]
 
@@ -24,7 +25,8 @@ def read_adoptions(text: str, source: str) -> list[VmRequest]:
     requests = []
     for line, cells in rows:
         where = f"{source}, line {line}"
-        if not any(cells) or cells[0].startswith("#") or _names(cells) == columns:
+        # With its space, since a spreadsheet's #N/A is no comment.
+        if not any(cells) or cells[0].startswith("# ") or _names(cells) == columns:
             continue
         if any(cells[len(columns) :]):
             raise InvalidError(
@@ -34,7 +36,7 @@ def read_adoptions(text: str, source: str) -> list[VmRequest]:
         vmid = _ZERO_FRACTION.sub("", fields.get("vmid", ""))
         fields["vmid"] = re.sub(r"\D", "", vmid) if _GROUPED.fullmatch(vmid) else vmid
         if lease := fields.get("lease"):
-            fields["lease"] = re.sub(r"[ T]00:00(?::00)?$", "", lease)
+            fields["lease"] = re.sub(r"[ T]00:00(?::00)?$", "", _YEAR_FIRST.sub(r"\1-\2-\3", lease))
         requests.append(validate(VmRequest, fields, lambda _, where=where: where))  # type: ignore[misc]
     if not requests:
         raise InvalidError("bad_value", f"{source} lists no guests.", "Add a row for each.")

@@ -13,6 +13,7 @@ from tenure.model.site import Site
 from tenure.model.validation import Model, suggest, validate
 from tenure.model.yamlfile import Document, parse_yaml
 
+_USE_DESTROY = "To delete a whole batch, use `tenure destroy` on a file with its name."
 _OWN_KEYS = ("name", "count", "for_each")
 
 
@@ -33,11 +34,9 @@ class Batch:
     """A file that has been read and checked. `folder` is where its password files are."""
 
     def __init__(self, text: str, source: str, folder: Path | None) -> None:
-        self._document: Document = parse_yaml(text, source)
+        self._document: Document = parse_yaml(text, source, _USE_DESTROY)
         self._folder = folder
-        data = self._document.data
-        keys = {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
-        self._file = validate(BatchFile, keys, self._document.where)
+        self._file = validate(BatchFile, self._document.content, self._document.where)
         self.name = self._file.name
 
     def requests(self, site: Site) -> tuple[VmRequest, ...]:
@@ -53,7 +52,7 @@ class Batch:
             raise InvalidError(
                 "empty_batch",
                 f"{self._document.source} lists no VMs.",
-                "To delete the whole batch, use `tenure destroy`.",
+                _USE_DESTROY,
             )
         requests: dict[str, VmRequest] = {}
         for index, (entry, owners) in enumerate(entries):

@@ -103,8 +103,7 @@ def load_site(given: Path | None = None, environment: Mapping[str, str] = os.env
     path = find_site_file(given, environment)
     text = read_text(path)
     document = parse_yaml(text, str(path))
-    # Keys that start with x- or a dot are places to keep anchors.
-    data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "."))}
+    data = document.content
     _fill_from_environment(data, environment)
     site = validate(Site, data, document.where)
     digest = hashlib.sha256(text.encode()).hexdigest()

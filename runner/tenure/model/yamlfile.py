@@ -3,6 +3,7 @@
 YAML's own typing would read `no` as false and `007` as 7. Here the models decide what a value is.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ Location = tuple[str | int, ...]
 
 # libyaml is faster, and takes the tabs that YAML allows at the end of a line.
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_STRAY_SPACE = re.compile("(?:^ *|:)\u00a0")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = (None, "!", "!unsafe", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "bool")))
 
@@ -46,6 +48,11 @@ class Document:
     data: dict[str, Any]
     _root: _Node = field(repr=False)
 
+    @property
+    def content(self) -> dict[str, Any]:
+        """`data` without the keys that only hold anchors, which start with x- or a dot."""
+        return {key: value for key, value in self.data.items() if not key.startswith(("x-", "."))}
+
     def where(self, location: Location) -> str:
         """Name the line of the deepest part of `location` that the file has."""
         node = self._root
@@ -57,13 +64,14 @@ class Document:
         return f"{self.source}, line {node.line}"
 
 
-def parse_yaml(text: str, source: str) -> Document:
-    root = _Reader(text, source).read()
+def parse_yaml(text: str, source: str, if_empty: str = "Check that it was saved.") -> Document:
+    root = _Reader(text, source, if_empty).read()
     return Document(source, root.plain(), root)
 
 
 class _Reader:
-    def __init__(self, text: str, source: str) -> None:
+    def __init__(self, text: str, source: str, if_empty: str) -> None:
+        self._if_empty = if_empty
         self._text = text
         self._source = source
         self._anchors: dict[str, _Node] = {}
@@ -81,7 +89,9 @@ class _Reader:
             ]
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
-        root, *others = [root for root in roots if root.value is not None] or [_Node(1, {})]
+        if not (roots := [root for root in roots if root.value is not None]):
+            raise self._error(1, "the file is empty", self._if_empty)
+        root, *others = roots
         if others:
             raise self._error(others[0].line, "a second document starts", "Keep one to a file.")
         if not isinstance(root.value, dict):
@@ -123,8 +133,8 @@ class _Reader:
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key.value, str):
                 raise self._error(key.line, "a key is not text", "Quote a value that has { in it.")
-            if key.value.startswith("\u00a0"):
-                raise self._error(key.line, "a no-break space indents it", "Indent with spaces.")
+            if _STRAY_SPACE.search(key.value):
+                raise self._stray_space(key.line)
             if key.value in own:
                 problem = f"{key.value!r} is repeated from line {own[key.value].line}"
                 raise self._error(key.line, problem, "Keep one of the two.")
@@ -155,11 +165,16 @@ class _Reader:
         if lines[-1][column:].startswith("@"):
             return self._error(line, "a value starts with @", 'Quote it, as in "@web".')
         for number, text in enumerate(lines, start=1):
-            if text.lstrip(" ").startswith("\u00a0"):
-                return self._error(number, "a no-break space indents it", "Indent with spaces.")
+            if text.startswith("```"):
+                return self._error(number, "there is a Markdown fence", "Remove it.")
+            if _STRAY_SPACE.search(text):
+                return self._stray_space(number)
         if error.context_mark and error.context_mark.line + 1 != line:
             problem += f" ({error.context} from line {error.context_mark.line + 1})"
         return self._error(line, problem, "Check the indentation, quotes and brackets.")
+
+    def _stray_space(self, line: int) -> InvalidError:
+        return self._error(line, "a no-break space stands for a space", "Type it again.")
 
     def _error(self, line: int, problem: str, hint: str) -> InvalidError:
         return InvalidError("bad_yaml", f"{self._source}, line {line}: {problem}.", hint)

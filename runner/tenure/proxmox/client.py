@@ -72,8 +72,8 @@ class Proxmox:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def listing(self) -> Listing:
-        return Listing.parse(self.api.get("cluster", "resources"))
+    def listing(self, only: str | None = None) -> Listing:
+        return Listing.parse(self.api.get("cluster", "resources", type=only))
 
     def vmid_is_free(self, vmid: int) -> bool:
         """The one answer that no ACL filters."""

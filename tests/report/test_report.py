@@ -128,7 +128,7 @@ def test_a_long_table_is_cut_short_on_the_terminal_and_whole_elsewhere(lab):
     for vmid in range(100, 130):
         lab.cluster.add_vm(vmid, f"old-{vmid}")
 
-    assert lab.cli("report").stdout.count("old-") == 20
+    assert lab.cli("report").stdout.count("old-") == 10
     assert lab.cli("report", "--only", "unowned").stdout.count("old-") == 30
     assert lab.cli("report", "--html", "-").stdout.count("old-") == 30
 

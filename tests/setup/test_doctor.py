@@ -152,7 +152,7 @@ def test_the_exercise_leaves_nothing_behind_and_tells_no_secret(healthy):
 
 
 def test_an_exercise_that_fails_midway_says_where_and_still_deletes_its_vm(healthy):
-    healthy.cluster.fail("PUT", "/resize", 500, "out of space")
+    healthy.cluster.fail("PUT", "*/resize", 500, "out of space")
 
     result = healthy.cli("doctor", "--exercise", "--json")
 

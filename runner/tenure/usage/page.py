@@ -26,6 +26,7 @@ class _Bar:
     label: str
     value: float
     style: str = ""
+    drawn: bool = True
 
 
 def render_page(figures: Figures) -> str:
@@ -48,7 +49,8 @@ def render_page(figures: Figures) -> str:
         *(_tag("p", warning, css="warning") for warning in figures.warnings),
         _totals(figures),
         _tag("div", *_charts(figures), css="charts"),
-        *map(_section, for_people(figures).values()),
+        # The last table is never folded, so that the browser's search finds any VM.
+        *(_section(table, fold=name != "vms") for name, table in for_people(figures).items()),
     )
     return f"<!doctype html>\n{_tag('html', head, body, lang='en')}"
 
@@ -93,7 +95,11 @@ def _memory_by(key: str, rows: Iterable[Row]) -> list[_Bar]:
     bars = [_Bar(*pair) for pair in totals.most_common()]
     if len(rest := bars[_MOST_BARS:]) < 2:
         return bars
-    return [*bars[:_MOST_BARS], _Bar(f"{len(rest)} others", sum(b.value for b in rest), "other")]
+    # Drawn, their sum would dwarf the bars that matter.
+    return [
+        *bars[:_MOST_BARS],
+        _Bar(f"{len(rest)} others", sum(b.value for b in rest), drawn=False),
+    ]
 
 
 def _lease_ends(rows: Iterable[Row], now: datetime) -> list[_Bar]:
@@ -110,13 +116,13 @@ def _lease_ends(rows: Iterable[Row], now: datetime) -> list[_Bar]:
 
 
 def _chart(title: str, key: str, bars: Sequence[_Bar]) -> _Html:
-    longest = max(bar.value for bar in bars)
+    longest = max(bar.value for bar in bars if bar.drawn)
     cells = (
         cell
         for bar in bars
         for cell in (
             _tag("span", bar.label, css="label", title=bar.label),
-            _bar(bar.value / longest, bar.style),
+            _bar(bar.value / longest if bar.drawn else 0, bar.style),
             _tag("span", amount(key, bar.value), css="value"),
         )
     )
@@ -127,17 +133,17 @@ def _bar(share: float, style: str) -> _Html:
     return _tag("span", _tag("i", style=f"width:{min(share, 1):.1%}"), css=f"bar {style}".strip())
 
 
-def _section(table: Table) -> _Html:
+def _section(table: Table, *, fold: bool) -> _Html:
     def row(cells: Sequence[object], kind: str = "td") -> _Html:
         pairs = zip(table.headers, cells, strict=True)
         return _tag("tr", *(_cell(kind, cell, header in _NUMERIC) for header, cell in pairs))
 
     if not table.rows:
         return _tag("section", _tag("h2", table.title), _tag("p", table.if_empty))
-    shown = _FIRST_ROWS if len(table.rows) > 1.5 * _FIRST_ROWS else len(table.rows)
+    shown = _FIRST_ROWS if fold and len(table.rows) > 1.5 * _FIRST_ROWS else len(table.rows)
     first, more = table.rows[:shown], table.rows[shown:]
     parts = [_tag("thead", row(table.headers, "th")), _tag("tbody", *map(row, first))]
-    below = [_tag("p", table.remark.replace("`", ""))] if table.remark else []
+    below = [_tag("p", table.remark)] if table.remark else []
     if more:
         parts.append(_tag("tbody", *map(row, more), css="more"))
         closed = _tag("span", f"Show all {len(table.rows)}", css="when-closed")

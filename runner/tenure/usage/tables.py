@@ -20,7 +20,7 @@ class Use:
     share: float
 
     def __str__(self) -> str:
-        return self.text + " !" * (self.share > 1)
+        return self.text + "!" * (self.share > 1)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ def amount(key: str, value: float) -> str:
     gib = value / GIB if key == "memory_mib" else value
     if 0 < gib < 1:
         return f"{round(gib * GIB)}M"
-    return f"{round(gib / GIB, 1):g}T" if gib >= 10 * GIB else f"{round(gib, 1):g}G"
+    if gib >= 10 * GIB:
+        return f"{round(gib / GIB, 1):g}T"
+    return f"{round(gib, 0 if gib >= 100 else 1):g}G"
 
 
 def period(span: timedelta) -> str:
@@ -84,17 +86,19 @@ def for_people(figures: Figures) -> dict[str, Table]:
                 for row in figures.unowned
             ],
             "None.",
-            remark="`tenure adopt` gives a guest an owner." if figures.unowned else "",
+            remark="To give one an owner, run: tenure adopt VMID --owner USER"
+            if figures.unowned
+            else "",
         )
     tables["vms"] = Table(
         "Every VM",
-        ("Name", "VMID", "Owner", "State", *_SIZE_HEADERS, "Ends"),
+        ("Name", "VMID", "Owner", "State", "Ends", *_SIZE_HEADERS),
         [
             (
                 *(row["name"], row["vmid"], row["owner"]),
                 row["power"] if row["state"] == "active" else row["state"],
+                (row["expires"] or "never")[:10],
                 *_amounts(row, AMOUNTS[1:]),
-                row["expires"] and row["expires"][:10],
             )
             for row in figures.vms
         ],
@@ -127,7 +131,7 @@ def _quota_cells(quota: Row) -> list[object]:
     for key in AMOUNTS:
         used, allowed = amount(key, quota["used"][key]), quota["allowed"][key]
         cells.append(
-            used if allowed is None else Use(f"{used} of {amount(key, allowed)}", share(quota, key))
+            used if allowed is None else Use(f"{used}/{amount(key, allowed)}", share(quota, key))
         )
     return cells
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_MOST_ROWS = 20
+_MOST_ROWS = 10
 
 
 @command(app, "report", "report", "report --html report.html", "report --csv --only owners")

@@ -31,7 +31,13 @@ def by_name(assets, name):
 
 def launch_record(number, user, how="workflow", parent="manual"):
     """The variables that AWX sets for a job. A job with no creator has no user."""
-    record = {"job_id": number, "job_launch_type": how}
+    record = {"job_id": number, "job_launch_type": how, "execution_node": "awx-1"}
+    record |= {
+        "inventory_id": 2,
+        "inventory_name": "tenure localhost",
+        "project_revision": "0" * 40,
+    }
+    record |= {"project_scm_branch": "", "job_template_id": 3, "job_template_name": "tenure"}
     if user:
         record |= {"user_name": user, "user_id": 5, "user_email": f"{user}@example.org"}
     if how == "workflow":
@@ -125,7 +131,7 @@ class Awx:
         template = by_name(self.export["job_templates"], name)
         number, folder = self._new_job()
         (credential,) = template["related"]["credentials"]
-        self._prepare(folder, credential, JOB_ID=str(number))
+        self._prepare(folder, credential, JOB_ID=str(number), AWX_PRIVATE_DATA_DIR="/runner")
         variables = sent | launch_record(number, **launch)
         (folder / "env/extravars").write_text(yaml.dump(variables, Dumper=_UnsafeDumper))
         inventory = by_name(self.export["inventory"], template["inventory"]["name"])
@@ -166,6 +172,8 @@ class Awx:
         environment["ANSIBLE_INVENTORY_UNPARSED_FAILED"] = "True"
         (folder / "env/envvars").write_text(json.dumps(environment))
         shutil.copytree(ROOT / "jobs/awx", folder / "project/jobs/awx")
+        if (own := self.lab.folder / "project").exists():
+            shutil.copytree(own, folder / "project", dirs_exist_ok=True)
         return environment
 
     def _new_job(self):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.awx.stand_in import AS_ANY_UID, AS_ROOT
+from tests.awx.stand_in import AS_ANY_UID, AS_ROOT, Awx
+from tests.provision.guest import guest_image, running_guest
 from tests.support.lab import public_key
 
 
@@ -44,6 +45,37 @@ def test_each_workflow_takes_a_vm_through_its_life(lab, awx, image, uid):
     entries = lab.audit(job=last.stats["tenure_job"])
     assert {(e["actor"], e["awx_job"]) for e in entries} == {("alice", str(last.number))}
     assert launched == {workflow["name"] for workflow in awx.export["workflow_job_templates"]}
+
+
+def test_a_survey_provisions_its_vm_unless_a_stray_variable_comes_along(lab, podman, image):
+    role, address = lab.folder / "project/roles/greet/tasks", "127.60.0.50"
+    role.mkdir(parents=True)
+    (role / "main.yml").write_text('- copy: {dest: /tmp/greeting, content: "{{ word }}"}')
+    (lab.folder / "secret").write_text("canary-provision-secret")
+    with running_guest(guest_image(podman), address) as guest:
+        lab.set_site(
+            images={"debian-13": {"template": 9000, "user": "debian", "ssh_port": guest.port}},
+            provision={
+                "secret_file": "secret",
+                "steps": {"greet": {"role": "greet", "vars": {"word": "hello"}}},
+            },
+        )
+        awx, stray = Awx(lab), {"ansible_python_interpreter": "/bin/false"}
+        answers = {"vm_name": "web1", "provision": ["greet"]}
+        with guest.cloud_init(lab, "web1"):
+            job = awx.launch(image, "Create a VM", "alice", answers, uid=AS_ANY_UID)
+        answers |= {"vm_name": "web2"}
+        steered = awx.launch(image, "Create a VM", "alice", answers, smuggled=stray)
+
+        assert job.succeeded, job.output
+        assert guest.shell("cat /tmp/greeting") == "hello"
+    assert "step greet changed" in job.output
+    assert "canary-provision-secret" not in job.output
+    assert not steered.succeeded
+    assert "ansible_python_interpreter" in steered.stats["tenure_summary"]
+    assert steered.stats["tenure_vm_address"] == lab.row("web2").ip
+    done = [(e["vm"], e["outcome"]) for e in lab.audit() if e["action"] == "provision"]
+    assert done == [("web1", "ok"), ("web2", "refused")]
 
 
 def test_the_schedules_reap_and_reconcile(lab, awx, image):

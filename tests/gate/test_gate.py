@@ -81,7 +81,7 @@ def test_keys_passwords_and_batches_come_as_input(lab, send):
         *("create x --owner bob", "create x --option a=b", "audit list --user bob"),
         *("create x --ssh-key {token}", "create x --password-file {token}"),
         *("apply {token}", "plan {token}", "destroy {token}", "create x --dry-run --ssh-key ~"),
-        "transfer web1 --to nobody-at-all",
+        *("transfer web1 --to nobody-at-all", "report --html {token}"),
     ],
     ids=ascii,
 )

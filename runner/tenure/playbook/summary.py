@@ -8,7 +8,7 @@ from tenure.lifecycle.report import Report
 
 def stats(report: Report, *, rehearsed: bool) -> dict[str, Any]:
     """Later nodes of a workflow get these as extra vars, so none has the name of an input."""
-    machines = [_facts(vm) for vm in report.vms if not vm["error"]]
+    machines = [_facts(vm) for vm in report.vms if _is_there(vm)]
     only = machines[0] if len(machines) == 1 else {}
     return {
         "tenure_status": report.status,
@@ -25,13 +25,24 @@ def sentence(error: Mapping[str, str]) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def _is_there(vm: Mapping[str, Any]) -> bool:
+    """A VM whose provisioning failed is up, and its owner needs to know where."""
+    return not vm["error"] or "steps" in vm
+
+
 def _facts(vm: Mapping[str, Any]) -> dict[str, Any]:
     kept = ("name", "vmid", "state", "power", "login", "expires")
     return {key: vm[key] for key in kept} | {"address": vm["ip"]}
 
 
 def _lines(report: Report, *, rehearsed: bool) -> list[str]:
-    lines = [_line(vm) for vm in report.vms]
+    lines = []
+    for vm in report.vms:
+        title = f"{vm['name']} (VMID {vm['vmid']})"
+        if _is_there(vm):
+            lines.append(f"{title}: {_standing(vm)}")
+        if vm["error"]:
+            lines.append(f"{title}: {sentence(vm['error'])}")
     if report.error and all(vm["error"] != report.error for vm in report.vms):
         lines.append(sentence(report.error))
     if rehearsed and report.changed:
@@ -39,12 +50,9 @@ def _lines(report: Report, *, rehearsed: bool) -> list[str]:
     return lines or ["No VMs."]
 
 
-def _line(vm: Mapping[str, Any]) -> str:
-    title = f"{vm['name']} (VMID {vm['vmid']})"
-    if vm["error"]:
-        return f"{title}: {sentence(vm['error'])}"
+def _standing(vm: Mapping[str, Any]) -> str:
     if vm["state"] in ("deleted", "released"):
-        return f"{title}: {vm['state']}"
+        return str(vm["state"])
     facts = (
         vm["state"] != "active" and vm["state"],
         vm["power"] != "unknown" and vm["power"],
@@ -54,4 +62,4 @@ def _line(vm: Mapping[str, Any]) -> str:
         f"ends {vm['expires'][:16].replace('T', ' ')} UTC" if vm["expires"] else "no end date",
         *(f"step {step} {outcome}" for step, outcome in vm.get("steps", {}).items()),
     )
-    return f"{title}: {', '.join(filter(None, facts))}"
+    return ", ".join(filter(None, facts))

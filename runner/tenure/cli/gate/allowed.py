@@ -10,13 +10,11 @@ from tenure.errors import RefusedError
 _ALWAYS = "--help --json --quiet"
 _CHANGE = "--dry-run --yes"
 _FILTERS = "--team --tag --batch --state --expiring"
-# --ssh-key, --password-file and a batch's FILE are read by `Session.read`, which takes only `-`.
-# So does --html.
 _FIELDS = """--size --cores --sockets --vcpus --memory --balloon --disk --disks --network --ip
     --nameserver --searchdomain --firewall --user --ssh-key --agent --boot --vga --onboot --tags
     --notes --meta --team --power"""
 _NEW_FIELDS = """--image --lease --vmid --node --storage --full --password --password-file
-    --no-start --provision --wait"""
+    --no-start --provision --no-provision --wait --timeout"""
 
 OPTIONS = {
     command: frozenset(f"{_ALWAYS} {options}".split())
@@ -47,7 +45,11 @@ OPTIONS = {
         "audit list": "--vm --job --since --until --outcome --last",
     }.items()
 }
-"""For each command, its options by their first spelling."""
+"""For each command, its options by their first spelling.
+
+Those that take a file (--ssh-key, --password-file, --html, a batch) ask `Session.at_shell`, and
+here take only `-`.
+"""
 
 HELP_HINT = "Send --help to see what the gate allows."
 

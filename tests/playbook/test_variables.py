@@ -1,0 +1,61 @@
+import pytest
+
+from tenure.errors import InvalidError
+from tenure.playbook.variables import SURVEY_FIELDS, read_order
+from tests.support.lab import public_key
+
+
+def asked(operation, **variables):
+    (request,) = read_order({"operation": operation}, variables).vms
+    return request.given()
+
+
+@pytest.mark.parametrize("as_sent", [int, str])
+def test_survey_names_fill_a_request_with_numbers_as_numbers_or_text(as_sent):
+    numbers = {"vmid": 8001, "base_image": 9000, "cores": 2, "memory": 2048}
+    key = public_key("alice")
+
+    request = asked(
+        "create",
+        **{name: as_sent(number) for name, number in numbers.items()},
+        vm_name=" Web1 ",
+        username="al",
+        publickey=f"{key} al@home\r\n",
+        ip_address="127.60.0.60",
+        full=False,
+        provision=["zabbix"],
+    )
+
+    assert request == {
+        **{"name": "web1", "vmid": 8001, "image": "9000", "cores": 2, "memory": 2048},
+        **{"user": "al", "ssh_keys": (key,), "ip": "127.60.0.60", "full": False},
+        "provision": ("zabbix",),
+    }
+
+
+@pytest.mark.parametrize("nothing", ["", " ", 0, "0", None, []])
+def test_empty_or_zero_is_not_given(nothing):
+    answers = dict.fromkeys(SURVEY_FIELDS, nothing) | {"vm_name": "web1"}
+
+    assert asked("configure", **answers) == {"name": "web1"}
+
+
+def test_digits_for_a_name_mean_a_vmid_except_for_a_new_vm():
+    assert asked("stop", vm_name="8001") == {"vmid": 8001}
+    with pytest.raises(InvalidError, match="not a VM name"):
+        asked("create", vm_name="8001")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables"),
+    [
+        ({"operation": "stop"}, {"vm_name": "", "vmid": 0}),
+        ({"operation": "stop"}, {"vm_name": "a", "tenure_vms": [{"name": "b"}]}),
+        ({"operation": "stop", "state": "absent"}, {"vm_name": "a"}),
+        ({"state": "gone", "vms": [{"name": "a"}]}, {}),
+        ({"state": "absent"}, {"vm_name": "a"}),
+    ],
+)
+def test_a_missing_or_doubtful_request_is_bad_input(arguments, variables):
+    with pytest.raises(InvalidError):
+        read_order(arguments, variables)

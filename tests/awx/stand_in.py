@@ -131,7 +131,7 @@ class Awx:
         template = by_name(self.export["job_templates"], name)
         number, folder = self._new_job()
         (credential,) = template["related"]["credentials"]
-        self._prepare(folder, credential, JOB_ID=str(number), AWX_PRIVATE_DATA_DIR="/runner")
+        self._prepare(folder, credential, JOB_ID=str(number), AWX_PRIVATE_DATA_DIR=str(folder))
         variables = sent | launch_record(number, **launch)
         (folder / "env/extravars").write_text(yaml.dump(variables, Dumper=_UnsafeDumper))
         inventory = by_name(self.export["inventory"], template["inventory"]["name"])

@@ -27,8 +27,15 @@ def test_survey_names_fill_a_request_with_numbers_as_numbers_or_text(as_sent):
     )
 
     assert request == {
-        **{"name": "web1", "vmid": 8001, "image": "9000", "cores": 2, "memory": 2048},
-        **{"user": "al", "ssh_keys": (key,), "ip": "127.60.0.60", "full": False},
+        "name": "web1",
+        "vmid": 8001,
+        "image": "9000",
+        "cores": 2,
+        "memory": 2048,
+        "user": "al",
+        "ssh_keys": (key,),
+        "ip": "127.60.0.60",
+        "full": False,
         "provision": ("zabbix",),
     }
 

@@ -49,6 +49,8 @@ class Invocation:
     container_options: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments for ansible-runner."""
+    on_event: Callable[[dict[str, Any]], bool] | None = None
+    """Returns whether the event is to be kept."""
 
 
 def run_playbook(
@@ -61,7 +63,7 @@ def run_playbook(
     folder.write(folder.runner / "project", {})
     folder.write(folder.runner / "env", {"extravars": inert_json(invocation.variables)})
     environment = _SETTINGS | dict(invocation.environment)
-    arguments = dict(invocation.settings)
+    arguments: dict[str, Any] = {"quiet": True, **invocation.settings}
     if engine := isolation.engine:
         mounts = (mount.option() for mount in invocation.mounts)
         arguments |= {
@@ -77,7 +79,6 @@ def run_playbook(
         ident=folder.job_id,
         playbook=invocation.playbook,
         envvars=environment,
-        quiet=True,
         **arguments,
     )
     config.prepare()
@@ -89,7 +90,7 @@ def run_playbook(
             for name, value in config.env.items()
             if name in kept or name not in os.environ
         }
-    _, status = Runner(config, cancel_callback=kill).run()
+    _, status = Runner(config, cancel_callback=kill, event_handler=invocation.on_event).run()
     return 1 if status is None else int(status)
 
 

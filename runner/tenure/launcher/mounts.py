@@ -1,5 +1,7 @@
 """What a site adds to its containers: `runner.mounts`, and the folders of its own roles."""
 
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tenure.errors import InvalidError
@@ -25,6 +27,34 @@ def site_mounts(file: SiteFile) -> list[Mount]:
             )
         mounts.append(Mount(path.resolve(), target, writable=mode == ["rw"]))
     return mounts
+
+
+def masks(file: SiteFile, mounts: Iterable[Mount], blanks: Path) -> Iterator[Mount]:
+    """Cover whatever these mounts would show of the site's file, secrets and state.
+
+    `blanks` is a folder that holds an empty `file` and an empty `folder`.
+    """
+    site, state = file.site, file.state_dir.resolve()
+    secrets = (
+        file.path,
+        site.proxmox.token_secret_file,
+        site.proxmox.password_file,
+        site.ledger_password_file,
+        site.provision.secret_file if site.provision else None,
+        *(state / name for name in ("ledger", "runs", "artifacts")),
+    )
+    private = {file.resolve(path).resolve() for path in secrets if path}
+    for mount in mounts:
+        if any(mount.source.is_relative_to(path) for path in private):
+            raise InvalidError(
+                "bad_mount",
+                f"{mount.source} is private to the site, and a playbook may not see it.",
+                "Keep the playbook and runner.mounts apart from the site's secrets and state.",
+            )
+        shown = {p for p in (*private, state) if mount.source in p.parents and os.path.lexists(p)}
+        for path in sorted(path for path in shown if shown.isdisjoint(path.parents)):
+            blank = blanks / ("folder" if path.is_dir() else "file")
+            yield Mount(blank, f"{mount.target.rstrip('/')}/{path.relative_to(mount.source)}")
 
 
 def own_roles(file: SiteFile, order: Order) -> dict[str, Path]:

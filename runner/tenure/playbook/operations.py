@@ -9,10 +9,14 @@ from tenure.lifecycle.context import Context
 from tenure.lifecycle.executor import execute
 from tenure.lifecycle.report import Report
 from tenure.model.order import Order
+from tenure.playbook.summary import stats
 from tenure.playbook.variables import VARIABLES
 from tenure.provision import planning
 from tenure.provision.afterwards import provision_new
 from tenure.provision.job import provision
+
+# A workflow hands one node's stats to the next as extra vars.
+_DOCUMENTED = (*VARIABLES, *stats(Report(), rehearsed=False))
 
 
 def predict(context: Context, order: Order) -> Report:
@@ -31,7 +35,7 @@ def carry_out(
 ) -> Report:
     """Run a job that has begun. With no launcher to do so, go on to provision what it made."""
     if order.operation == "provision":
-        return provision(context, job, order, extra_vars, VARIABLES)
+        return provision(context, job, order, extra_vars, _DOCUMENTED)
     report = execute(context, job, order, confirmed)
     if job.host:
         return report

@@ -1,17 +1,57 @@
 """What a caller's own ssh needs in order to reach a VM."""
 
+import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from tenure.errors import TenureError
+from tenure.errors import FailedError, RefusedError, TenureError
 from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.identity import LostError, TemplateError
 from tenure.lifecycle.queries import find_vm
 from tenure.lifecycle.report import Report
 from tenure.model.request import VmRequest
+from tenure.model.vm import State, Vm
 from tenure.provision.afterwards import with_vms
+from tenure.provision.endpoint import Endpoint, host_key_options, known_hosts, locate
 from tenure.provision.hostkeys import pin_on_first_contact
 from tenure.provision.waiting import MOST_AT_ONCE, await_ssh
+
+_PLAIN_LOGIN = re.compile(r"\w[\w.@-]*")
+
+
+def client_options(endpoint: Endpoint) -> dict[str, str]:
+    """They name no file, so they serve on any machine with OpenSSH 8.5 or later."""
+    vm = endpoint.vm
+    options = {"HostName": endpoint.address, "Port": str(vm.ssh_port)}
+    # A login can come from Proxmox, and must not add a line to somebody's configuration.
+    options |= {"User": vm.login} if vm.login and _PLAIN_LOGIN.fullmatch(vm.login) else {}
+    options |= host_key_options(vm)
+    if lines := known_hosts(vm):
+        options |= {"KnownHostsCommand": f"/bin/echo {lines[0]}", "UpdateHostKeys": "no"}
+    return options
+
+
+def reach(context: Context, vm: Vm) -> Endpoint:
+    return pin_on_first_contact(context, locate(context, vm))
+
+
+def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list[str]]:
+    """Return the endpoints, and for each VM that has none, why. A stopped VM keeps its address."""
+
+    def attempt(vm: Vm) -> Endpoint | str:
+        try:
+            return reach(context, vm)
+        except (LostError, TemplateError) as error:
+            return error.message
+        except (FailedError, RefusedError) as error:
+            return Endpoint(vm, vm.ip) if vm.ip and vm.state is State.ACTIVE else error.message
+
+    context.proxmox  # noqa: B018 - one client, made before the threads that share it
+    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+        found = list(pool.map(attempt, vms))
+    return [e for e in found if isinstance(e, Endpoint)], [e for e in found if isinstance(e, str)]
 
 
 def await_vms(context: Context, report: Report, seconds: int | None) -> Report:
@@ -29,5 +69,6 @@ def await_vms(context: Context, report: Report, seconds: int | None) -> Report:
         context.on_progress(Progress(vm.name, "SSH answers", "done"))
         return entry | {"ip": endpoint.address}
 
+    context.proxmox  # noqa: B018 - one client, made before the threads that share it
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         return with_vms(report, list(pool.map(wait, report.vms)))

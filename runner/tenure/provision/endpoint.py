@@ -1,15 +1,13 @@
 """Where a VM's SSH server is, and how a client is to recognise it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import ip_address
-from typing import Any
 
 from tenure.errors import FailedError
 from tenure.lifecycle import identity
 from tenure.lifecycle.context import Context
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
+from tenure.proxmox.census import address_on, interfaces
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError
 from tenure.proxmox.guest import Guest
@@ -51,40 +49,26 @@ def locate(context: Context, vm: Vm) -> Endpoint:
 
 
 def host_key_options(vm: Vm) -> dict[str, str]:
-    """ssh's options that tie the host key to this VM and not to its address. They name no file."""
-    alias = f"tenure-{vm.id}-{vm.key_epoch}"
-    options = {"HostKeyAlias": alias, "CheckHostIP": "no", "StrictHostKeyChecking": "accept-new"}
-    if vm.host_keys:
-        known = f"/bin/echo {alias} {vm.host_keys.splitlines()[0]}"
-        options |= {"KnownHostsCommand": known, "StrictHostKeyChecking": "yes"}
-    return options
+    """ssh's options that tie the host key to this VM and not to its address."""
+    checking = "yes" if vm.host_keys else "accept-new"
+    return {"HostKeyAlias": _alias(vm), "CheckHostIP": "no", "StrictHostKeyChecking": checking}
+
+
+def known_hosts(vm: Vm) -> list[str]:
+    """The lines that go with `host_key_options`, best key first."""
+    return [f"{_alias(vm)} {key}" for key in (vm.host_keys or "").splitlines()]
 
 
 def as_arguments(options: dict[str, str]) -> list[str]:
     return [word for name, value in options.items() for word in ("-o", f"{name}={value}")]
 
 
+def _alias(vm: Vm) -> str:
+    return f"tenure-{vm.id}-{vm.key_epoch}"
+
+
 def _leased_address(proxmox: Proxmox, guest: Guest) -> str | None:
     try:
-        if guest.is_container:
-            interfaces = proxmox.api.get(*guest.ref.path, "interfaces")
-        else:
-            answer = proxmox.api.get(*guest.ref.path, "agent", "network-get-interfaces")
-            interfaces = answer.get("result")
+        return address_on(interfaces(proxmox, guest.ref), guest.mac())
     except (ProxmoxError, ForbiddenError, NoAnswerError):
         return None
-    found = list(_addresses(interfaces or (), (guest.mac() or "").lower()))
-    return min(found, key=lambda address: ":" in address, default=None)
-
-
-def _addresses(interfaces: Any, mac: str) -> Iterator[str]:
-    for nic in interfaces:
-        if str(nic.get("hardware-address") or nic.get("hwaddr")).lower() == mac:
-            listed = [entry.get("ip-address") for entry in nic.get("ip-addresses", ())]
-            for text in (*listed, nic.get("inet"), nic.get("inet6")):
-                try:
-                    address = ip_address(str(text).partition("/")[0].partition("%")[0])
-                except ValueError:
-                    continue
-                if not address.is_link_local:
-                    yield str(address)

@@ -54,6 +54,12 @@ def pin_on_first_contact(context: Context, endpoint: Endpoint) -> Endpoint:
     return replace(endpoint, vm=pin(context, context.origin, with_host_keys(endpoint).vm))
 
 
+def have_changed(endpoint: Endpoint) -> bool:
+    pinned = (endpoint.vm.host_keys or "").splitlines()
+    shown = pinned and _scan(endpoint)
+    return bool(shown) and pinned[0] not in str(shown).splitlines()
+
+
 def forget(context: Context, vm: Vm) -> Vm:
     with context.ledger.write() as books:
         row = books.vms.get(vm.id)

@@ -2,7 +2,7 @@
 
 import shlex
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from tenure.lifecycle.context import Context
 from tenure.model.sshkeys import provisioning_key, provisioning_public_key
 from tenure.model.vm import Vm
 from tenure.provision import hostkeys
-from tenure.provision.endpoint import Endpoint, as_arguments, host_key_options
+from tenure.provision.endpoint import Endpoint, as_arguments, host_key_options, known_hosts
 from tenure.provision.waiting import NotReadyError, await_ssh
 
 # While cloud-init runs, it holds the package manager's lock.
@@ -27,6 +27,7 @@ _DENIAL_PAUSE = 2
 class Login:
     endpoint: Endpoint
     key_file: Path
+    known_hosts_file: Path
 
     @property
     def user(self) -> str:
@@ -39,8 +40,9 @@ class Login:
             "BatchMode": "yes",
             "IdentitiesOnly": "yes",
             "IdentityAgent": "none",
-            "UserKnownHostsFile": "/dev/null",
+            "UserKnownHostsFile": f'"{self.known_hosts_file}"',
             "GlobalKnownHostsFile": "/dev/null",
+            "UpdateHostKeys": "no",
             "ServerAliveInterval": "15",
         }
         return ["-F", "/dev/null", "-i", str(self.key_file), *as_arguments(options)]
@@ -64,9 +66,10 @@ def log_in(context: Context, origin: Origin, vm: Vm, folder: Path, seconds: int 
 
     def attempt(endpoint: Endpoint) -> Login:
         nonlocal denials
-        login = Login(hostkeys.with_host_keys(endpoint), key_file)
+        login = Login(hostkeys.with_host_keys(endpoint), key_file, folder / f"{vm.id}.hosts")
         if not login.endpoint.vm.host_keys:
             raise _not_ready(login, "it shows no host key")
+        login.known_hosts_file.write_text("\n".join([*known_hosts(login.endpoint.vm), ""]))
         status, said = _probe(login)
         if "Host key verification failed" in said and vm.host_keys:
             raise hostkeys.HostKeyChangedError(endpoint)
@@ -79,8 +82,10 @@ def log_in(context: Context, origin: Origin, vm: Vm, folder: Path, seconds: int 
         return login
 
     login = await_ssh(context, vm, seconds, attempt)
-    pinned = hostkeys.pin(context, origin, login.endpoint.vm)
-    return replace(login, endpoint=replace(login.endpoint, vm=pinned))
+    kept = hostkeys.pin(context, origin, login.endpoint.vm).host_keys
+    if kept and set(kept.splitlines()).isdisjoint(str(login.endpoint.vm.host_keys).splitlines()):
+        raise hostkeys.HostKeyChangedError(login.endpoint)
+    return login
 
 
 def _write_key(secret: str, vm: Vm, folder: Path) -> Path:

@@ -1,0 +1,164 @@
+"""Runs a caller's own playbook as an audited job. Its container gets nothing of the site's."""
+
+import hashlib
+import logging
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tenure.ansible_text import inert_json
+from tenure.errors import FailedError, InvalidError
+from tenure.launcher.ansible import Invocation, Mount, run_playbook
+from tenure.launcher.isolation import Isolation
+from tenure.launcher.mounts import masks, site_mounts
+from tenure.launcher.playhosts import Hosts, hosts_for
+from tenure.launcher.runfolder import RunFolder
+from tenure.launcher.runs import counting_signals, recorded_run
+from tenure.ledger.entries import Origin
+from tenure.ledger.opening import engine_in_vm
+from tenure.lifecycle import jobs
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.executor import _renewing
+from tenure.lifecycle.report import Report
+from tenure.model.textfile import expand_home, read_text
+from tenure.provision.endpoint import as_arguments
+
+log = logging.getLogger(__name__)
+
+_PROJECT = "/runner/project"
+_SSH = "/run/tenure/ssh"
+_PROMPTS = ("-k", "-K", "-J", "--ask", "--step")
+
+
+@dataclass(frozen=True)
+class Play:
+    playbook: Path
+    options: tuple[str, ...] = ()
+    keys: tuple[Path, ...] = ()
+    verbosity: int = 0
+    quiet: bool = False
+
+
+def play(context: Context, request: Play, find_isolation: Callable[[], Isolation]) -> Report:
+    """Ansible's output goes to stdout as it comes."""
+    playbook = request.playbook.resolve()
+    digest = hashlib.sha256(read_text(request.playbook).encode()).hexdigest()
+    if prompt := next((word for word in request.options if word.startswith(_PROMPTS)), None):
+        hint = "Keep the answer in a file in the playbook's folder."
+        raise InvalidError("usage", f"A job cannot ask questions, as {prompt} would.", hint)
+    keys, isolation = _private_keys(request), find_isolation()
+    shared = [Mount(playbook.parent, _PROJECT), *site_mounts(context.file)]
+    hosts = hosts_for(context)
+    for warning in hosts.warnings:
+        log.warning("warning: %s", warning)
+    if not hosts.variables:
+        log.warning("warning: %s has no VM for the playbook to reach.", context.rights.user)
+    recording = recorded_run(context, isolation, "play", sorted(hosts.variables))
+    with counting_signals() as signals, recording as (job, folder), _renewing(context, job):
+        totals: dict[str, Any] = {}
+
+        def note(event: dict[str, Any]) -> bool:
+            if event.get("event") == "playbook_on_stats":
+                totals.update(event["event_data"])
+            return True
+
+        if isolation.engine:
+            invocation = _in_container(context, request, folder, hosts, keys, shared)
+        else:
+            invocation = _on_this_host(request, folder, hosts, keys)
+        invocation = replace(invocation, on_event=note)
+        status = run_playbook(folder, isolation, invocation, lambda: signals() > 0)
+        error = _error(job.id, totals, status, interrupted=signals() > 0)
+        changed = bool(totals.get("changed"))
+        report = Report(
+            job.id, "failed" if error else "ok", changed, error.as_json() if error else None
+        )
+        reached = sorted(hosts.variables.keys() & totals.get("processed", {}))
+        now = context.clock.now()
+        entry = Origin.of(job).entry(
+            now, "play", error=error, playbook=str(playbook), sha256=digest, vms=reached
+        )
+        with context.ledger.write() as books:
+            books.audit.append(entry)
+            jobs.end(books, job, now, report)
+    return report
+
+
+def _in_container(
+    context: Context,
+    request: Play,
+    folder: RunFolder,
+    hosts: Hosts,
+    keys: list[Path],
+    shared: list[Mount],
+) -> Invocation:
+    blanks = folder.path / "blanks"
+    folder.write(blanks, {"file": ""})
+    folder.write(blanks / "folder", {})
+    key_mounts = [Mount(key, f"{_SSH}/key{number}") for number, key in enumerate(keys)]
+    mounts = [*shared, *masks(context.file, shared, blanks), *key_mounts]
+    _write_hosts(folder, hosts, "/runner", [mount.target for mount in key_mounts])
+    environment = {}
+    # A socket cannot be mounted into an engine that runs in a VM.
+    if (agent := _agent()) and not engine_in_vm(context.file):
+        environment["SSH_AUTH_SOCK"] = f"{_SSH}/agent"
+        mounts.append(Mount(agent, environment["SSH_AUTH_SOCK"], writable=True))
+    # SELinux would otherwise need the caller's own folder and keys to be relabelled.
+    options = (f"--network={context.site.runner.network}", "--security-opt=label=disable")
+    name = request.playbook.resolve().name
+    return Invocation(f"./{name}", {}, environment, tuple(mounts), options, _settings(request))
+
+
+def _on_this_host(request: Play, folder: RunFolder, hosts: Hosts, keys: list[Path]) -> Invocation:
+    _write_hosts(folder, hosts, str(folder.runner), [str(key) for key in keys])
+    environment = {"SSH_AUTH_SOCK": str(agent)} if (agent := _agent()) else {}
+    playbook = request.playbook.resolve()
+    settings = _settings(request) | {"project_dir": str(playbook.parent)}
+    return Invocation(str(playbook), {}, environment, settings=settings)
+
+
+def _settings(request: Play) -> dict[str, Any]:
+    cmdline = shlex.join(request.options)
+    return {"cmdline": cmdline, "verbosity": request.verbosity, "quiet": request.quiet}
+
+
+def _write_hosts(folder: RunFolder, hosts: Hosts, runner: str, keys: list[str]) -> None:
+    """`runner` and `keys` are paths as the playbook sees them."""
+    # The caller's own lines vouch for the guests that are not in the ledger.
+    own: list[str] = []
+    with suppress(OSError):
+        own = expand_home("~/.ssh/known_hosts").read_text(errors="replace").splitlines()
+    folder.write(folder.runner, {"known_hosts": "\n".join([*hosts.known_hosts, *own, ""])})
+    arguments = as_arguments({"UserKnownHostsFile": f'"{runner}/known_hosts"'})
+    arguments += [word for key in keys for word in ("-i", key)]
+    inventory = inert_json(hosts.as_inventory(arguments))
+    folder.write(folder.runner / "inventory", {"hosts.json": inventory})
+
+
+def _private_keys(request: Play) -> list[Path]:
+    for key in request.keys:
+        if not os.access(key, os.R_OK) or not key.is_file():
+            raise InvalidError("no_file", f"The key {key} cannot be read.", "Check --key.")
+    own = (key for key in sorted(expand_home("~/.ssh").glob("id_*")) if key.suffix != ".pub")
+    return [key.resolve() for key in request.keys or own if key.is_file()]
+
+
+def _agent() -> Path | None:
+    path = Path(os.environ.get("SSH_AUTH_SOCK", ""))
+    return path.resolve() if os.access(path, os.W_OK) and path.is_socket() else None
+
+
+def _error(
+    job: str, totals: dict[str, Any], status: int, *, interrupted: bool
+) -> FailedError | None:
+    if interrupted:
+        return FailedError("cancelled", "The playbook was interrupted.", "Run it again.")
+    if not status:
+        return None
+    failed = sorted({*totals.get("failures", ()), *totals.get("dark", ())})
+    where = f"on {', '.join(failed)}" if failed else f"with Ansible's exit status {status}"
+    return FailedError("play_failed", f"The playbook failed {where}.", f"See `tenure jobs {job}`.")

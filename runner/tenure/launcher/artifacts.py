@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from tenure.errors import FailedError, InvalidError
 from tenure.files import make_state_folder, unwritable
 from tenure.launcher.runfolder import RunFolder
 from tenure.ledger.chain import Search
@@ -43,16 +44,22 @@ def job_progress(state_dir: Path, job_id: str) -> str:
 def seal(context: Context, folder: RunFolder, job: Job) -> None:
     """Call it once the worker is dead. It is safe to repeat."""
     kept = artifacts_of(folder.state_dir, job.id)
-    make_state_folder(folder.state_dir, "artifacts")
     try:
+        make_state_folder(folder.state_dir, "artifacts")
         if not kept.exists():
             _gather(folder)
             folder.artifacts.rename(kept)
         manifest = "".join(_manifest_lines(kept)).encode(errors="surrogateescape")
         (kept / MANIFEST).unlink(missing_ok=True)
         (kept / MANIFEST).write_bytes(manifest)
-    except OSError as error:
-        raise unwritable(kept, error) from None
+    except (OSError, InvalidError) as error:
+        # Not an InvalidError, which would promise that the job had changed nothing.
+        cause = unwritable(kept, error) if isinstance(error, OSError) else error
+        raise FailedError(
+            "unsealed",
+            f"Job {job.id} has ended, but is not sealed. {cause.message}",
+            "Mend that, then run `tenure reconcile`.",
+        ) from None
     entry = Origin.of(job).entry(
         context.clock.now(),
         "seal",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from tenure.errors import InvalidError
+from tenure.errors import FailedError, InvalidError
 from tenure.launcher.artifacts import seal
 from tenure.launcher.engine import find_engine
 from tenure.launcher.isolation import Isolation
@@ -43,6 +43,12 @@ def recorded_run(
             raise
         try:
             yield job, folder
+        except OSError as error:  # From ansible-runner, as when the disk is full.
+            raise FailedError(
+                "interrupted",
+                f"Job {job.id} broke off: {error.strerror or error}.",
+                "Mend that, then run the command again or `tenure reconcile`.",
+            ) from None
         finally:
             _close(context, folder)
 

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure.clock import timestamp
+from tenure.ledger.database import LedgerError
 from tenure.ledger.tables import audit, head
 
 GENESIS = "0" * 64
@@ -82,10 +83,14 @@ class Chain:
 
     def lock(self) -> None:
         """Every write transaction starts here, since no constraint can guard a sum or a chain."""
-        self._locked = Head(*self._connection.execute(_LOCKED_HEAD).one())
+        if (row := self._connection.execute(_LOCKED_HEAD).first()) is None:
+            raise LedgerError(
+                "audit_damaged", "The audit chain has lost its head.", "Restore a backup."
+            )
+        self._locked = Head(*row)
 
     def head(self) -> Head:
-        return Head(*self._connection.execute(_HEAD).one())
+        return Head(*self._connection.execute(_HEAD).first() or (0, GENESIS))
 
     def append(self, entry: dict[str, Any]) -> None:
         if self._locked is None:

@@ -101,7 +101,7 @@ class Database:
                 yield connection
         except (DBAPIError, sqlite3.Error) as error:
             # Only the driver's first line: SQLAlchemy's own text repeats the statement's values.
-            cause = str(getattr(error, "orig", error)).strip().splitlines()[0].rstrip(".")
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
             raise LedgerError(
                 "ledger_unavailable",
                 f"The ledger at {self.label} cannot be used: {cause}.",
@@ -126,7 +126,9 @@ class Database:
     def transaction(self) -> Iterator[sa.Connection]:
         turn: AbstractContextManager[None] = self.turns.take() if self.turns else nullcontext()
         with turn, self._writing, self.connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+            # Whatever the server's default: a writer must see what the one before it committed.
+            mode = "IMMEDIATE" if self.is_sqlite else "ISOLATION LEVEL READ COMMITTED"
+            connection.exec_driver_sql(f"BEGIN {mode}")
             try:
                 yield connection
                 connection.commit()
@@ -150,11 +152,12 @@ def _connect_sqlite(path: Path, *, write_ahead: bool) -> sqlite3.Connection:
     for _ in Clock().polls(_LOCK_WAIT_SECONDS):
         try:
             connection.execute(f"PRAGMA journal_mode = {mode}")
-            break
+            return connection
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
-    return connection
+    connection.close()
+    raise sqlite3.OperationalError("another process keeps it open in the other journal mode")
 
 
 def _limit_waits(connection: Any, _record: Any) -> None:

@@ -62,6 +62,8 @@ def move(ledger: Ledger, database: Database, origin: Origin, now: datetime) -> N
             _copy(source, target)
             if damage := verify_chain(target.audit, None, lambda _: None):
                 raise FailedError("audit_damaged", damage.message, "Nothing was moved.")
+        # A silent job may only be frozen. It must not wake up and go on from the old ledger.
+        source.connection.execute(sa.delete(tables.claims))
         source.facts.set(MOVED_TO, database.label)
 
 

@@ -41,8 +41,17 @@ class LockedError(FailedError):
         )
 
 
-class _StaleLookError(Exception):
-    """So long has passed since the identity check that it must be made again."""
+class StaleLookError(Exception):
+    """So long has passed since the look that allowed a request that it must be made again."""
+
+
+class _UnknownTaskError(NoAnswerError):
+    """The node answers, but not about this task."""
+
+
+def _is_recent(moment: float) -> bool:
+    # Neither the context's clock nor a monotonic one, which stands still while a laptop sleeps.
+    return abs(time.time() - moment) < _FRESH_SECONDS
 
 
 class Driver:
@@ -57,22 +66,27 @@ class Driver:
         self.lock_patience: float = RETRY_SECONDS
         self._stored = vm
         self._stored_intents = list(intents)
-        self._last_look: tuple[float, Seen] | None = None
+        self._last_look: Seen | None = None
+
+    @property
+    def may_have_changed(self) -> bool:
+        return any(intent.outcome != "refused" for intent in self.intents)
 
     def say(self, text: str) -> None:
         self.context.on_progress(Progress(self.vm.name, text))
 
     def look(self) -> Seen:
         self._last_look = None
-        started = time.monotonic()
+        started = time.time()
         guest = identity.find(self.context.proxmox, self.vm)
         self.vm = self.vm.but(node=guest.ref.node)
-        self._last_look = started, Seen(self.context.proxmox, self.vm, guest)
-        return self._last_look[1]
+        self._last_look = Seen(self.context.proxmox, self.vm, guest, started)
+        return self._last_look
 
     def seen(self) -> Seen:
         """The last look, if nothing has been sent or waited for since."""
-        return self._last_look[1] if self._last_look and self._is_fresh() else self.look()
+        last = self._last_look
+        return last if last and _is_recent(last.at) else self.look()
 
     def take(self, step: Step) -> None:
         """Bring the guest to the step's goal, retrying wherever a repeat is safe."""
@@ -88,8 +102,8 @@ class Driver:
             if (call := step.call(seen)) is None:
                 return None
             try:
-                self.send(step.verb, call, after_look=True)
-            except _StaleLookError:
+                self.send(step.verb, call, seen.at)
+            except StaleLookError:
                 continue
             except NoAnswerError as error:
                 if not step.repeatable:
@@ -120,17 +134,17 @@ class Driver:
             clock.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 5)
 
-    def send(self, verb: str, call: Call, *, after_look: bool = False) -> None:
+    def send(self, verb: str, call: Call, looked_at: float) -> None:
         """Record the intent, send the request once, and wait for its task."""
         request = f"{call.method} /{'/'.join(map(str, call.path))}"
         now, number = self.context.clock.now(), len(self.intents)
         self.intents.append(Intent(self.vm.id, number, self.job, verb, self.vm.vmid, request, now))
         self.store()
-        if after_look and not self._is_fresh():
-            self._note(number, outcome="refused")
-            raise _StaleLookError
         self._last_look = None
         self.say(verb)
+        if not _is_recent(looked_at):
+            self._note(number, outcome="refused")
+            raise StaleLookError
         try:
             task = self.context.proxmox.send(call)
         except (ProxmoxError, InvalidError, UnreachableError) as error:
@@ -150,7 +164,7 @@ class Driver:
         self._last_look = None
         for intent in self.intents:
             if intent.task and intent.outcome is None:
-                with suppress(ProxmoxError, NoAnswerError):
+                with suppress(ProxmoxError, _UnknownTaskError):
                     self._await(intent.number, intent.task)
         if any(intent.outcome is None for intent in self.intents):
             for _ in self.context.clock.polls(RETRY_SECONDS * 2):
@@ -177,10 +191,6 @@ class Driver:
             elif intent != self._stored_intents[intent.number]:
                 books.intents.update(intent)
         return self.vm if self.vm == self._stored else books.vms.save(self.vm)
-
-    def _is_fresh(self) -> bool:
-        # Real time and not the context's clock: this is about the process having stood still.
-        return bool(self._last_look and time.monotonic() - self._last_look[0] < _FRESH_SECONDS)
 
     def _note(self, number: int, **facts: str | None) -> None:
         self.intents[number] = replace(self.intents[number], **facts)  # type: ignore[arg-type]
@@ -210,7 +220,9 @@ class Driver:
                 answered = clock.monotonic()
             except (ProxmoxError, ForbiddenError, NoAnswerError, UnreachableError) as error:
                 if clock.monotonic() - answered > _SILENCE_SECONDS:
-                    raise NoAnswerError(f"Its task cannot be followed. {error.message}") from None
+                    silent = isinstance(error, NoAnswerError | UnreachableError)
+                    kind = NoAnswerError if silent else _UnknownTaskError
+                    raise kind(f"Its task cannot be followed. {error.message}") from None
         raise NoAnswerError(f"The task {task} is still running after {TASK_SECONDS} s.")
 
     def _read_back(self, step: Step) -> None:

@@ -59,7 +59,7 @@ def _renewing(context: Context, job: Job) -> Iterator[None]:
             with suppress(LedgerError), context.ledger.write() as books:
                 books.jobs.renew(job.id)
 
-    thread = threading.Thread(target=renew, daemon=True)
+    thread = threading.Thread(target=renew, name="renewal", daemon=True)
     thread.start()
     try:
         yield

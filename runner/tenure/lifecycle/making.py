@@ -1,5 +1,6 @@
 """Makes a new guest, and finds out what became of an attempt whose end was not seen."""
 
+import time
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -7,7 +8,7 @@ from tenure.errors import FailedError, RefusedError, TenureError
 from tenure.ledger import facts
 from tenure.ledger.entries import Origin
 from tenure.ledger.intents import Intent
-from tenure.lifecycle.driver import TASK_SECONDS, Driver
+from tenure.lifecycle.driver import TASK_SECONDS, Driver, StaleLookError
 from tenure.lifecycle.identity import LostError, UnclearError
 from tenure.lifecycle.plan import Making
 from tenure.lifecycle.steps import Seen, admin_tool
@@ -40,9 +41,13 @@ def make(driver: Driver, making: Making, origin: Origin) -> None:
     taken: set[int] = set()
     for _ in driver.backoff(_RETRY_SECONDS):
         while not driver.context.proxmox.vmid_is_free(driver.vm.vmid):
+            if made_guest(driver):
+                return  # An attempt that was given up has arrived after all.
             _give_way(driver, making, taken, origin)
         try:
-            driver.send(making.verb, making.call(driver.vm))
+            driver.send(making.verb, making.call(driver.vm), time.time())
+        except StaleLookError:
+            continue
         except NoAnswerError as error:
             failure = error
         except ProxmoxError as error:
@@ -93,8 +98,8 @@ def _attempts(driver: Driver, which: Callable[[Intent], bool]) -> list[Intent]:
 
 
 def _may_still_come(driver: Driver) -> bool:
-    vm, attempts = driver.vm, _attempts(driver, lambda _: True)
-    if vm.fingerprint or not vm.pending or not attempts or attempts[-1].outcome is not None:
+    vm, attempts = driver.vm, _attempts(driver, lambda intent: intent.outcome is None)
+    if vm.fingerprint or not vm.pending or not attempts:
         return False
     if driver.context.clock.now() <= attempts[-1].sent + _IN_FLIGHT:
         return True

@@ -29,6 +29,8 @@ def at_rest(driver: Driver) -> Rest:
     vm = measured(context.proxmox, context.site, driver.vm, seen.guest)
     if vm.pending and vm.pending.action == "rollback":
         vm = vm.but(name=_restored_name(driver, seen.guest.name))
+    if seen.running or (vm.pending and vm.pending.action in ("expire", "stop")):
+        vm = vm.but(reaped=None)  # It has run since the reaper's stop, so the grace starts over.
     return Rest(vm.but(state=State.ACTIVE), "running" if seen.running else "stopped")
 
 
@@ -105,6 +107,8 @@ def _restore_power(driver: Driver, pending: Pending) -> Rest:
         try:
             driver.take(Start())
         except (ProxmoxError, InvalidError) as failure:
+            if failure.code == "no_quorum":
+                raise  # That passes, so the start stays owed.
             error = failure  # A guest that will not start is at rest all the same.
     return replace(at_rest(driver), error=error)
 

@@ -30,6 +30,8 @@ class Seen:
     proxmox: Proxmox
     vm: Vm
     guest: Guest
+    at: float
+    """When the look began, in seconds since the epoch."""
 
     @cached_property
     def running(self) -> bool:

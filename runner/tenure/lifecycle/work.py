@@ -54,7 +54,8 @@ class Work:
             raise
         except TenureError as error:
             return self._recover(error)
-        rest = replace(rest, vm=rest.vm.but(reaped=self._plan.after.reaped))
+        if self._plan.notice == "stop":
+            rest = replace(rest, vm=rest.vm.but(reaped=self._plan.after.reaped))
         return self._conclude(rest, succeeded=True)
 
     def _take_steps(self) -> Rest:
@@ -83,7 +84,9 @@ class Work:
             return self._conclude(Rest(before.but(revision=driver.vm.revision), error=error))
         settling.give_up(driver)
         driver.store()
-        out_of_reach = isinstance(error, NoAnswerError | UnreachableError) and bool(driver.intents)
+        # A guest that was never made can be given up without a word from the cluster.
+        needs_cluster = before is not None or driver.may_have_changed
+        out_of_reach = needs_cluster and isinstance(error, NoAnswerError | UnreachableError)
         if out_of_reach or isinstance(error, StuckError):
             return self._leave_pending(error)
         driver.say("undoing" if before is None else "restoring")
@@ -154,12 +157,11 @@ class Work:
     def _outcome(self, rest: Rest) -> Outcome:
         plan, driver = self._plan, self._driver
         undone = plan.before is None and rest.vm.state is State.DELETED
-        sent = any(intent.outcome != "refused" for intent in driver.intents)
         return Outcome(
             rest.vm,
             plan.action,
             rest.power,
-            changed=rest.error is None or (sent and not undone),
+            changed=rest.error is None or (driver.may_have_changed and not undone),
             changes={} if rest.error else plan.changes,
             restarts=plan.restarts and rest.error is None,
             warnings=(*plan.warnings, *driver.warnings),

@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 5
 # Above the 30 s for which a node forwards a request, so that Proxmox gives up first and says so.
-_ANSWER_SECONDS = 35
+_WRITE_SECONDS = 35
+# A write that hangs and the look that follows it stay under a minute together.
+_READ_SECONDS = 20
 _READ_RETRY_SECONDS = 15
 _READ_ATTEMPTS = 6
 _TICKET_SECONDS = 3600
@@ -124,12 +126,20 @@ class Connection:
             headers = headers | {"Content-Type": "application/x-www-form-urlencoded"}
         elif form:
             route += "?" + urlencode(form)
+        # Where there is another URL, a read leaves half of its time for that one.
+        read_seconds = _READ_SECONDS / min(len(self._access.url), 2)
+        patience = read_seconds if method == "GET" else _WRITE_SECONDS
+        timeout = urllib3.Timeout(connect=_CONNECT_SECONDS, read=patience)
         failures = []
         for url in dict.fromkeys((self.url, *self._access.url)):
             try:
                 with self._slots:
                     response = self._pool.request(
-                        method, f"{url}/api2/json{route}", body=body, headers=headers
+                        method,
+                        f"{url}/api2/json{route}",
+                        body=body,
+                        headers=headers,
+                        timeout=timeout,
                     )
             except ConnectTimeoutError as error:  # Also a refused connection or an unknown name.
                 failures.append(f"{url} ({_reason(error)})")
@@ -182,7 +192,9 @@ class Connection:
             raise ForbiddenError(text)
         if status == 595:
             raise UnreachableError(f"A node of the cluster cannot be reached: {text}.")
-        if status in (502, 503, 504, 596, 597, 599):
+        # A proxy's error page says nothing of what became of the request behind it.
+        from_proxy = status >= 500 and "html" in response.headers.get("Content-Type", "")
+        if from_proxy or status in (502, 503, 504, 596, 597, 599):
             raise NoAnswerError(f"A node of the cluster did not answer: {text}.")
         if status < 400 or status in (404, 405):
             raise InvalidError(
@@ -226,7 +238,6 @@ def _pool_manager(access: ProxmoxAccess, ca_file: Path | None) -> urllib3.PoolMa
     return urllib3.PoolManager(
         maxsize=access.parallel,
         retries=False,
-        timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=_ANSWER_SECONDS),
         ssl_context=context,
         cert_reqs=context.verify_mode,
         assert_fingerprint=access.fingerprint,

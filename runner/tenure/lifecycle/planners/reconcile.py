@@ -6,6 +6,7 @@ from tenure.lifecycle.plan import SETTLE, Drift, VmPlan
 from tenure.lifecycle.planning import Planning
 from tenure.model.units import format_size
 from tenure.model.vm import State, Vm
+from tenure.proxmox.errors import ForbiddenError
 
 
 def reconcile(planning: Planning) -> list[VmPlan]:
@@ -42,7 +43,7 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
     except TemplateError as error:
         report("template", error.message)
         return None
-    except FailedError as error:
+    except (FailedError, ForbiddenError) as error:
         report("unknown", f"{vm.name} could not be checked. {error.message}")
         return None
     if vm.state is State.LOST:

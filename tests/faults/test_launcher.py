@@ -1,0 +1,154 @@
+"""The real command, with Ansible and a container, meets signals and kills."""
+
+import os
+import signal
+import subprocess
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from tenure.clock import Clock
+from tenure.launcher.runfolder import run_folders
+from tests.faults.invariants import check_history, check_settled
+from tests.support.lab import finished
+
+
+@contextmanager
+def command_at(lab, method, path, *arguments):
+    """A real `tenure` whose job waits for an answer. Yield it, and a function that sends that."""
+    arrived, released = threading.Event(), threading.Event()
+    lab.cluster.after(method, path, lambda _: (arrived.set(), released.wait(300)))
+    process = lab.spawn(*arguments)
+    try:
+        while not arrived.wait(0.1):
+            assert process.poll() is None, process.communicate()
+        yield process, released.set
+    finally:
+        released.set()
+        process.kill()
+        process.wait()
+
+
+def podman(*arguments):
+    return subprocess.run(["podman", *arguments], capture_output=True, text=True)
+
+
+def until(condition):
+    assert any(condition() for _ in Clock().polls(120))
+
+
+def check_closed(lab):
+    """Each run is sealed, and its folder, with the secrets in it, is gone."""
+    assert run_folders(lab.state_dir) == []
+    runs = {entry["job"] for entry in lab.audit(action="begin") if entry["job"] in kept(lab)}
+    assert runs == kept(lab) == {entry["job"] for entry in lab.audit(action="seal")} != set()
+    check_settled(lab)
+    check_history(lab)
+
+
+def kept(lab):
+    return {path.name for path in lab.state_dir.glob("artifacts/*")}
+
+
+@pytest.mark.parametrize(
+    ("victims", "database", "command", "method", "path", "left"),
+    [
+        ("container", "sqlite", "create web1", "POST", "*/clone", []),
+        ("launcher", "postgresql", "configure web1 --cores 2", "PUT", "*/config", ["running"]),
+        ("launcher container", "sqlite", "delete web1", "POST", "*/stop", []),
+    ],
+)
+def test_kill_9_is_settled_by_reconcile(lab, image, victims, command, method, path, left):
+    if not command.startswith("create"):
+        lab.create("alice", "web1")
+    lab.set_site(runner={"engine": "podman", "image": image})
+    with command_at(lab, method, path, *command.split(), "--yes") as (process, _):
+        (folder,) = run_folders(lab.state_dir)
+        pid = int(podman("inspect", "--format={{.State.Pid}}", folder.container).stdout)
+        # Held, so that the one does not tidy up, or go down, before the other is killed.
+        os.kill(pid, signal.SIGSTOP)
+        if "launcher" in victims:
+            process.kill()
+        if "container" in victims:
+            os.kill(pid, signal.SIGKILL)
+        result = finished(process)
+        if victims == "container":
+            assert result.status == 1
+            assert "tenure reconcile" in result.stderr
+        else:
+            assert list(folder.secrets.iterdir())
+        assert lab.row("web1").pending
+        assert lab.cli("reconcile").status == 0
+        assert podman("container", "exists", folder.container).returncode == 1
+    assert [guest.status for guest in lab.guests().values()] == left
+    check_closed(lab)
+
+
+def test_a_command_whose_launcher_was_killed_can_be_run_again_at_once(lab):
+    with command_at(lab, "PUT", "*/config", "create", "web1", "--cores", "2") as (process, _):
+        process.kill()
+        process.wait()
+        result = lab.cli("create", "web1", "--cores", "2")
+    assert result.status == 0, result.stderr
+    assert [(g.status, int(g.config["cores"])) for g in lab.guests().values()] == [("running", 2)]
+    check_closed(lab)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_one_signal_undoes_an_unfinished_create_and_says_so(lab, number):
+    with command_at(lab, "POST", "*/clone", "create", "web1") as (process, release):
+        process.send_signal(number)
+        until(lambda: list(lab.state_dir.glob("runs/*/runner/cancel")))
+        release()
+        result = finished(process)
+    assert result.status == 1
+    assert "undoing unfinished creates" in result.stderr
+    assert "nothing of it is left" in result.stderr
+    assert [request.method for request in lab.cluster.writes] == ["POST", "DELETE"]
+    check_closed(lab)
+
+
+def test_a_second_signal_leaves_at_once_and_names_reconcile(lab):
+    with command_at(lab, "POST", "*/clone", "create", "web1") as (process, _):
+        process.send_signal(signal.SIGINT)
+        until(lambda: list(lab.state_dir.glob("runs/*/runner/cancel")))
+        process.send_signal(signal.SIGINT)
+        result = finished(process)
+    assert (result.status, lab.row("web1").state) == (1, "creating")
+    assert "tenure reconcile" in result.stderr
+    assert run_folders(lab.state_dir) == []
+    assert lab.cli("reconcile").status == 0
+    check_closed(lab)
+
+
+@pytest.mark.parametrize("operation", ["configure", "delete"])
+def test_an_interrupted_change_gives_the_vm_its_power_back(lab, operation):
+    lab.create("alice", "web1")
+    cancel = threading.Event()
+    lab.cluster.after("POST", "*/status/*", lambda _: cancel.set())
+    request = {"name": "web1"} | ({"cores": 2} if operation == "configure" else {})
+    report = lab.run(lab.context("alice", cancelled=cancel.is_set), operation, request)
+    assert report.error["code"] == "cancelled"
+    assert (lab.guest("web1").status, lab.row("web1").cores) == ("running", 1)
+    check_settled(lab)
+
+
+def test_reconcile_leaves_a_live_run_alone(lab):
+    with command_at(lab, "POST", "*/clone", "create", "web1") as (process, release):
+        assert lab.cli("reconcile").status == 0
+        release()
+        assert finished(process).status == 0
+    assert lab.guest("web1").status == "running"
+
+
+def test_with_the_engine_in_a_vm_the_container_has_the_ledger_alone(lab, image):
+    lab.set_site(runner={"engine": "podman", "image": image, "engine_in_vm": True})
+    with command_at(lab, "POST", "*/clone", "create", "web1") as (process, release):
+        assert not list(lab.state_dir.glob("ledger/*-wal"))
+        reader = lab.spawn("list", "--json")
+        assert "Waiting: a job has the ledger" in reader.stderr.readline()
+        release()
+        assert finished(process).status == 0
+    assert [vm["state"] for vm in finished(reader).json["vms"]] == ["active"]
+    check_closed(lab)

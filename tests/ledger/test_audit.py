@@ -103,7 +103,7 @@ def test_prune_removes_old_artifacts_on_record(lab):
     assert (lab.cli(*prune, "--dry-run").json["pruned"], old.exists()) == ([old.name], True)
     assert lab.cli(*prune).json["pruned"] == [old.name]
     assert (old.exists(), new.exists()) == (False, True)
-    assert [entry["job"] for entry in lab.audit(action="prune")] == [old.name]
+    assert [entry["job"] for entry in lab.audit(action="prune", outcome="ok")] == [old.name]
     found = verdict(lab)
     assert (found["damage"], found["runs_checked"], found["runs_unchecked"]) == (None, 1, 1)
 

@@ -1,7 +1,7 @@
 """The one executor. It plans again, reserves, and has each VM taken through its steps."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -30,10 +30,15 @@ _PLANNING_ROUNDS = 20
 
 def execute(context: Context, job: Job, order: Order, confirmed: Confirmed | None = None) -> Report:
     """Carry out a running job's order, and record how the job ended."""
+    return conduct(context, job, order, lambda: _Execution(context, job).run(order, confirmed))
+
+
+def conduct(context: Context, job: Job, order: Order, work: Callable[[], Report]) -> Report:
+    """Keep a job's claims alive while `work` runs, then record its end."""
     refusal = None
     with _renewing(context, job):
         try:
-            report = _Execution(context, job).run(order, confirmed)
+            report = work()
         except TenureError as error:
             report = Report.of_error(error, job.id)
             refusal = Origin.of(job).refusal(
@@ -115,8 +120,8 @@ class _Execution:
         row = books.vms.save(plan.reserved) if plan.reserved != plan.before else plan.reserved
         if plan.pending:
             books.jobs.claim(self._job.id, row.id)
-        elif plan.before and plan.before.pending:
-            books.jobs.release(row.id)
+        elif plan.before:
+            books.jobs.release(row.id)  # This fences the holder of a lapsed claim.
             books.intents.clear(row.id)
         if plan.action != SETTLE:
             action = "reserve" if plan.pending else plan.action

@@ -32,8 +32,13 @@ def mirrored(site: Site, vm: Vm, guest: Guest) -> Vm:
 def measured(proxmox: Proxmox, site: Site, vm: Vm, guest: Guest) -> Vm:
     """Like `mirrored`, but a guest that shrinks at its next boot counts as large until then."""
     row = mirrored(site, vm, guest)
-    if row.cores >= vm.cores and row.memory_mib >= vm.memory_mib:
+    if (
+        row.cores >= vm.cores
+        and row.memory_mib >= vm.memory_mib
+        and row.ip == (vm.held_ip or vm.ip)
+    ):
         return row
+    row = mirrored(site, vm, proxmox.with_pending(guest))
     in_force = mirrored(site, vm, proxmox.guest_in_force(guest.ref))
     return row.but(
         cores=max(row.cores, in_force.cores), memory_mib=max(row.memory_mib, in_force.memory_mib)

@@ -170,3 +170,24 @@ def test_no_exercise_follows_a_failed_check(healthy):
 
     assert healthy.cli("doctor", "--exercise").status == 1
     assert healthy.cluster.writes == []
+
+
+@pytest.mark.parametrize("granted", ["/sdn/zones/campus/lab1", "/sdn/zones/campus/lab1/7"])
+def test_a_vnet_is_checked_in_the_zone_where_it_was_granted(healthy, granted):
+    healthy.set_site(networks={"lab": {"bridge": "lab1", "vlan": 7}})
+
+    def about_privileges():
+        return [c for c in problems(healthy.cli("doctor", "--json")) if c["check"] == "privileges"]
+
+    (found,) = about_privileges()
+    assert "If lab1 is an SDN VNet" in found["hint"]
+    healthy.cluster.grant(granted, "SDN.Use")
+    assert about_privileges() == []
+
+
+def test_a_token_with_privilege_separation_is_told_why_its_grants_do_nothing(healthy):
+    healthy.cluster.add_token(healthy.cluster.token_id, healthy.cluster.token_secret, privsep=True)
+
+    result = healthy.cli("doctor")
+
+    assert (result.status, "--tokens 'tenure@pve!runner'" in result.stdout) == (1, True)

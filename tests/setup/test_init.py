@@ -56,7 +56,8 @@ def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
 
     set_up(newcomer.config, ME, NO_FLAGS, typist)
 
-    assert (typist.answers, cluster.fingerprint in typist.told) == ([], True)
+    assert typist.answers == []
+    assert cluster.fingerprint in "".join("".join(typist.told).split())
     assert newcomer.cli("create", "web1").status == 0
     assert cluster.guest(8000).config["ipconfig0"] == "ip=127.60.0.50/24,gw=127.60.0.1"
     assert "tag=60" in cluster.guest(8000).config["net0"]

@@ -102,3 +102,14 @@ def test_doctors_lines_mend_each_role_that_has_lost_a_privilege(newcomer):
         newcomer.node.paste(newcomer.cli("doctor").stdout)
 
         assert newcomer.node.held() == before
+
+
+def test_doctors_lines_can_stand_in_for_the_second_lines_of_init(newcomer):
+    newcomer.make_token()
+    newcomer.init(*STATIC)
+
+    newcomer.node.paste(newcomer.cli("doctor").stdout)
+    # Only a token with Pool.Audit can tell that the pool is missing.
+    newcomer.node.paste(newcomer.cli("doctor").stdout)
+
+    assert problems(newcomer.cli("doctor", "--json")) == []

@@ -99,9 +99,15 @@ class _Inspection:
         answers = self._proxmox.each(lambda node: survey.bridges(self._proxmox, node), self._online)
         return dict(zip(self._online, answers, strict=True))
 
-    def _lines(self, grants: Sequence[Grant]) -> list[str]:
-        user = privileges.user_of(self._site.proxmox)
-        return privileges.grant_lines(grants, user, survey.roles(self._proxmox))
+    @cached_property
+    def _roles(self) -> dict[str, set[str]]:
+        return survey.roles(self._proxmox)
+
+    def _lines(self, grant: Grant) -> list[str]:
+        lines = privileges.grant_lines([grant], privileges.user_of(self._site.proxmox), self._roles)
+        # Later findings build on these lines: a role cannot be added twice.
+        self._roles[grant.role.name] = set(grant.role.privileges)
+        return lines
 
     def _check_nodes(self) -> Iterator[Finding]:
         for node in self._nodes:
@@ -126,14 +132,14 @@ class _Inspection:
             lacks = f"The token lacks {', '.join(missing)} on {grant.path}"
             if missing == [privileges.AGENT_ON_8]:
                 message = f"{lacks}, so it cannot learn a VM's DHCP address."
-                yield warning("privileges", message, _ON_A_NODE, *self._lines([grant]))
+                yield warning("privileges", message, _ON_A_NODE, *self._lines(grant))
                 continue
             hint = _ON_A_NODE
             if grant.role is privileges.NETWORK:
                 named = (link for link in links if link.bridge in grant.path.split("/"))
                 hint = f"{needs.zone_note(named, zones)} {hint}".strip()
             message = f"{lacks}, needed to {grant.role.purpose}."
-            yield failure("privileges", message, hint, *self._lines([grant]))
+            yield failure("privileges", message, hint, *self._lines(grant))
         if not any(answers):
             total = sum(len(grant.role.privileges) for grant in grants)
             yield ok("privileges", f"all {total} are held, on {len(grants)} paths")

@@ -107,7 +107,9 @@ def _reach(given: Given, dialogue: Dialogue) -> Values:
     values["url"] = " ".join(access.url)
     seen = survey.certificate_of(access.url[0])
     dialogue.tell(f"The certificate of {access.url[0]} has the SHA-256 fingerprint")
-    dialogue.tell(seen.fingerprint)
+    # It is too long for one line of a terminal. Elsewhere it must stay easy to copy.
+    halves = f"  {seen.fingerprint[:48]}\n  {seen.fingerprint[48:]}"
+    dialogue.tell(halves if dialogue.interactive else seen.fingerprint)
     compare = "Compare it with what `pvenode cert info` shows on the node"
     if access.fingerprint:
         if access.fingerprint != seen.fingerprint.replace(":", "").lower():
@@ -215,7 +217,7 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
     if chosen := {key: value for key, value in given.items() if value}:
         place = {} if "bridge" in chosen else {"bridge": link.bridge, "vlan": link.vlan or None}
         return _checked(place | chosen)
-    question = "Subnet for static addresses, such as 192.0.2.0/24, or Enter for DHCP"
+    question = "Subnet for VMs, such as 192.0.2.0/24, or Enter for DHCP"
     while subnet := dialogue.ask(question):
         try:
             network: dict[str, str | None] = {"subnet": subnet}
@@ -223,7 +225,7 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
             network["gateway"] = dialogue.ask(
                 "Gateway", str(next(iter(ip_network(subnet).hosts())))
             )
-            network["range"] = dialogue.ask("Addresses that only tenure hands out, as FIRST-LAST")
+            network["range"] = dialogue.ask("Addresses for tenure alone, as FIRST-LAST")
             bridge = dialogue.ask("Bridge", link.bridge)
             vlan = dialogue.ask("VLAN, or none", link.vlan or "none")
             return _checked({"bridge": bridge, "vlan": None if vlan == "none" else vlan} | network)

@@ -119,7 +119,7 @@ def _row(vm: Vm, listing: Listing | None, now: datetime) -> Row:
 
 
 def _unowned_row(guest: ListedGuest) -> Row:
-    """The listing gives the size of the boot disk only."""
+    """The listing gives the size of the boot disk only, and none where no boot order is set."""
     return dict.fromkeys(GUEST_KEYS) | {
         "vmid": guest.ref.vmid,
         "name": guest.name,
@@ -129,7 +129,7 @@ def _unowned_row(guest: ListedGuest) -> Row:
         "kind": guest.ref.kind,
         "cores": int(guest.row.get("maxcpu") or 0),
         "memory_mib": guest.memory_mib,
-        "disk_gib": in_gib(int(guest.row.get("maxdisk") or 0) // 2**20),
+        "disk_gib": in_gib(int(guest.row.get("maxdisk") or 0) // 2**20) or None,
     }
 
 

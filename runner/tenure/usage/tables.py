@@ -122,8 +122,8 @@ def for_spreadsheets(figures: Figures, name: str | None) -> tuple[Sequence[str],
     return headers, [[row[header] for header in headers] for row in rows]
 
 
-def _amounts(row: Row, keys: Sequence[str]) -> list[str]:
-    return [amount(key, row[key]) for key in keys]
+def _amounts(row: Row, keys: Sequence[str]) -> list[str | None]:
+    return [None if row[key] is None else amount(key, row[key]) for key in keys]
 
 
 def _quota_cells(quota: Row) -> list[object]:

@@ -1,5 +1,6 @@
 """The command that sums up who uses what."""
 
+import sys
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -57,6 +58,8 @@ def report(
         output.print_csv(*tables.for_spreadsheets(figures, only))
     elif html:
         _write(html, render_page(figures))
+        if html != "-" and sys.stdout.isatty() and not common.quiet:
+            output.say(f"Wrote {html}. Open it in a browser.")
     else:
         _print_tables(tables.for_people(figures), only)
 

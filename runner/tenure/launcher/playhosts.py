@@ -45,7 +45,9 @@ def hosts_for(context: Context) -> Hosts:
     with context.ledger.read() as books:
         rows = {vm.vmid: vm for vm in books.vms.all()}
     templates = inventory.groups.get("proxmox_all_templates")
-    variables, vms, warnings = {}, {}, list(inventory.warnings)
+    variables: dict[str, dict[str, Any]] = {}
+    vms: dict[str, Vm] = {}
+    warnings = list(inventory.warnings)
     for name, known in inventory.hosts.items():
         vm = rows.get(known["proxmox_vmid"]) if "tenure_owner" in known else None
         if vm and "ansible_host" not in known:

@@ -138,6 +138,9 @@ def _settings(context: Context, private: Path) -> dict[str, str]:
     path = os.environ.get("PATH", os.defpath)
     settings = {
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), path)),
+        # An outer ansible-runner has set these, and this one would wrap its own callback in itself.
+        "ANSIBLE_STDOUT_CALLBACK": "default",
+        "ANSIBLE_CALLBACK_PLUGINS": "",
         "ANSIBLE_NOCOLOR": "1",
         "ANSIBLE_VERBOSITY": "0",
         "ANSIBLE_PIPELINING": "1",

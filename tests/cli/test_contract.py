@@ -109,7 +109,8 @@ def test_every_flag_reaches_the_guest(lab):
     flags = (
         "--size large --cores 2 --sockets 2 --vcpus 3 --balloon 1G --disks 2G,bus=virtio "
         "--no-start --firewall --nameserver 127.0.0.53 --searchdomain example.org --user me "
-        "--agent --onboot --boot scsi0 --vga std --tag a --tag b --option cpu=host --full --password-file -"
+        "--agent --onboot --boot scsi0 --vga std --tag a --tag b --option cpu=host --full "
+        "--password-file -"
     )
     keys = ["--ssh-key", lab.folder / "key.pub", "--ssh-key", public_key("typed")]
     assert lab.cli("create", "web1", *flags.split(), *keys, stdin="hunter2\n").status == 0

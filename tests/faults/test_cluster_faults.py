@@ -4,9 +4,10 @@ import threading
 import time
 
 import pytest
+from urllib3.exceptions import ReadTimeoutError
 
 from tenure.ledger.database import LedgerError
-from tenure.proxmox import connection
+from tenure.lifecycle import making
 from tests.faults.crashing import run_until
 from tests.faults.invariants import check_settled, reconcile_and_check
 from tests.support.lab import BOTH_DATABASES
@@ -105,8 +106,6 @@ def test_a_proxy_s_error_page_does_not_prove_that_nothing_happened(lab):
 
 
 def test_a_clone_that_arrives_after_it_was_given_up_is_still_ours(lab, monkeypatch):
-    from tenure.lifecycle import making
-
     lab.cluster.drop_request("POST", "*/clone")
     made_guest, api = making.made_guest, lab.context("alice").proxmox.api
 
@@ -243,20 +242,20 @@ def test_a_node_that_goes_down_in_mid_create_leaves_a_counted_row_until_it_is_ba
     assert lab.guests() == {}
 
 
-@pytest.mark.parametrize("after", ["GET", "POST"], ids=["in a write", "in a task"])
-def test_a_node_that_hangs_is_given_up_within_a_minute(lab, after):
+@pytest.mark.parametrize("where", ["write", "task"])
+def test_a_node_that_hangs_is_given_up_within_a_minute(lab, where):
     lab.create("alice", "web1")
     context, waits = lab.context("alice"), []
     pool = context.proxmox.api._pool
     request, writes = pool.request, len(lab.cluster.writes)
 
     def hang(method, url, **options):
-        is_due = method == "POST" if after == "GET" else len(lab.cluster.writes) > writes
+        is_due = method == "POST" if where == "write" else len(lab.cluster.writes) > writes
         if not waits and not is_due:
             return request(method, url, **options)
         waits.append(options["timeout"].read_timeout)
         lab.clock.skipped += waits[-1]
-        raise connection.urllib3.exceptions.ReadTimeoutError(None, url, "timed out")
+        raise ReadTimeoutError(None, url, "timed out")
 
     pool.request = hang
     assert lab.run(context, "stop", "web1").error["code"] == "no_answer"
@@ -281,7 +280,7 @@ def test_a_read_that_hangs_at_one_url_leaves_time_for_the_next(lab):
         if not url.startswith(f"{first}/"):
             return request(method, url, **options)
         lab.clock.skipped += options["timeout"].read_timeout
-        raise connection.urllib3.exceptions.ReadTimeoutError(None, url, "timed out")
+        raise ReadTimeoutError(None, url, "timed out")
 
     pool.request = hang
     lab.ok(context, "create", "web1")

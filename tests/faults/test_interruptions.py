@@ -137,18 +137,22 @@ def test_a_reaper_killed_while_stopping_a_restarted_vm_starts_the_grace_over(lab
     assert lab.guest("web1").status == "stopped"
 
 
-@pytest.mark.parametrize("operation", ["create", "configure", "delete"])
-def test_running_a_killed_command_again_just_works(lab, operation):
+@pytest.mark.parametrize(
+    ("operation", "writes"),
+    [
+        ("create", ["POST clone", "PUT config", "POST start"]),
+        ("configure", ["POST shutdown", "PUT config", "POST start"]),
+        ("delete", ["POST stop", "DELETE"]),
+    ],
+)
+def test_running_a_killed_command_again_just_works(lab, operation, writes):
     request = {"name": "web1"} | ({} if operation == "delete" else {"cores": 2})
-
-    def prepare():
-        lab.clock.skip("2s")
+    for when, write in itertools.product(("before", "after"), writes):
         if operation == "create":
             remove(lab)
         else:
             lab.ok("alice", "ensure", {"name": "web1", "cores": 1})
-
-    for _ in kills(lab, prepare, "alice", operation, request):
+        assert run_until(lab, f"{when} {write}", "alice", operation, request)
         lab.lapse_claims()
         lab.clock.skip("5m")
         lab.ok("alice", operation, request)

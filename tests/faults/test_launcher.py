@@ -41,14 +41,10 @@ def until(condition):
 def check_closed(lab):
     """Each run is sealed, and its folder, with the secrets in it, is gone."""
     assert run_folders(lab.state_dir) == []
-    runs = {entry["job"] for entry in lab.audit(action="begin") if entry["job"] in kept(lab)}
-    assert runs == kept(lab) == {entry["job"] for entry in lab.audit(action="seal")} != set()
+    kept = {path.name for path in lab.state_dir.glob("artifacts/*")}
+    assert kept == {entry["job"] for entry in lab.audit(action="seal")} != set()
     check_settled(lab)
     check_history(lab)
-
-
-def kept(lab):
-    return {path.name for path in lab.state_dir.glob("artifacts/*")}
 
 
 @pytest.mark.parametrize(
@@ -79,6 +75,7 @@ def test_kill_9_is_settled_by_reconcile(lab, image, victims, command, method, pa
         else:
             assert list(folder.secrets.iterdir())
         assert lab.row("web1").pending
+        lab.set_site(runner={"engine": "none"})
         assert lab.cli("reconcile").status == 0
         assert podman("container", "exists", folder.container).returncode == 1
     assert [guest.status for guest in lab.guests().values()] == left

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -49,8 +49,9 @@ def test_eight_creates_on_a_new_ledger_get_distinct_vmids_and_addresses(lab):
     check_history(lab)
 
 
-def test_exactly_three_of_eight_win_the_last_three_vms_of_a_quota(lab):
-    lab.set_site(quotas={"default": {"vms": 4}})
+@pytest.mark.parametrize("what", ["vms", "cores"])
+def test_exactly_three_of_eight_win_the_last_three_of_a_quota(lab, what):
+    lab.set_site(quotas={"default": {what: 4}})
     lab.create("alice", "first")
     line_up(lab, 8)
     reports = race(lab, *(("alice", "create", f"web{number}") for number in range(8)))
@@ -132,10 +133,8 @@ def test_a_frozen_worker_sends_nothing_and_records_nothing_once_it_is_taken_over
 
 def test_a_claim_is_exclusive_until_it_lapses_and_renewing_does_not_win_it_back(lab):
     vm = lab.create("alice", "web1")
-    with ExitStack() as stack:
-        stack.enter_context(held_at(lab, "POST", "*/shutdown", "alice", "stop", "web1"))
-        with lab.ledger.read() as books:
-            holder = books.jobs.live_claims()[vm.id]
+    with held_at(lab, "POST", "*/shutdown", "alice", "stop", "web1"), lab.ledger.read() as books:
+        holder = books.jobs.live_claims()[vm.id]
     lab.lapse_claims()
     with lab.ledger.write() as books:
         assert books.jobs.live_claims() == {}

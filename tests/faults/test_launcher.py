@@ -4,22 +4,25 @@ import os
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
 from tenure.clock import Clock
 from tenure.launcher.runfolder import run_folders
+from tenure.launcher.runs import watch_for_stall
+from tenure.lifecycle import jobs
 from tests.faults.invariants import check_history, check_settled
-from tests.support.lab import finished
+from tests.support.lab import TENURE, finished
 
 
 @contextmanager
-def command_at(lab, method, path, *arguments):
+def command_at(lab, method, path, *arguments, **options):
     """A real `tenure` whose job waits for an answer. Yield it, and a function that sends that."""
     arrived, released = threading.Event(), threading.Event()
     lab.cluster.after(method, path, lambda _: (arrived.set(), released.wait(300)))
-    process = lab.spawn(*arguments)
+    process = lab.spawn(*arguments, **options)
     try:
         while not arrived.wait(0.1):
             assert process.poll() is None, process.communicate()
@@ -32,6 +35,14 @@ def command_at(lab, method, path, *arguments):
 
 def podman(*arguments):
     return subprocess.run(["podman", *arguments], capture_output=True, text=True)
+
+
+def any_process_names(path):
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if bytes(path) in file.read_bytes():
+                return True
+    return False
 
 
 def until(condition):
@@ -83,10 +94,12 @@ def test_kill_9_is_settled_by_reconcile(lab, image, victims, command, method, pa
 
 
 def test_a_command_whose_launcher_was_killed_can_be_run_again_at_once(lab):
-    with command_at(lab, "PUT", "*/config", "create", "web1", "--cores", "2") as (process, _):
+    command = "create", "web1", "--cores", "2"
+    with command_at(lab, "PUT", "*/config", TENURE, *command, program="nohup") as (process, _):
         process.kill()
         process.wait()
-        result = lab.cli("create", "web1", "--cores", "2")
+        result = lab.cli(*command)
+    until(lambda: not any_process_names(lab.state_dir))
     assert result.status == 0, result.stderr
     assert [(g.status, int(g.config["cores"])) for g in lab.guests().values()] == [("running", 2)]
     check_closed(lab)
@@ -129,6 +142,19 @@ def test_an_interrupted_change_gives_the_vm_its_power_back(lab, operation):
     assert report.error["code"] == "cancelled"
     assert (lab.guest("web1").status, lab.row("web1").cores) == ("running", 1)
     check_settled(lab)
+
+
+@pytest.mark.parametrize(("state", "after"), [("running", "10s"), ("queued", "10m")])
+def test_a_playbook_counts_as_stalled_only_once_its_worker_is_gone(lab, state, after):
+    context = lab.context("alice")
+    job = jobs.begin(context, jobs.draft(context, "create", "none", state=state), [])
+    has_stalled = watch_for_stall(context, job)
+    lab.clock.skip("1m")
+    assert not has_stalled()
+    lab.lapse_claims()
+    lab.clock.skip(after)
+    lab.clock.skip("5s")
+    assert has_stalled()
 
 
 def test_reconcile_leaves_a_live_run_alone(lab):

@@ -61,6 +61,13 @@ def test_only_a_checkpoint_shows_a_chain_that_was_cut_and_regrown(lab):
     assert lab.cli("audit", "verify", "--head", "nonsense").status == 2
 
 
+@pytest.mark.parametrize("body", ["{}", "[1]", "broken"])
+def test_list_names_a_row_that_it_cannot_read(lab, body):
+    lab.create("alice", "web1")
+    tamper(lab, f"UPDATE audit SET body = '{body}' WHERE seq = 2")
+    assert "Audit row 2 is damaged" in lab.cli("audit", "list").stderr
+
+
 def test_nothing_is_done_on_a_chain_without_a_head(lab):
     lab.rows()
     tamper(lab, "DELETE FROM head")

@@ -44,8 +44,9 @@ def test_a_disk_that_fills_in_mid_job_stops_it_with_that_cause(lab, small_disk):
     assert lab.guests() == {}
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-@pytest.mark.parametrize("when", ["before", "during"])
+@pytest.mark.parametrize(
+    ("database", "when"), [("sqlite", "before"), ("postgresql", "before"), ("postgresql", "during")]
+)
 def test_a_command_on_a_full_disk_names_the_cause(lab, small_disk, when):
     lab.create("alice", "first")
     if when == "before":

@@ -12,12 +12,17 @@ from tenure.launcher.artifacts import seal
 from tenure.launcher.engine import find_engine
 from tenure.launcher.isolation import Isolation
 from tenure.launcher.runfolder import RunFolder, run_folders
+from tenure.ledger.database import LedgerError
 from tenure.ledger.jobs import Job
 from tenure.lifecycle import jobs
 from tenure.lifecycle.context import Context
 from tenure.sources import code_hash
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_LOOK_SECONDS = 5
+_LINGER_SECONDS = 15
+_START_SECONDS = 600
 
 
 @contextmanager
@@ -51,6 +56,35 @@ def recorded_run(
             ) from None
         finally:
             _close(context, folder)
+
+
+def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
+    """Return a function that says whether a playbook has outlived its worker.
+
+    Ansible waits for ever once it has failed to write an event, as it does on a full disk.
+    """
+    clock = context.clock
+    started = looked = at_work = clock.monotonic()
+
+    def is_at_work(now: float) -> bool:
+        with suppress(LedgerError), context.ledger.read() as books:
+            stored = books.jobs.get(job.id)
+            if stored and stored.state == "queued":
+                return now - started < _START_SECONDS
+            return books.jobs.is_alive(job.id)
+        return True
+
+    def has_stalled() -> bool:
+        nonlocal looked, at_work
+        # A ledger that is lent to the container must not be opened.
+        if (
+            now := clock.monotonic()
+        ) - looked >= _LOOK_SECONDS and not context.ledger.database.turns:
+            looked = now
+            at_work = now if is_at_work(now) else at_work
+        return looked - at_work >= _LINGER_SECONDS
+
+    return has_stalled
 
 
 def sweep(context: Context) -> list[str]:
@@ -95,7 +129,10 @@ def counting_signals() -> Iterator[Callable[[], int]]:
     earlier = {}
     if threading.current_thread() is threading.main_thread():
         for number in _STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            if number == signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN:
+                # Still ignored, but no longer by the playbook, which a hang-up ends if we die.
+                earlier[number] = signal.signal(number, lambda *_: None)
+            else:
                 earlier[number] = signal.signal(number, lambda got, _: received.append(got))
     try:
         yield lambda: len(received)

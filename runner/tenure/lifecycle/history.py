@@ -6,7 +6,7 @@ from typing import Any
 
 from tenure.clock import timestamp
 from tenure.errors import FailedError, RefusedError
-from tenure.ledger.chain import Search
+from tenure.ledger.chain import COLUMNS, Search
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 
@@ -22,13 +22,16 @@ def audit_entries(
         reader = None if rights.is_admin else (rights.user, rights.teams)
         for row in books.audit.rows(Search(names, reader=reader, **filters), last=last):
             try:
-                yield {**json.loads(row.body), "hash": row.hash}
+                entry = {**json.loads(row.body), "hash": row.hash}
             except (ValueError, TypeError):
+                entry = {}
+            if not entry.keys() >= {"source", *COLUMNS.values()}:
                 raise FailedError(
                     "audit_damaged",
                     f"Audit row {row.seq} is damaged.",
                     "Run `tenure audit verify`.",
-                ) from None
+                )
+            yield entry
 
 
 def jobs(context: Context, last: int) -> list[dict[str, Any]]:

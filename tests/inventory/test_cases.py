@@ -98,6 +98,7 @@ def test_metadata_steers_nothing_and_stays_literal(each_ansible, lab):
     jinja = "{{ lookup('env', 'HOME') }}"
     meta = LDAP | {"ansible_host": "127.9.9.9", "ansible_ssh_common_args": "-v", "x": jinja}
     lab.create("alice", "web1", notes=jinja, meta=meta | {"groups": ["admins"]})
+    lab.cluster.set_config(lab.row("web1").vmid, args=jinja)
 
     listed = each_ansible.with_site(compose={"copied": "inv__data.x"})
 
@@ -112,9 +113,9 @@ def test_metadata_steers_nothing_and_stays_literal(each_ansible, lab):
     assert "admins" not in listed.groups
     _, printed, _ = each_ansible.run(
         *("ansible", "web1", "-i", lab.folder / "cluster.tenure.yml", "-m", "debug", "-a"),
-        "msg={{ [inv__data.x, copied, proxmox_description] }}",
+        "msg={{ [inv__data.x, copied, proxmox_description, proxmox_args] }}",
     )
-    assert printed.count(jinja) == 4
+    assert printed.count(jinja) == 5
 
 
 def test_a_service_of_another_team_cannot_be_joined(each_ansible, lab):

@@ -1,12 +1,15 @@
 """Translates between Ansible and tenure.inventory, and evaluates the file's own expressions."""
 
 import os
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
+from ansible.template import trust_as_template
 
 from tenure.errors import EXIT_CODES, TenureError
 from tenure.inventory.build import Hooks, Inventory, build
@@ -141,6 +144,8 @@ ca_file: pve-root-ca.pem
 networks: {30: infra, 60: dev}
 """
 
+_WORD = re.compile(r"[\w.:/@-]+", re.ASCII)
+
 
 class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: ignore[misc]
     NAME = "tenure.pve.inventory"
@@ -211,15 +216,18 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         for name in found.groups:
             inventory.add_group(name)
         for name, variables in found.hosts.items():
-            inventory.add_host(name)
+            # Not inventory.set_variable, which copies and tags each value: these are plain data
+            # already, and the tags make every later step slower as well.
+            host = inventory.get_host(inventory.add_host(name))
             for key, value in variables.items():
-                inventory.set_variable(name, key, value)
+                from_notes = key.startswith("inv__") or key.endswith("description")
+                host.set_variable(key, value if from_notes else _with_words_trusted(value))
         for name, group in found.groups.items():
             for child in group.children:
                 inventory.add_child(name, child)
         for name, group in found.groups.items():
-            for host in group.hosts:
-                inventory.add_host(host, group=name)
+            for member in group.hosts:
+                inventory.add_host(member, group=name)
         self._construct(found)
 
     def _construct(self, found: Inventory) -> None:
@@ -232,3 +240,15 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
             if name not in found.nodes:
                 self._add_host_to_composed_groups(groups, variables, name, strict)
                 self._add_host_to_keyed_groups(keyed_groups, variables, name, strict)
+
+
+def _with_words_trusted(value: Any) -> Any:
+    """`--list` wraps each untrusted string, at twice the time. A bare word is no template."""
+    if isinstance(value, dict):
+        return {key: _with_words_trusted(item) for key, item in value.items()}
+    return _trusted_if_word(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=4096)
+def _trusted_if_word(text: str) -> Any:
+    return trust_as_template(text) if _WORD.fullmatch(text) else text

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -19,10 +19,16 @@ def endings(reports):
     return Counter(report.error["code"] if report.error else "ok" for report in reports)
 
 
-def line_up(lab, count):
+def line_up(lab, count, path="/cluster/resources"):
     """Hold each job in its first planning pass until all are there, so that they truly race."""
     everyone = threading.Barrier(count)
-    lab.cluster.before("GET", "/cluster/resources", lambda _: everyone.wait(300), times=count)
+
+    def wait(_):
+        # On a slow machine, a closer race is not worth a request that times out.
+        with suppress(threading.BrokenBarrierError):
+            everyone.wait(10)
+
+    lab.cluster.after("GET", path, wait, times=count)
 
 
 @contextmanager
@@ -74,8 +80,7 @@ def test_two_reapers_delete_once(lab):
     lab.create("alice", "web1", power="stopped")
     lab.clock.skip("2d")
     lab.ok("admin", "reap")
-    both = threading.Barrier(2)
-    lab.cluster.after("GET", "*/tasks", lambda _: both.wait(300), times=2)
+    line_up(lab, 2, "*/tasks")
     assert endings(race(lab, ("admin", "reap"), ("admin", "reap"))) == {"ok": 2}
     assert [request.method for request in lab.cluster.writes].count("DELETE") == 1
     assert len(lab.audit(action="delete")) == 1

@@ -68,6 +68,13 @@ def test_list_names_a_row_that_it_cannot_read(lab, body):
     assert "Audit row 2 is damaged" in lab.cli("audit", "list").stderr
 
 
+@pytest.mark.parametrize(
+    "command", ["audit list --vm \udcff", "jobs \udcff", f"jobs --last {10**30}"]
+)
+def test_what_no_database_takes_is_bad_input(lab, command):
+    assert lab.cli(*command.split()).status == 2
+
+
 def test_nothing_is_done_on_a_chain_without_a_head(lab):
     lab.rows()
     tamper(lab, "DELETE FROM head")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tenure.clock import timestamp
-from tenure.errors import FailedError, RefusedError
+from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.ledger.chain import COLUMNS, Search
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
@@ -15,6 +15,7 @@ def audit_entries(
     context: Context, last: int | None, vm: str | None, **filters: Any
 ) -> Iterator[dict[str, Any]]:
     rights = context.rights
+    _check_text(vm, *filters.values())
     with context.ledger.snapshot() as books:
         names = {vm.lower()} if vm else set()
         if vm and vm.isascii() and vm.isdecimal() and len(vm) < 10:
@@ -44,6 +45,7 @@ def jobs(context: Context, last: int) -> list[dict[str, Any]]:
 
 def one_job(context: Context, job_id: str) -> dict[str, Any]:
     rights = context.rights
+    _check_text(job_id)
     with context.ledger.read() as books:
         job = books.jobs.get(job_id)
     if job is None or not (rights.is_admin or job.caller.user == rights.user):
@@ -51,6 +53,13 @@ def one_job(context: Context, job_id: str) -> dict[str, Any]:
             "no_such_job", f"{rights.user} has no job {job_id}.", "Run `tenure jobs` to see yours."
         )
     return _as_json(job)
+
+
+def _check_text(*values: object) -> None:
+    """An argument can hold bytes that are no text, which no database takes."""
+    for value in values:
+        if isinstance(value, str) and not value.isprintable():
+            raise InvalidError("bad_value", f"{value!a} is not a name.", "Type it again.")
 
 
 def _as_json(job: Job) -> dict[str, Any]:

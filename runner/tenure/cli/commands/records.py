@@ -21,7 +21,8 @@ audit = group("List, verify, export and prune the audit trail.")
 app.add_typer(audit, name="audit")
 
 Last = Annotated[
-    int | None, option("--last", "--limit", metavar="N", min=1, help="The newest N only.")
+    int | None,
+    option("--last", "--limit", metavar="N", min=1, max=10**9, help="The newest N only."),
 ]
 
 _CSV_COLUMNS = (

@@ -1,0 +1,1 @@
+"""`make bench`: tenure beside community.proxmox, on one stand-in cluster."""

@@ -153,7 +153,7 @@ class Awx:
             assert secret not in json.dumps(events)
         output = "\n".join(e["stdout"] for e in sorted(events, key=lambda e: e["counter"]))
         succeeded = (artifacts / "status").read_text() == "successful"
-        return Job(number, succeeded, output, recaps[0]["artifact_data"])
+        return Job(number, succeeded, output.replace("\r\n", "\n"), recaps[0]["artifact_data"])
 
     def sync_inventory(self, image):
         (source,) = self.export["inventory_sources"]

@@ -30,7 +30,7 @@ OPTIONS = {
         "provision": f"{_CHANGE} --step --timeout",
         "list": _FILTERS,
         "show": "",
-        "ssh-config": "",
+        "ssh-config": "--forget-host-key",
         "catalog": "",
         "quota": "",
         "report": "--only --within --csv --html",

@@ -107,11 +107,11 @@ def test_an_option_is_closed_until_it_is_listed(lab, send):
 
 @pytest.mark.parametrize("path", allowed.OPTIONS)
 def test_every_listed_command_and_option_exists(path):
-    command = commands.application(path.split()).__self__
+    command = commands.application(path.split())
     for word in path.split():
         command = command.commands[word]
 
-    assert allowed.OPTIONS[path] - {"--help"} <= {p.opts[0] for p in command.params}
+    assert allowed.OPTIONS[path] <= {p.opts[0] for p in command.params}
 
 
 @pytest.mark.parametrize("user", ["bob", "admin"])

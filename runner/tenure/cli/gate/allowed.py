@@ -7,7 +7,8 @@ from typing import Any
 from tenure.cli import commands
 from tenure.errors import RefusedError
 
-_ALWAYS = "--help --json --quiet"
+_HELP = ("-h", "--help")
+_ALWAYS = "--json --quiet"
 _CHANGE = "--dry-run --yes"
 _FILTERS = "--team --tag --batch --state --expiring"
 _FIELDS = """--size --cores --sockets --vcpus --memory --balloon --disk --disks --network --ip
@@ -51,7 +52,7 @@ Those that take a file (--ssh-key, --password-file, --html, a batch) ask `Sessio
 here take only `-`.
 """
 
-HELP_HINT = "Send --help to see what the gate allows."
+HELP_HINT = "Send `help` to see what the gate allows."
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,14 @@ class Parsed:
 
 def check(words: Sequence[str]) -> Parsed:
     """Read the words with the parser that will run them, so that the two cannot disagree."""
-    command, context, path, rest = commands.application(words).__self__, None, "", list(words)
+    command, context, path, rest = commands.application(words), None, "", list(words)
     while True:
         context = command.context_class(
             command, context, path.rpartition(" ")[2] or "tenure", **command.context_settings
         )
         values, rest, given = command.make_parser(context).parse_args(rest)
         for option in (p.opts[0] for p in given if p.param_type_name == "option"):
-            if option != "-h" and option not in OPTIONS.get(path, ("--help", "--version")):
+            if option not in (*_HELP, *OPTIONS.get(path, ["--version"])):
                 raise refusal(f"The gate does not allow {option}.", "Leave it out.")
         if path in OPTIONS or not rest:
             return Parsed(path, values)

@@ -17,7 +17,7 @@ QUICKLY = {"PIP_COMPILE": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 def wheel_with_pip(folder):
     run(sys.executable, "-m", "venv", folder / "venv")
     wheel = build_wheel(folder / "dist")
-    run(folder / "venv/bin/pip", "install", f"{wheel}[demo]", env=os.environ | QUICKLY)
+    run(folder / "venv/bin/pip", "install", wheel, env=os.environ | QUICKLY)
     return folder / "venv/bin/tenure"
 
 
@@ -36,15 +36,21 @@ def git_url_with_pipx(folder):
     return folder / "BIN_DIR/tenure"
 
 
-@pytest.mark.parametrize("install", [wheel_with_pip, git_url_with_pipx])
-def test_an_installed_tenure_works_from_another_folder(install, lab, image, tmp_path_factory):
+# The demo is slow, so it runs once: under pipx, which links no command of Ansible's.
+@pytest.mark.parametrize(
+    ("install", "with_demo"), [(wheel_with_pip, False), (git_url_with_pipx, True)]
+)
+def test_an_installed_tenure_works_from_another_folder(
+    install, with_demo, lab, image, tmp_path_factory
+):
     home, elsewhere = tmp_path_factory.mktemp("install"), tmp_path_factory.mktemp("else where")
     tenure = install(home)
     # No engine and no Ansible on the PATH: the demo must find the Ansible that came with it.
     bare = {"env": {"PATH": str(home / "nothing"), "HOME": str(elsewhere)}, "cwd": elsewhere}
 
     assert run(tenure, "collection", "path", **bare).startswith(str(home))
-    assert json.loads(run(tenure, "demo", "--json", **bare))["status"] == "ok"
+    if with_demo:
+        assert json.loads(run(tenure, "demo", "--json", **bare))["status"] == "ok"
 
     run(tenure, "ee", "build", "--context-only", **bare)
     staged = {path.name for path in (elsewhere / "context").rglob("*")}

@@ -29,6 +29,7 @@ list --all
 show web1
 quota --all
 report
+ssh-config
 apply - --yes
 plan -
 inventory --list
@@ -38,12 +39,20 @@ adopt --pool tenure --owner bob
 reap
 reconcile
 jobs
+audit list
+audit head
+audit export
 audit verify
+audit prune --older-than 30d --yes
+ledger backup copy.db
+ledger upgrade
+awx export --project-url https://git.example.org/site.git
 delete web1 local1 --yes
 """
 
 
-def test_what_init_prints_is_enough_for_every_command(newcomer):
+def test_what_init_prints_is_enough_for_every_command(newcomer, monkeypatch):
+    monkeypatch.chdir(newcomer.lab.folder)
     newcomer.set_up(*STATIC)
 
     for line in EVERY_COMMAND.strip().splitlines():
@@ -52,6 +61,17 @@ def test_what_init_prints_is_enough_for_every_command(newcomer):
         assert "refuses the token" not in result.stderr, line
 
     assert newcomer.lab.guests() == {}
+
+
+def test_what_init_prints_is_enough_to_learn_a_dhcp_address(newcomer):
+    newcomer.set_up()
+    assert newcomer.cli("create", "web1", "--agent").status == 0
+    mac = newcomer.cluster.guest(8000).config["net0"].split(",")[0].partition("=")[2]
+    address = {"ip-address": "192.0.2.7", "ip-address-type": "ipv4", "prefix": 24}
+    nic = {"name": "eth0", "hardware-address": mac.lower(), "ip-addresses": [address]}
+    newcomer.cluster.set_agent(8000, interfaces=[nic])
+
+    assert "192.0.2.7" in newcomer.cli("inventory", "--host", "web1").stdout
 
 
 def test_what_doctor_adds_is_enough_for_an_iso_and_a_container(newcomer):

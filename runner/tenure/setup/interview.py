@@ -18,6 +18,7 @@ from tenure.clock import Clock
 from tenure.errors import InvalidError
 from tenure.model.cluster import ProxmoxAccess
 from tenure.model.network import Network
+from tenure.model.request import VmRequest
 from tenure.model.textfile import expand_home, read_secret
 from tenure.model.validation import validate
 from tenure.proxmox import survey
@@ -63,6 +64,10 @@ class Given:
 def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
     if os.path.lexists(path):
         raise in_the_way(path)
+    # Before anything is asked: Proxmox shows a token's secret only once.
+    _check_names(given.storage, given.network.get("bridge"))
+    if flags := {key: value for key, value in given.network.items() if value}:
+        _checked({"bridge": needs.DEFAULT_BRIDGE} | flags)
     secret = given.secret
     if os.path.lexists(token := path.with_name(TOKEN_FILE)):
         if secret not in (None, secret := read_secret(token)):
@@ -201,11 +206,23 @@ def _plan_template(proxmox: Proxmox, given: Given, dialogue: Dialogue) -> Guest:
     guests = needs.read_guests(proxmox, listing, islice(listing.guests.values(), _SAMPLED_GUESTS))
     storage = _commonest(name for guest in guests for name in needs.storages_of(guest))
     bridge = _commonest(link.bridge for guest in guests for link in needs.links_of(guest))
-    return template.planned_template(
-        next(filter(proxmox.vmid_is_free, count(template.FIRST_VMID))),
-        given.storage or dialogue.ask("Storage for its disk", storage or _USUAL_STORAGE),
-        given.network.get("bridge") or dialogue.ask("Bridge", bridge or needs.DEFAULT_BRIDGE),
-    )
+    vmid = next(filter(proxmox.vmid_is_free, count(template.FIRST_VMID)))
+    while True:
+        home = given.storage or dialogue.ask("Storage for its disk", storage or _USUAL_STORAGE)
+        link = given.network.get("bridge") or dialogue.ask("Bridge", bridge or needs.DEFAULT_BRIDGE)
+        try:
+            _check_names(home, link)
+        except InvalidError as error:
+            if not dialogue.interactive:
+                raise
+            dialogue.tell(str(error))
+        else:
+            return template.planned_template(vmid, home, link)
+
+
+def _check_names(storage: str | None, bridge: str | None) -> None:
+    validate(VmRequest, {"storage": storage})
+    validate(Network, {"bridge": bridge or needs.DEFAULT_BRIDGE})
 
 
 def _commonest(names: Iterable[str]) -> str | None:
@@ -216,7 +233,7 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
     link = next(iter(needs.links_of(first)), needs.Link(needs.DEFAULT_BRIDGE))
     if chosen := {key: value for key, value in given.items() if value}:
         place = {} if "bridge" in chosen else {"bridge": link.bridge, "vlan": link.vlan or None}
-        return _checked(place | chosen)
+        return place | chosen
     question = "Subnet for VMs, such as 192.0.2.0/24, or Enter for DHCP"
     while subnet := dialogue.ask(question):
         try:

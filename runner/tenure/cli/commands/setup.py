@@ -36,7 +36,7 @@ class NetworkOptions:
     app,
     "init",
     "init",
-    "init --url pve1.example.org --ca-file ca.pem --token-secret-file token",
+    "init --url pve1.example.org --ca-file ca.pem --token-secret-file -",
 )
 def init(
     *,

@@ -196,7 +196,7 @@ def test_adopting_records_a_guest_over_quota_and_changes_nothing_in_it(lab):
 def test_adopting_outside_the_pool_names_the_missing_line(lab):
     lab.cluster.add_vm(104, "legacy")
     report = lab.ok("admin", "adopt", {"vmid": 104, "owner": "bob"})
-    assert "pveum pool modify tenure --vms 104" in report.vms[0]["warnings"][0]
+    assert "\n  pveum pool modify tenure --vms 104" in report.vms[0]["warnings"][0]
 
 
 def test_adopting_refuses_a_name_that_the_ledger_holds(lab):

@@ -167,4 +167,4 @@ def _missing_grants(planning: Planning, vmid: int) -> tuple[str, ...]:
     line = f"pveum acl modify /vms/{vmid} --users {user} --roles TenureGuest"
     if access.pool:
         line = f"pveum pool modify {access.pool} --vms {vmid} --allow-move 1"
-    return (f"The token cannot manage it yet. On a node, run: {line}",)
+    return (f"The token cannot manage it yet. On a node, run:\n  {line}",)

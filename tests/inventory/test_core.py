@@ -108,6 +108,20 @@ def test_a_change_of_metadata_moves_the_vm_and_keeps_its_notes(lab):
     assert inventory.hosts["web1"]["proxmox_description"].startswith("# Mine\n")
 
 
+def test_a_lagging_listing_does_not_decide_what_is_a_template(lab, cluster):
+    vm = lab.create("alice", "promoted")
+    cluster.tune(listing_lag=600)
+    cluster.set_config(vm.vmid, template=1)
+    cluster.delete(9001)
+    cluster.add_vm(9001, "successor")
+
+    inventory = everything(lab)
+
+    assert inventory.groups["proxmox_all_templates"].hosts == ["promoted", "debian-13"]
+    assert inventory.hosts["successor"]["proxmox_template"] is False
+    assert "tenure_owner" not in inventory.hosts["promoted"]
+
+
 def test_a_vm_joins_expiring_when_its_warning_period_starts(lab):
     lab.create("alice", "brief", lease="4d")
     lab.create("alice", "lasting")

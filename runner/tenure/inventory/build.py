@@ -1,7 +1,7 @@
 """Arranges a survey of the cluster, and the ledger's rows, into hosts and groups."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -125,27 +125,35 @@ def _host(
     listed: ListedGuest, details: Details, options: Options, ownership: Ownership | None
 ) -> _Host | None:
     guest = None if details.config is None else Guest(listed.ref, details.config)
+    listed = _with_template_flag(listed, guest)
     holding = ownership.find(listed, guest) if ownership else None
     if ownership and not ownership.whole and not holding:
         return None
     name = _name(listed, guest, holding)
-    is_template = guest.flag("template") if guest else listed.template
     variables = guest_facts(listed, name, details, options.facts_prefix)
-    groups = _cluster_groups(listed, details, options, is_template=is_template)
+    groups = _cluster_groups(listed, details, options)
     placement, warning = Placement(), None
     if guest:
-        variables |= {} if is_template else _reach(guest, details)
+        variables |= {} if listed.template else _reach(guest, details)
         try:
-            placement = place(guest, options)
+            placement = place(guest, options, is_template=listed.template)
         except ValueError as error:
             warning = str(error)
     if holding:
         variables |= holding.variables
         groups += holding.groups
-    elif ownership and not is_template:
+    elif ownership and not listed.template:
         groups.append(UNOWNED)
     paths = [*((group,) for group in groups), *placement.paths]
     return _Host(name, variables | placement.variables, paths, warning)
+
+
+def _with_template_flag(listed: ListedGuest, guest: Guest | None) -> ListedGuest:
+    """The listing's flag lags: it misses a new template, and may be the VMID's last holder's."""
+    if guest is None:
+        return listed
+    is_template = guest.flag("template") or (listed.template and listed.name == guest.name)
+    return listed if is_template == listed.template else replace(listed, template=is_template)
 
 
 def _name(listed: ListedGuest, guest: Guest | None, holding: Holding | None) -> str:
@@ -162,13 +170,11 @@ def _reach(guest: Guest, details: Details) -> Variables:
     return {key: value for key, value in reach.items() if value}
 
 
-def _cluster_groups(
-    listed: ListedGuest, details: Details, options: Options, *, is_template: bool
-) -> list[str]:
+def _cluster_groups(listed: ListedGuest, details: Details, options: Options) -> list[str]:
     ref, status = listed.ref, details.live.get("status", listed.status)
     if options.extended_statuses and status == "running":
         status = details.live.get("qmpstatus", status)
-    if is_template:
+    if listed.template:
         names = ["all_templates"]
     else:
         names = [f"all_{ref.kind}", f"{ref.node}_{ref.kind}", f"all_{status}"]

@@ -28,7 +28,7 @@ class Placement:
     paths: list[Path] = field(default_factory=list)
 
 
-def place(guest: Guest, options: Options) -> Placement:
+def place(guest: Guest, options: Options, *, is_template: bool) -> Placement:
     """Raises ValueError, saying why, if the notes have a block that cannot be used."""
     if not (meta := guest.notes.meta()):
         return Placement()
@@ -36,7 +36,7 @@ def place(guest: Guest, options: Options) -> Placement:
     names = {key: meta[key] for key in _NAMING_KEYS if _is_given(key, meta.get(key))}
     nic, paths = guest.nic, []
     in_service = "service" in names and "instance" in names
-    if in_service and not properties.flag(nic.get("link_down")) and not guest.flag("template"):
+    if in_service and not properties.flag(nic.get("link_down")) and not is_template:
         names["network"] = _network(nic, options)
         names.setdefault(
             "environment", "prod" if identifier("", names["instance"]) == "prod" else "dev"

@@ -3,7 +3,8 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
-from tests.provision.guest import guest_image, running_guest
+from tests.provision.guest import free_port, guest_image, running_guest
+from tests.support.account import run
 
 ADDRESS = "127.60.0.50"
 """The first of the lab's default network."""
@@ -62,3 +63,17 @@ def booted(lab, guest, user, name, **fields):
 
 def guest_keys(lab, name):
     return unquote(lab.guest(name).config["sshkeys"]).splitlines()
+
+
+@pytest.fixture
+def own_key(lab):
+    """The caller's own key pair in the lab's home. Returns the public key."""
+    (lab.folder / ".ssh").mkdir()
+    run("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", lab.folder / ".ssh/id_ed25519")
+    return (lab.folder / ".ssh/id_ed25519.pub").read_text().strip()
+
+
+@pytest.fixture
+def silent(lab):
+    """Nothing answers at the SSH port of the lab's VMs."""
+    use_port(lab, free_port())

@@ -57,8 +57,12 @@ class Guest:
         return parse_keys(self.shell("cat /etc/ssh/ssh_host_ed25519_key.pub"))[0]
 
     def renew_host_keys(self):
-        """sshd reads its keys anew for each connection."""
-        self.shell(_NEW_HOST_KEYS)
+        self.shell(f"{_NEW_HOST_KEYS} && kill -HUP $(cat /run/sshd.pid)")
+        key, deadline = self.host_key, time.monotonic() + 60
+        scan = ["ssh-keyscan", "-t", "ed25519", "-p", str(self.port), self.address]
+        while key not in subprocess.run(scan, capture_output=True, text=True).stdout:
+            assert time.monotonic() < deadline, "sshd did not restart"
+            time.sleep(0.1)
 
     @contextmanager
     def cloud_init(self, lab, name):

@@ -15,7 +15,7 @@
 - name: Install the agent
   when: not zabbix_agent_program.stat.exists
   block:
-    - name: Install the agent with apt
+    - name: Install its package
       when: ansible_facts.os_family == "Debian"
       ansible.builtin.apt:
         name: zabbix-agent
@@ -23,7 +23,7 @@
         install_recommends: false
         lock_timeout: 300
 
-    - name: Install the agent with dnf
+    - name: Install its package
       when: ansible_facts.os_family == "RedHat"
       ansible.builtin.dnf:
         name: "{{ item }}"

@@ -1,0 +1,85 @@
+"""`tenure play`, with the playbook in the site's own folder, as on a workstation."""
+
+import json
+import subprocess
+import time
+from contextlib import contextmanager
+
+import yaml
+
+from tests.provision.conftest import booted
+from tests.support.account import run
+
+JINJA = "{{ lookup('env', 'HOME') }}"
+FACTS = """{{ {
+  'hosts': groups.all, 'notes': proxmox_description, 'meta': inv__data, 'word': word,
+  'mounted': lookup('file', '/srv/files/motd'), 'ledger': query('fileglob', state ~ '/ledger/*'),
+  'secrets': query('file', 'token', 'tenure.yml', 'provision-secret'),
+  'environment': lookup('pipe', 'env'),
+} | to_json }}"""
+
+
+def write_playbook(lab, **play):
+    (lab.folder / "group_vars").mkdir()
+    (lab.folder / "group_vars/all.yml").write_text("word: mine")
+    path = lab.folder / "site.yml"
+    path.write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, **play}]))
+    return path
+
+
+@contextmanager
+def agent_with(key, socket):
+    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as agent:
+        try:
+            while not socket.exists():
+                assert agent.poll() is None
+                time.sleep(0.05)
+            run("ssh-add", key, env={"SSH_AUTH_SOCK": str(socket), "PATH": "/usr/bin:/bin"})
+            yield
+        finally:
+            agent.terminate()
+
+
+def test_it_sees_its_folder_and_its_vms_and_nothing_of_the_site(
+    lab, steps, guest, own_key, image, tmp_path_factory
+):
+    elsewhere = tmp_path_factory.mktemp("files")
+    (elsewhere / "motd").write_text("welcome")
+    lab.set_site(runner={"engine": "podman", "image": image, "mounts": [f"{elsewhere}:/srv/files"]})
+    booted(lab, guest, "bob", "web1", ssh_keys=own_key, notes=JINJA, meta={"remark": JINJA})
+    lab.create("alice", "web2")
+    playbook = write_playbook(
+        lab,
+        vars={"state": "{{ playbook_dir }}/tenure.state"},
+        roles=["greet"],
+        tasks=[{"copy": {"dest": "/tmp/flag", "content": FACTS}}],
+    )
+
+    with agent_with(lab.folder / ".ssh/id_ed25519", elsewhere / "agent"):
+        env = {"SSH_AUTH_SOCK": str(elsewhere / "agent"), "HOME": str(elsewhere)}
+        env |= {"PVE_API_PASSWORD": "canary"}
+        result = lab.process("play", playbook, "--json", user="bob", env=env)
+
+    assert (result.status, result.json["changed"]) == (0, True), result.stderr
+    assert guest.shell("cat /tmp/greeting") == "mine bob"
+    seen = json.loads(guest.shell("cat /tmp/flag"))
+    assert (seen["hosts"], seen["mounted"]) == (["web1"], "welcome")
+    assert JINJA in seen["notes"]
+    assert seen["meta"] == {"remark": JINJA}
+    assert (seen["secrets"], seen["ledger"]) == (["", "", ""], [])
+    assert "canary" not in seen["environment"]
+    (entry,) = lab.audit(action="play")
+    assert (entry["as"], entry["vms"], entry["isolation"]) == ("bob", ["web1"], "podman")
+    assert lab.cli("audit", "verify").status == 0
+
+
+def test_a_failure_on_a_vm_is_named_and_recorded(lab, steps, guest, own_key):
+    booted(lab, guest, "bob", "web1", ssh_keys=own_key)
+    playbook = write_playbook(lab, roles=["fragile"])
+
+    result = lab.process("play", playbook, user="bob", env={"HOME": str(lab.folder)})
+
+    assert result.status == 1
+    assert "/tmp/flag" in result.stdout
+    assert "failed on web1" in result.stderr
+    assert [entry["outcome"] for entry in lab.audit(action="play")] == ["failed"]

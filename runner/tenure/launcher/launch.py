@@ -12,7 +12,7 @@ from tenure.launcher.artifacts import job_output
 from tenure.launcher.isolation import Isolation
 from tenure.launcher.mounts import mount_roles, own_roles, site_mounts
 from tenure.launcher.runfolder import RunFolder
-from tenure.launcher.runs import counting_signals, recorded_run, sweep
+from tenure.launcher.runs import counting_signals, recorded_run, sweep, watch_for_stall
 from tenure.ledger.jobs import Job
 from tenure.ledger.opening import engine_in_vm
 from tenure.lifecycle import jobs
@@ -112,6 +112,7 @@ class Launcher:
         with counting_signals() as signals, recording as (job, folder):
             invocation = self._invocation(order, job, folder, isolation, mounts)
             line, warned = channel.Channel(folder.runner), False
+            has_stalled = watch_for_stall(context, job)
 
             def relay() -> bool:
                 nonlocal warned
@@ -124,7 +125,7 @@ class Launcher:
                         "Interrupted: starting nothing new, and undoing unfinished creates. "
                         "Ctrl-C again leaves at once."
                     )
-                return signals() > 1
+                return signals() > 1 or has_stalled()
 
             turns = context.ledger.database.turns
             lent: AbstractContextManager[None] = turns.lend() if turns else nullcontext()

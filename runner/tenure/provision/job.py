@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,10 +12,9 @@ from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import Origin
 from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
-from tenure.lifecycle import jobs
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.driver import CancelledError
-from tenure.lifecycle.executor import _renewing
+from tenure.lifecycle.executor import conduct
 from tenure.lifecycle.report import Outcome, Report
 from tenure.lifecycle.waiting import once_idle
 from tenure.model.order import Order
@@ -31,22 +30,12 @@ def provision(
     context: Context, job: Job, order: Order, extra_vars: Iterable[str], documented: Collection[str]
 ) -> Report:
     """Carry out a running job's order, and record how the job ended."""
-    refusal = None
-    with _renewing(context, job):
-        try:
-            check_extra_vars(extra_vars, documented)
-            report = _Provisioning(context, job, order).run()
-        except TenureError as error:
-            report = Report.of_error(error, job.id)
-            refusal = Origin.of(job).refusal(context.clock.now(), "provision", order.labels, error)
-    try:
-        with context.ledger.write() as books:
-            if refusal:
-                books.audit.append(refusal)
-            jobs.end(books, job, context.clock.now(), report)
-    except LedgerError as error:
-        return replace(report, status="failed", error=error.as_json())
-    return report
+
+    def work() -> Report:
+        check_extra_vars(extra_vars, documented)
+        return _Provisioning(context, job, order).run()
+
+    return conduct(context, job, order, work)
 
 
 @dataclass

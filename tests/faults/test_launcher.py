@@ -14,15 +14,15 @@ from tenure.launcher.runfolder import run_folders
 from tenure.launcher.runs import watch_for_stall
 from tenure.lifecycle import jobs
 from tests.faults.invariants import check_history, check_settled
-from tests.support.lab import TENURE, finished
+from tests.support.lab import finished
 
 
 @contextmanager
-def command_at(lab, method, path, *arguments, **options):
+def command_at(lab, method, path, *arguments):
     """A real `tenure` whose job waits for an answer. Yield it, and a function that sends that."""
     arrived, released = threading.Event(), threading.Event()
     lab.cluster.after(method, path, lambda _: (arrived.set(), released.wait(300)))
-    process = lab.spawn(*arguments, **options)
+    process = lab.spawn(*arguments)
     try:
         while not arrived.wait(0.1):
             assert process.poll() is None, process.communicate()
@@ -95,7 +95,7 @@ def test_kill_9_is_settled_by_reconcile(lab, image, victims, command, method, pa
 
 def test_a_command_whose_launcher_was_killed_can_be_run_again_at_once(lab):
     command = "create", "web1", "--cores", "2"
-    with command_at(lab, "PUT", "*/config", TENURE, *command, program="nohup") as (process, _):
+    with command_at(lab, "PUT", "*/config", *command) as (process, _):
         process.kill()
         process.wait()
         result = lab.cli(*command)

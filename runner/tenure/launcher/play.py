@@ -22,7 +22,7 @@ from tenure.ledger.entries import Origin
 from tenure.ledger.opening import engine_in_vm
 from tenure.lifecycle import jobs
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.executor import _renewing
+from tenure.lifecycle.executor import renewing
 from tenure.lifecycle.report import Report
 from tenure.model.textfile import expand_home, read_text
 from tenure.provision.endpoint import as_arguments
@@ -58,7 +58,7 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
     if not hosts.variables:
         log.warning("warning: %s has no VM for the playbook to reach.", context.rights.user)
     recording = recorded_run(context, isolation, "play", sorted(hosts.variables))
-    with counting_signals() as signals, recording as (job, folder), _renewing(context, job):
+    with counting_signals() as signals, recording as (job, folder), renewing(context, job):
         totals: dict[str, Any] = {}
 
         def note(event: dict[str, Any]) -> bool:

@@ -1,10 +1,12 @@
 """A run from its job's row to its seal, and the clearing up after a launcher that died."""
 
+import os
 import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from tenure.errors import FailedError, InvalidError
@@ -108,18 +110,31 @@ def _close(context: Context, folder: RunFolder, *, abandoned: bool = False) -> N
             with context.ledger.write() as books:
                 jobs.end(books, job, context.clock.now(), jobs.interrupted(job))
         if abandoned or job.state != "ended":
-            _end_container(job, folder)
+            _end_worker(job, folder)
         seal(context, folder, job)
     folder.remove()
 
 
-def _end_container(job: Job, folder: RunFolder) -> None:
+def _end_worker(job: Job, folder: RunFolder) -> None:
     # An engine that does not answer runs no container either.
     with suppress(InvalidError):
         if job.isolation == "podman":
             find_engine("podman").end_container(folder.container)
         elif job.isolation == "docker":
             find_engine("docker").end_container(folder.container)
+        else:
+            _end_processes(folder)
+
+
+def _end_processes(folder: RunFolder) -> None:
+    """With no container, a playbook outlives its launcher, since runner has it ignore hang-ups."""
+    # Found by an argument that only this run has: a recorded process ID could have been reused.
+    ending = os.fsencode(f"/{folder.job_id}/{folder.runner.name}/env/extravars")
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            arguments = file.read_bytes().split(b"\0")
+            if any(word.startswith(b"@") and word.endswith(ending) for word in arguments):
+                os.kill(int(file.parent.name), signal.SIGKILL)
 
 
 @contextmanager
@@ -129,10 +144,7 @@ def counting_signals() -> Iterator[Callable[[], int]]:
     earlier = {}
     if threading.current_thread() is threading.main_thread():
         for number in _STOP_SIGNALS:
-            if number == signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN:
-                # Still ignored, but no longer by the playbook, which a hang-up ends if we die.
-                earlier[number] = signal.signal(number, lambda *_: None)
-            else:
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
                 earlier[number] = signal.signal(number, lambda got, _: received.append(got))
     try:
         yield lambda: len(received)

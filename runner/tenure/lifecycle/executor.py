@@ -36,7 +36,7 @@ def execute(context: Context, job: Job, order: Order, confirmed: Confirmed | Non
 def conduct(context: Context, job: Job, order: Order, work: Callable[[], Report]) -> Report:
     """Keep a job's claims alive while `work` runs, then record its end."""
     refusal = None
-    with _renewing(context, job):
+    with renewing(context, job):
         try:
             report = work()
         except TenureError as error:
@@ -55,7 +55,7 @@ def conduct(context: Context, job: Job, order: Order, work: Callable[[], Report]
 
 
 @contextmanager
-def _renewing(context: Context, job: Job) -> Iterator[None]:
+def renewing(context: Context, job: Job) -> Iterator[None]:
     stop = threading.Event()
 
     def renew() -> None:

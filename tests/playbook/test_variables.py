@@ -47,6 +47,11 @@ def test_empty_or_zero_is_not_given(nothing):
     assert asked("configure", **answers) == {"name": "web1"}
 
 
+def test_a_survey_with_neither_name_nor_vmid_is_told_what_to_give():
+    with pytest.raises(InvalidError, match=r"No VM is named\. Give its name"):
+        asked("configure", vm_name="", vmid=0, cores=2)
+
+
 def test_digits_for_a_name_mean_a_vmid_except_for_a_new_vm():
     assert asked("stop", vm_name="8001") == {"vmid": 8001}
     with pytest.raises(InvalidError, match="not a VM name"):
@@ -56,7 +61,6 @@ def test_digits_for_a_name_mean_a_vmid_except_for_a_new_vm():
 @pytest.mark.parametrize(
     ("arguments", "variables"),
     [
-        ({"operation": "stop"}, {"vm_name": "", "vmid": 0}),
         ({"operation": "stop"}, {"vm_name": "a", "tenure_vms": [{"name": "b"}]}),
         ({"operation": "stop", "state": "absent"}, {"vm_name": "a"}),
         ({"state": "gone", "vms": [{"name": "a"}]}, {}),

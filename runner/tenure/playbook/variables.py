@@ -28,6 +28,8 @@ SURVEY_FIELDS = {
 ORDER_FIELDS = {f"tenure_{name}": name for name in Order.model_fields if name != "operation"}
 VARIABLES = (*ORDER_FIELDS, *SURVEY_FIELDS)
 
+_ON_EXISTING_VMS = ("configure", "start", "stop", "reboot", "delete", "renew", "provision")
+
 
 def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Order:
     """With `operation`, variables fill what the arguments leave out. With `state` they do not."""
@@ -42,9 +44,14 @@ def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Or
         raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
     given = {field: variables[name] for name, field in ORDER_FIELDS.items() if name in variables}
     survey = _answers(variables, may_be_vmid=fields["operation"] != "create")
+    names_one = survey.keys() & {"name", "vmid"}
+    if fields["operation"] in _ON_EXISTING_VMS and not (names_one or (given | fields).get("vms")):
+        raise InvalidError(
+            "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
+        )
     if survey and not given.get("vms"):
         given["vms"] = [survey]
-    elif survey.keys() & {"name", "vmid"}:
+    elif names_one:
         raise InvalidError("bad_value", "tenure_vms and a single VM are both given.", "Keep one.")
     return validate(Order, given | fields)
 

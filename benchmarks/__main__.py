@@ -126,7 +126,8 @@ def slow_clones(runs):
 
 
 def inventory(runs):
-    with bench(runs, fillers=1000) as made:
+    # Without that grant the peer lists nothing.
+    with bench(runs, fillers=1000, audit_all=1) as made:
         peer, source = Peer(made.cluster.connection, made.folder), made.folder / "ours.tenure.yml"
         options = {
             "plugin": "tenure.pve.inventory",

@@ -68,7 +68,7 @@ def finish(session: Session, change: Change, report: Report, **more: Any) -> int
         output.print_json(**report.as_json() | {"vms": vms} | more)
     elif change.dry_run:
         render.print_plan(vms, output.say)
-    elif not common.quiet and (report.changed or report.error or sys.stdout.isatty()):
+    elif not common.quiet and (report.changed or report.error or not _from_cron(session)):
         render.print_outcomes(vms)
         if not vms and not report.error and not report.drift:
             output.say("Nothing to do.")
@@ -99,6 +99,11 @@ def remind_of_leases(session: Session) -> None:
         mine = books.vms.of(context.rights.user, context.rights.teams)
     if soon := [vm.name for vm in mine if lease.expires_soon(context.site, vm, now)]:
         output.note(f"Expired or expiring soon. To keep: tenure renew {' '.join(soon)}")
+
+
+def _from_cron(session: Session) -> bool:
+    """Cron mails whatever is printed, so there its commands do not say that they did nothing."""
+    return session.action in ("apply", "reap", "reconcile") and not sys.stdout.isatty()
 
 
 def _asks_first(order: Order, plan: Plan) -> bool:

@@ -29,6 +29,7 @@ class Session:
     common: Common
     context: Context
     display: ProgressDisplay
+    action: str
 
     @property
     def at_shell(self) -> bool:
@@ -79,7 +80,7 @@ def open_session(common: Common, action: str, change: Change | None = None) -> I
         context = Context(file, ledger, caller, local_keys=keys, on_progress=display.show)
         try:
             context.rights.check_caller(action)
-            yield Session(common, context, display)
+            yield Session(common, context, display, action)
         except RefusedError as refusal:
             if gated or not rehearses:
                 context.audit_refusal(action, refusal)

@@ -32,11 +32,14 @@ def main() -> None:
     parser.add_argument("--listing-lag", type=float, default=0, help="seconds between statistics")
     parser.add_argument("--version", type=int, choices=(8, 9), default=9, help="of Proxmox VE")
     parser.add_argument("--fillers", type=int, default=0, help="how many other guests to add")
+    parser.add_argument("--audit-all", type=int, default=0, help="1 grants Sys.Audit on /")
     parser.add_argument("--detached", action="store_true", help="ignore the input; end on SIGTERM")
     options = vars(parser.parse_args())
-    detached = options.pop("detached")
+    detached, audit_all = options.pop("detached"), options.pop("audit_all")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), running_cluster(**options) as cluster:
+        if audit_all:
+            cluster.grant("/", "Sys.Audit")
         print(json.dumps(dataclasses.asdict(cluster.connection), default=str), flush=True)
         while detached:
             signal.pause()

@@ -61,6 +61,7 @@ def test_it_sees_its_folder_and_its_vms_and_nothing_of_the_site(
         result = lab.process("play", playbook, "--json", user="bob", env=env)
 
     assert (result.status, result.json["changed"]) == (0, True), result.stderr
+    assert [vm["name"] for vm in result.json["vms"]] == ["web1"]
     assert guest.shell("cat /tmp/greeting") == "mine bob"
     seen = json.loads(guest.shell("cat /tmp/flag"))
     assert (seen["hosts"], seen["mounted"]) == (["web1"], "welcome")

@@ -11,12 +11,10 @@ from tenure.cli.options import Change, Common
 from tenure.cli.session import Session, open_session
 from tenure.errors import EXIT_CODES
 from tenure.launcher.launch import Launcher
-from tenure.launcher.play import Play, play
 from tenure.launcher.runs import counting_signals
 from tenure.lifecycle.report import Report
 from tenure.model.order import Order
 from tenure.playbook.operations import predict
-from tenure.provision.access import await_vms
 
 _OUTCOMES = {"ok": "nothing to change", "changed": "done", "failed": "failed", "skipped": "not run"}
 
@@ -27,6 +25,8 @@ def make_vms(session: Session, change: Change, order: Order, *, wait: bool = Fal
         return changing.finish(session, change, predict(session.context, order))
     report = changing.carry_out(session, change, order)
     if wait:
+        from tenure.provision.access import await_vms
+
         with counting_signals() as signals:
             context = replace(session.context, cancelled=lambda: signals() > 0)
             report = await_vms(context, report, order.ssh_timeout)
@@ -52,6 +52,8 @@ def provision_vms(session: Session, change: Change, order: Order) -> int:
 def run_play(
     common: Common, change: Change, playbook: Path, words: list[str], keys: list[Path]
 ) -> int:
+    from tenure.launcher.play import Play, play
+
     # Even in check mode the playbook's own code runs, so it is a job on the record.
     with open_session(common, "play", Change()) as session:
         words = [*words, "--check"] if change.dry_run else words

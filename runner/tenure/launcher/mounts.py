@@ -8,7 +8,7 @@ from tenure.errors import InvalidError
 from tenure.launcher.ansible import Mount
 from tenure.model.order import Order
 from tenure.model.sitefile import SiteFile
-from tenure.provision.steps import role_folder
+from tenure.provision.planning import role_folder
 
 _ROLES = "/run/tenure/roles"
 

@@ -23,7 +23,7 @@ from tenure.ledger.opening import engine_in_vm
 from tenure.lifecycle import jobs
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.executor import renewing
-from tenure.lifecycle.report import Report
+from tenure.lifecycle.report import Outcome, Report
 from tenure.model.textfile import expand_home, read_text
 from tenure.provision.endpoint import as_arguments
 
@@ -73,12 +73,14 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
         invocation = replace(invocation, on_event=note)
         status = run_playbook(folder, isolation, invocation, lambda: signals() > 0)
         error = _error(job.id, totals, status, interrupted=signals() > 0)
-        changed = bool(totals.get("changed"))
-        report = Report(
-            job.id, "failed" if error else "ok", changed, error.as_json() if error else None
-        )
         reached = sorted(hosts.variables.keys() & totals.get("processed", {}))
         now = context.clock.now()
+        outcomes = [Outcome(hosts.vms[n], "play", "unknown") for n in reached if n in hosts.vms]
+        report = replace(
+            Report.of_error(error, job.id) if error else Report(job.id),
+            changed=bool(totals.get("changed")),
+            vms=[outcome.as_json(now) for outcome in outcomes],
+        )
         entry = Origin.of(job).entry(
             now, "play", error=error, playbook=str(playbook), sha256=digest, vms=reached
         )

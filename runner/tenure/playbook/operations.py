@@ -13,7 +13,6 @@ from tenure.playbook.summary import stats
 from tenure.playbook.variables import VARIABLES
 from tenure.provision import planning
 from tenure.provision.afterwards import provision_new
-from tenure.provision.job import provision
 
 # A workflow hands one node's stats to the next as extra vars.
 _DOCUMENTED = (*VARIABLES, *stats(Report(), rehearsed=False))
@@ -35,6 +34,8 @@ def carry_out(
 ) -> Report:
     """Run a job that has begun. With no launcher to do so, go on to provision what it made."""
     if order.operation == "provision":
+        from tenure.provision.job import provision  # Other jobs need not pay for the import.
+
         return provision(context, job, order, extra_vars, _DOCUMENTED)
     report = execute(context, job, order, confirmed)
     if job.host:

@@ -21,8 +21,8 @@ from tenure.model.order import Order
 from tenure.model.site import ProvisionStep
 from tenure.provision.afterwards import command_for
 from tenure.provision.login import Login, log_in
-from tenure.provision.planning import Target, check_extra_vars, find_targets
-from tenure.provision.steps import role_folder, run_step
+from tenure.provision.planning import Target, check_extra_vars, find_targets, role_folder
+from tenure.provision.steps import run_step
 from tenure.provision.waiting import MOST_AT_ONCE
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from tenure.errors import InvalidError, RefusedError
@@ -14,7 +15,8 @@ from tenure.lifecycle.report import Outcome, Report
 from tenure.lifecycle.view import ClusterView
 from tenure.model.order import Order
 from tenure.model.request import VmRequest
-from tenure.model.site import Site
+from tenure.model.site import ProvisionStep, Site
+from tenure.model.sitefile import SiteFile
 from tenure.model.vm import Vm
 from tenure.policy import lease
 
@@ -90,6 +92,12 @@ def why_not(site: Site, new_vm: Mapping[str, Any]) -> str | None:
     if site.images[new_vm["image"]].iso:
         return "has yet to be installed"
     return None if new_vm["power"] == "running" else "is stopped"
+
+
+def role_folder(file: SiteFile, step: ProvisionStep) -> Path | None:
+    """The folder of a role of the site's own. Ansible finds any other role by its name."""
+    folder = file.resolve(Path(step.role) if "/" in step.role else Path("roles", step.role))
+    return folder.resolve() if folder.is_dir() else None
 
 
 def _steps(context: Context, request: VmRequest) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ at the end. No variable of the caller's reaches the play.
 """
 
 import json
+import logging
 import os
 import re
 import sys
@@ -17,9 +18,10 @@ from typing import Any, Literal
 from tenure.ansible_text import inert_json
 from tenure.lifecycle.context import Context, Progress
 from tenure.model.site import ProvisionStep
-from tenure.model.sitefile import SiteFile
 from tenure.model.vm import Vm
 from tenure.provision.login import Login
+
+log = logging.getLogger(__name__)
 
 STEP_SECONDS = 3600
 
@@ -35,12 +37,6 @@ _AWX_ROLES = "/runner/project/roles"
 class StepResult:
     outcome: Literal["ok", "changed", "failed"]
     cause: str = ""
-
-
-def role_folder(file: SiteFile, step: ProvisionStep) -> Path | None:
-    """The folder of a role of the site's own. Ansible finds any other role by its name."""
-    folder = file.resolve(Path(step.role) if "/" in step.role else Path("roles", step.role))
-    return folder.resolve() if folder.is_dir() else None
 
 
 def run_step(
@@ -81,8 +77,10 @@ def run_step(
     watch = _Watch(context, name, {host: login.endpoint.vm for host, login in hosts.items()})
     runner = Runner(config, cancel_callback=give_up, event_handler=watch.see)
     status, _ = runner.run()
-    with runner.stdout as output:
-        errors = _ERROR_LINE.findall(output.read())
+    with runner.stdout as file:
+        output = file.read()
+    log.debug("%s", output)
+    errors = _ERROR_LINE.findall(output)
     broke_off = {"canceled": "it was interrupted", "timeout": f"it took over {STEP_SECONDS} s"}
     return watch.results(broke_off.get(status) or next(iter(errors), "Ansible gave no result"))
 

@@ -35,7 +35,7 @@ def await_ssh(context: Context, vm: Vm, seconds: int | None, then: Callable[[End
             return then(endpoint)
         except (NoAddressError, NotReadyError) as error:
             last = error
-    raise FailedError(last.code, f"After {seconds} s: {last.message}", last.hint)
+    raise FailedError(last.code, f"{last.message.removesuffix('.')}, after {seconds} s.", last.hint)
 
 
 def _greet(endpoint: Endpoint) -> None:

@@ -144,17 +144,18 @@ def test_an_interrupted_change_gives_the_vm_its_power_back(lab, operation):
     check_settled(lab)
 
 
-@pytest.mark.parametrize(("state", "after"), [("running", "10s"), ("queued", "10m")])
-def test_a_playbook_counts_as_stalled_only_once_its_worker_is_gone(lab, state, after):
+@pytest.mark.parametrize("state", ["running", "queued"])
+def test_a_playbook_counts_as_stalled_only_once_its_worker_is_gone(lab, state):
     context = lab.context("alice")
     job = jobs.begin(context, jobs.draft(context, "create", "none", state=state), [])
     has_stalled = watch_for_stall(context, job)
-    lab.clock.skip("1m")
-    assert not has_stalled()
+
+    def looks(every):
+        return [(lab.clock.skip(every), has_stalled())[1] for _ in range(3)]
+
+    assert looks("1m") == [False, False, False]
     lab.lapse_claims()
-    lab.clock.skip(after)
-    lab.clock.skip("5s")
-    assert has_stalled()
+    assert looks("10m") == [False, False, True]
 
 
 def test_reconcile_leaves_a_live_run_alone(lab):

@@ -129,8 +129,9 @@ def test_a_frozen_worker_sends_nothing_and_records_nothing_once_it_is_taken_over
         row = lab.row("web1")
         with lab.cluster.recording() as requests:
             worker.signal(signal.SIGCONT)
-            assert worker.report().error["code"] == "claim_lost"
+            report = worker.report()
     assert not any(request.is_write for request in requests)
+    assert report.error["code"] == "claim_lost"
     assert lab.row("web1") == row
     assert (lab.guest("web1").status, int(lab.guest("web1").config["cores"])) == ("stopped", 2)
     reconcile_and_check(lab)

@@ -23,7 +23,8 @@ from tenure.sources import code_hash
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _LOOK_SECONDS = 5
-_LINGER_SECONDS = 15
+# Looks are counted, not seconds, so that a worker that slept with its host has time to renew.
+_MOST_MISSES = 3
 _START_SECONDS = 600
 
 
@@ -66,7 +67,8 @@ def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
     Ansible waits for ever once it has failed to write an event, as it does on a full disk.
     """
     clock = context.clock
-    started = looked = at_work = clock.monotonic()
+    started = looked = clock.monotonic()
+    misses = 0
 
     def is_at_work(now: float) -> bool:
         with suppress(LedgerError), context.ledger.read() as books:
@@ -77,14 +79,12 @@ def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
         return True
 
     def has_stalled() -> bool:
-        nonlocal looked, at_work
+        nonlocal looked, misses
+        is_due = (now := clock.monotonic()) - looked >= _LOOK_SECONDS
         # A ledger that is lent to the container must not be opened.
-        if (
-            now := clock.monotonic()
-        ) - looked >= _LOOK_SECONDS and not context.ledger.database.turns:
-            looked = now
-            at_work = now if is_at_work(now) else at_work
-        return looked - at_work >= _LINGER_SECONDS
+        if is_due and not context.ledger.database.turns:
+            looked, misses = now, 0 if is_at_work(now) else misses + 1
+        return misses >= _MOST_MISSES
 
     return has_stalled
 

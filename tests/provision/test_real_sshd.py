@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.provision.conftest import ADDRESS, use_port
-from tests.provision.guest import free_port, guest_image, running_guest
+from tests.provision.guest import guest_image, running_guest
 
 pytestmark = pytest.mark.usefixtures("steps")
 
@@ -14,7 +14,7 @@ def test_the_zabbix_agent_is_installed_and_configured_once(lab, steps, podman, i
     agent = {
         "zabbix_server": "127.0.0.9",
         "zabbix_agent_server_active": "",
-        "zabbix_agent_port": free_port(),
+        "zabbix_agent_port": 20050,
         "zabbix_agent_settings": {"ListenIP": ADDRESS},
     }
     steps["zabbix"] = {"role": "tenure.pve.zabbix_agent", "vars": agent}

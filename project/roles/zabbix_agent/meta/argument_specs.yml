@@ -15,7 +15,7 @@ argument_specs:
         description: The host's name in Zabbix. Default the VM's name.
         type: str
       zabbix_agent_port:
-        description: The port that the agent listens on.
+        description: The port that the agent listens on, from 1024 to 32767.
         type: int
         default: 10050
       zabbix_agent_epel:

@@ -62,3 +62,11 @@
     name: zabbix-agent
     state: started
     enabled: true
+
+# The service manager reports a start even when the agent rejects its configuration.
+- name: See that the agent listens
+  ansible.builtin.wait_for:
+    host: "{{ (zabbix_agent_settings.ListenIP | default('127.0.0.1')).split(',') | first }}"
+    port: "{{ zabbix_agent_port }}"
+    timeout: 20
+    msg: The agent did not start. Its log on the VM says why.

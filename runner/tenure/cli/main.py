@@ -10,9 +10,11 @@ import typer
 
 from tenure.cli import commands, output
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
+from tenure.startup import tune_collector
 
 
 def main() -> NoReturn:
+    tune_collector()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = run(sys.argv[1:])

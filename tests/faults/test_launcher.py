@@ -108,6 +108,7 @@ def test_a_command_whose_launcher_was_killed_can_be_run_again_at_once(lab):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_one_signal_undoes_an_unfinished_create_and_says_so(lab, number):
     with command_at(lab, "POST", "*/clone", "create", "web1") as (process, release):
+        assert not lab.cli("reconcile", "--json").json["changed"], "a live run is left alone"
         process.send_signal(number)
         until(lambda: list(lab.state_dir.glob("runs/*/runner/cancel")))
         release()
@@ -156,14 +157,6 @@ def test_a_playbook_counts_as_stalled_only_once_its_worker_is_gone(lab, state):
     assert looks("1m") == [False, False, False]
     lab.lapse_claims()
     assert looks("10m") == [False, False, True]
-
-
-def test_reconcile_leaves_a_live_run_alone(lab):
-    with command_at(lab, "POST", "*/clone", "create", "web1") as (process, release):
-        assert lab.cli("reconcile").status == 0
-        release()
-        assert finished(process).status == 0
-    assert lab.guest("web1").status == "running"
 
 
 def test_with_the_engine_in_a_vm_the_container_has_the_ledger_alone(lab, image):

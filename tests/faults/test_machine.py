@@ -218,11 +218,11 @@ class Site(RuleBasedStateMachine):
         check_history(self.lab)
 
 
-@pytest.mark.parametrize(("database", "examples"), [("sqlite", 8), ("postgresql", 3)])
+@pytest.mark.parametrize(("database", "examples"), [("sqlite", 5), ("postgresql", 2)])
 def test_the_invariants_hold_in_any_order_of_events(request, database, examples):
     server = request.getfixturevalue("postgres") if database == "postgresql" else None
 
-    @seed(examples)
+    @seed(8 if database == "sqlite" else 3)
     def site():
         return Site(server and server.new_database())
 

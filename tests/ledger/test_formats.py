@@ -72,7 +72,11 @@ def target(lab, postgres):
 def test_the_migrations_make_the_tables_that_the_code_expects(lab):
     assert ScriptDirectory(Path(migrations.__file__).parent).get_heads() == [tables.REVISION]
     with lab.ledger.read() as books:
-        assert compare_metadata(MigrationContext.configure(books.connection), tables.metadata) == []
+        differences = compare_metadata(
+            MigrationContext.configure(books.connection), tables.metadata
+        )
+    extra = {(kind, index.name, index.unique) for kind, index in differences}
+    assert extra == {("remove_index", "live_name", True), ("remove_index", "live_vmid", True)}
 
 
 @BOTH_DATABASES

@@ -149,6 +149,13 @@ def test_a_guest_that_tenure_never_made_is_skipped_and_out_of_reach(lab):
     assert not any(request.vmid == 8000 for request in lab.cluster.writes)
 
 
+def test_a_newcomer_that_nobody_has_noticed_keeps_its_name_and_address(lab):
+    lab.cluster.delete(lab.create("alice", "web1").vmid)
+    lab.cluster.add_vm(8000, "theirs", ipconfig0="ip=127.60.0.51/24")
+    assert lab.run("bob", "create", "theirs").error["code"] == "name_taken"
+    assert lab.create("bob", "web2").ip == "127.60.0.52"
+
+
 def test_an_outsiders_address_is_remembered_while_its_node_is_down(lab):
     lab.cluster.add_vm(300, "theirs", node="pve3", ipconfig0="ip=127.60.0.51/24")
     lab.create("alice", "web1")

@@ -142,6 +142,8 @@ class Launcher:
         state = _STATE if contained else str(folder.state_dir)
         files = context.file.portable(state, engine_in_vm=engine_in_vm(context.file))
         folder.write(folder.secrets, files | {channel.PASSWORDS_FILE: channel.passwords_of(order)})
+        # In a container, runner names this file whether it exists or not.
+        folder.write(folder.runner, {"inventory": "localhost ansible_connection=local\n"})
         mounts = [*added, Mount(folder.secrets, _SECRETS, label="Z")]
         options = [f"--network={context.site.runner.network}"]
         if ledger := context.ledger.file:
@@ -150,6 +152,7 @@ class Launcher:
             options += isolation.engine.options_to_share(ledger) if isolation.engine else []
         environment = {
             "TENURE_CONFIG": f"{_SECRETS if contained else folder.secrets}/tenure.yml",
+            "ANSIBLE_INVENTORY_ENABLED": "ini",
             channel.JOB_VARIABLE: job.id,
             channel.FOLDER_VARIABLE: "/runner" if contained else str(folder.runner),
         }

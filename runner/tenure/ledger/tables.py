@@ -37,7 +37,6 @@ def _key(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
 
 
 _JSON = sa.JSON(none_as_null=True)
-_LIVE = sa.text("state NOT IN ('deleted', 'released')")
 
 metadata = sa.MetaData()
 
@@ -63,6 +62,8 @@ audit = sa.Table(
     _required("hash"),
 )
 
+# The migrations also make name and VMID unique among live rows. Declaring those partial indexes
+# here would have every command import the PostgreSQL dialect.
 vms = sa.Table(
     "vms",
     metadata,
@@ -97,8 +98,6 @@ vms = sa.Table(
     _optional("reaped", Time),
     _optional("pending", _JSON),
     _required("revision", sa.Integer),
-    sa.Index("live_name", "name", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
-    sa.Index("live_vmid", "vmid", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
 )
 
 jobs = sa.Table(

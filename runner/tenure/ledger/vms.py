@@ -47,9 +47,13 @@ class Vms:
     def expiring_by(self, moment: datetime) -> list[Vm]:
         return self._where(vms.c.expires <= moment)
 
-    def vmids(self, *, lost_too: bool = True) -> set[int]:
-        query = sa.select(vms.c.vmid).where(_LIVE if lost_too else _COUNTED)
-        return set(self._connection.scalars(query))
+    def vmids(self) -> set[int]:
+        return set(self._connection.scalars(sa.select(vms.c.vmid).where(_LIVE)))
+
+    def names(self) -> dict[int, str]:
+        """By VMID, of the VMs that are not lost."""
+        rows = self._connection.execute(sa.select(vms.c.vmid, vms.c.name).where(_COUNTED))
+        return {row.vmid: row.name for row in rows}
 
     def addresses(self) -> set[str]:
         rows = self._connection.execute(sa.select(vms.c.ip, vms.c.held_ip).where(_LIVE))

@@ -93,8 +93,16 @@ class Allocator:
 
     @cached_property
     def _outsiders(self) -> list[ListedGuest]:
-        ours = self._books.vms.vmids(lost_too=False)
-        return [guest for vmid, guest in self._view.listing().guests.items() if vmid not in ours]
+        """Under another name, a guest with one of our VMIDs may well be somebody else's."""
+        return [
+            guest
+            for vmid, guest in self._view.listing().guests.items()
+            if vmid not in self._ours or guest.name not in (None, self._ours[vmid])
+        ]
+
+    @cached_property
+    def _ours(self) -> dict[int, str]:
+        return self._books.vms.names()
 
     @cached_property
     def _taken_vmids(self) -> set[int]:
@@ -105,7 +113,8 @@ class Allocator:
         """Stopped guests count too, since they may be started."""
         committed = Counter(self._books.vms.memory_by_node())
         for guest in self._outsiders:
-            committed[guest.ref.node] += 0 if guest.template else guest.memory_mib
+            if not guest.template and guest.ref.vmid not in self._ours:
+                committed[guest.ref.node] += guest.memory_mib
         return committed
 
     @cached_property
@@ -126,9 +135,8 @@ class Allocator:
                     f"Guest {key} on {listed.ref.node} cannot be read, so its address is not known."
                 )
         # A guest that the token cannot see may exist all the same.
-        ours = self._books.vms.vmids(lost_too=False)
         for key, addresses in remembered.items():
-            hidden = int(key) not in self._view.listing().guests and int(key) not in ours
+            hidden = int(key) not in self._view.listing().guests and int(key) not in self._ours
             if addresses and hidden and not self._view.vmid_is_free(int(key)):
                 seen[key] = addresses
         if seen != remembered:

@@ -112,7 +112,7 @@ def find_vm(context: Context, request: VmRequest) -> Vm:
 def unowned_vmids(context: Context, pool: str | None, tag: str | None) -> list[int]:
     """The guests of a pool, or with a tag, that are neither templates nor in the ledger."""
     with context.ledger.read() as books:
-        owned = books.vms.vmids(lost_too=False)
+        owned = books.vms.names()
     matching = [
         vmid
         for vmid, guest in sorted(context.proxmox.listing().guests.items())

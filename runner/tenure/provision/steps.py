@@ -144,6 +144,7 @@ def _settings(context: Context, private: Path) -> dict[str, str]:
         "ANSIBLE_PIPELINING": "1",
         "ANSIBLE_HOST_KEY_CHECKING": "1",
         "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
+        "ANSIBLE_INVENTORY_ENABLED": "yaml",
         "ANSIBLE_INVENTORY_UNPARSED_FAILED": "1",
         # A shared connection is found by its address, which may have been another VM's.
         "ANSIBLE_SSH_CONTROL_PATH_DIR": str(private),

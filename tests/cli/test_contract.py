@@ -57,6 +57,12 @@ def test_create_prints_the_documented_object(lab):
         (["configure", "web1", "--cores", "2"], 2),
         (["delete", "web1"], 2),
         (["delete"], 2),
+        *((["delete", "--all", flag, "", "--yes"], 2) for flag in ("--tag", "--owner", "--batch")),
+        (["configure", "web1", "--ssh-key", "", "--yes"], 2),
+        (["configure", "web1", "--ssh-key", "-", "--yes"], 2),
+        (["configure", "web1", "--option", "startup=\udcff"], 2),
+        (["configure", "web1", "--meta", "a=\udcff"], 2),
+        (["configure", "web1", "--meta", "__ansible_vault=x"], 2),
         (["delete", "--all", "--yes"], 2),
         (["delete", "99999999999999999999", "--yes"], 2),
         (["snapshot", "delete", "web1", ".."], 2),
@@ -140,6 +146,23 @@ def test_filters_choose_only_among_the_callers_vms(lab):
     assert {g.name: g.status for g in lab.guests().values()} == {"two": "running", "his": "running"}
     assert lab.cli("stop", "--owner", "bob").status == 0
     assert lab.guest("his").status == "stopped"
+
+
+def test_the_batch_filter_means_ones_own_batch(lab):
+    lab.ok("carol", "apply", {"name": "hers", "team": "web"}, batch="lab")
+    lab.ok("alice", "apply", "mine", batch="lab")
+    lab.ok("admin", "apply", {"name": "pupil", "owner": "bob"}, batch="lab")
+    assert lab.cli("delete", "--batch", "lab", "--yes", user="alice").status == 0
+    assert lab.cli("stop", "--batch", "lab", user="admin").status == 0
+    assert {g.name: g.status for g in lab.guests().values()} == {
+        "hers": "running",
+        "pupil": "stopped",
+    }
+
+
+def test_a_filter_on_power_fails_where_power_is_unknown(lab):
+    lab.cluster.set_online(lab.create("alice", "web1", node="pve2").node, False)
+    assert lab.cli("stop", "--state", "running", user="alice").status == 1
 
 
 def test_jobs_and_the_audit_show_a_user_only_their_own(lab):

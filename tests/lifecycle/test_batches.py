@@ -122,3 +122,22 @@ def test_apply_does_no_more_than_the_plan_that_was_confirmed(lab, meanwhile):
         report = lab.run("alice", "apply", wanted, confirmed=confirmed, **options)
     assert report.error["code"] == "plan_changed"
     assert not any(request.is_write for request in requests)
+
+
+@pytest.mark.parametrize("fields", ["ssh_keys: []", "onboot: true, options: {onboot: 0}"])
+def test_fields_that_creation_reads_its_own_way_are_no_difference_later(lab, fields):
+    text = f"name: b\nvms: [{{name: web1, {fields}}}]"
+    apply(lab, text, user="admin")
+    assert run(lab, "plan", text, user="admin").status == 0
+
+
+def test_an_entrys_size_outranks_only_the_defaults_that_it_gives_itself(lab):
+    sized = "[{name: a, size: large}, {name: b, size: small}]"
+    apply(lab, f"name: b\ndefaults: {{cores: 2, disk: 20G}}\nvms: {sized}")
+    assert [(vm.cores, vm.disk_mib // 1024) for vm in lab.rows().values()] == [(4, 40), (1, 20)]
+
+
+@pytest.mark.parametrize("file", ["short", '"a\\0"'])
+def test_a_password_file_is_checked_before_anything_is_made(lab, file):
+    (lab.folder / "short").write_text("abc")
+    assert run(lab, "plan", f"name: b\nvms: [{{name: a, password_file: {file}}}]").status == 2

@@ -218,3 +218,66 @@ def test_the_ledger_follows_a_name_that_a_rollback_restores(lab):
     lab.ok("bob", "delete", "before")
     lab.ok("alice", "rollback", "after", snapshot="old")
     assert (list(lab.rows()), lab.cluster.guest(104).name) == (["before"], "before")
+
+
+def test_an_old_address_is_held_until_the_guest_has_booted_without_it(lab):
+    old = lab.create("alice", "web1").ip
+    configure(lab, ip="127.60.0.99", restart=False)
+    lab.ok("admin", "reconcile")
+    assert lab.run("bob", "create", {"name": "other", "ip": old}).error["code"] == "address_taken"
+    lab.ok("alice", "reboot", "web1")
+    lab.create("bob", "other", ip=old)
+
+
+def test_a_move_off_an_ipv6_network_leaves_no_address_behind(lab):
+    lab.set_site(networks={"six": {"bridge": "vmbr0", "subnet": "2001:db8::/64"}})
+    lab.create("alice", "web1", network="six")
+    configure(lab, network="dev")
+    assert lab.guest("web1").config["ipconfig0"] == "ip=127.60.0.50/24,gw=127.60.0.1"
+
+
+def test_a_network_that_shares_its_vlan_keeps_its_own_rule(lab):
+    public = {"bridge": "vmbr0", "vlan": 60, "subnet": "127.61.0.0/24", "allow": ["alice"]}
+    lab.set_site(networks={"public": public})
+    lab.create("bob", "his")
+    refused = lab.run("bob", "configure", {"name": "his", "network": "public", "ip": "127.61.0.5"})
+    assert refused.error["code"] == "network_not_allowed"
+    lab.create("alice", "web1")
+    configure(lab, network="public")
+    assert (lab.row("web1").network, lab.row("web1").ip) == ("public", "127.61.0.1")
+
+
+@pytest.mark.parametrize(
+    ("key", "has", "asked", "differs"),
+    [
+        ("agent", "1", "1,fstrim_cloned_disks=1", True),
+        ("hotplug", "disk,network,usb", "disk", True),
+        ("hotplug", "disk,usb", "usb,disk", False),
+        ("cpu", "host", "cputype=host", False),
+        ("net1", "virtio=BC:24:11:00:00:09,bridge=vmbr0", "virtio,bridge=vmbr0", False),
+    ],
+)
+def test_a_raw_option_differs_only_in_substance(lab, key, has, asked, differs):
+    lab.cluster.set_config(lab.create("alice", "web1").vmid, **{key: has})
+    request = {"name": "web1", "options": {key: asked}}
+    assert lab.ok("admin", "configure", request, dry_run=True).changed == differs
+
+
+def test_a_disk_that_a_rollback_leaves_behind_still_counts(lab):
+    lab.set_site(quotas={"default": {"disk": "120G"}})
+    lab.create("alice", "web1", power="stopped")
+    lab.ok("alice", "snapshot", "web1", snapshot="small")
+    configure(lab, disks=["100G"])
+    lab.ok("alice", "rollback", "web1", snapshot="small")
+    again = lab.run("alice", "configure", {"name": "web1", "disks": ["100G"]})
+    assert (again.error["code"], lab.row("web1").disk_mib) == ("over_quota", 104 * 1024)
+
+
+@pytest.mark.parametrize("change", ["protect", "unprotect", "disconnect"])
+def test_a_rollback_never_undoes_what_an_admin_set(lab, change):
+    vmid = lab.create("alice", "web1").vmid
+    lab.cluster.set_config(vmid, protection=int(change == "unprotect"))
+    lab.ok("alice", "snapshot", "web1", snapshot="before")
+    nic = lab.guest("web1").config["net0"] + (",link_down=1" if change == "disconnect" else "")
+    lab.cluster.set_config(vmid, protection=int(change == "protect"), net0=nic)
+    assert lab.run("alice", "rollback", "web1", snapshot="before").error["code"] == "not_admin"

@@ -106,6 +106,14 @@ def test_after_a_long_outage_the_first_reap_only_stops(lab):
     assert power(lab) == "deleted"
 
 
+def test_the_grace_counts_from_the_end_of_a_slow_shutdown(lab):
+    lab.set_site(leases={"grace": "90s"})
+    lab.cluster.before("POST", "*/shutdown", lambda _: lab.clock.skip("60s"))
+    reap_after(lab, "15d")
+    reap_after(lab, "40s")
+    assert power(lab) == "stopped"
+
+
 def test_a_vm_started_by_hand_gets_a_whole_new_grace(lab):
     reap_after(lab, "15d")
     lab.cluster.start(8000)

@@ -254,3 +254,29 @@ def test_a_released_guest_stays_and_keeps_its_address_even_unseen(lab):
     lab.cluster.set_pool(vm.vmid, None)
     assert lab.run("bob", "create", {"name": "web2", "ip": vm.ip}).error["code"] == "address_taken"
     assert lab.cluster.guest(vm.vmid).status == "running"
+
+
+def test_every_address_of_an_adopted_guest_is_held(lab):
+    lab.cluster.add_vm(104, "legacy", ipconfig0="ip=127.9.0.2/24", ipconfig1="ip=127.60.0.50/24")
+    lab.ok("admin", "adopt", {"vmid": 104, "owner": "bob"})
+    assert lab.create("alice", "web1").ip == "127.60.0.51"
+
+
+def test_two_guests_cannot_both_take_over_one_lost_row(lab):
+    lab.cluster.delete(lab.create("alice", "web1").vmid)
+    lab.cluster.add_vm(8000, "newcomer")
+    lab.cluster.add_vm(200, "web1")
+    both = [{"vmid": vmid, "owner": "alice"} for vmid in (8000, 200)]
+    assert lab.run("admin", "adopt", *both).status == "refused"
+    for request in reversed(both):
+        lab.ok("admin", "adopt", request)
+    assert {name: vm.vmid for name, vm in lab.rows().items()} == {"newcomer": 8000, "web1": 200}
+
+
+def test_a_reserved_service_cannot_be_reached_through_a_transfer(lab):
+    lab.set_site(services={"ldap": ["@web"]})
+    lab.create("alice", "web1", meta={"service": "ldap"})
+    assert lab.run("alice", "transfer", "web1", to="bob").error["code"] == "service_not_allowed"
+    lab.ok("admin", "transfer", "web1", to="bob")
+    promoted = lab.run("bob", "configure", {"name": "web1", "meta": {"instance": "prod"}})
+    assert promoted.error["code"] == "service_not_allowed"

@@ -36,7 +36,11 @@ def chosen(session: Session, names: list[str] | None, filters: Filters) -> list[
         raise InvalidError("usage", "Give either VMs or filters.", hint)
     if names:
         return [naming(name) for name in names]
-    listed = queries.list_vms(session.context, queries.Filter(**vars(filters)))
+    wanted = queries.Filter(**vars(filters))
+    listed = queries.list_vms(session.context, wanted)
+    if wanted.by_power and listed.warnings:
+        message = f"It is not known which VMs are {wanted.state}. {listed.warnings[0]}"
+        raise FailedError("unreachable", message, "Try again later, or name the VMs.")
     return [{"name": vm["name"], "vmid": vm["vmid"]} for vm in listed.vms]
 
 

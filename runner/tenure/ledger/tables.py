@@ -80,6 +80,7 @@ vms = sa.Table(
     _optional("network"),
     _optional("ip"),
     _optional("held_ip"),
+    _required("other_ips", _JSON),
     _required("cores", sa.Integer),
     _required("memory_mib", sa.BigInteger),
     _required("disk_mib", sa.BigInteger),

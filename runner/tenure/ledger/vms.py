@@ -56,8 +56,9 @@ class Vms:
         return {row.vmid: row.name for row in rows}
 
     def addresses(self) -> set[str]:
-        rows = self._connection.execute(sa.select(vms.c.ip, vms.c.held_ip).where(_LIVE))
-        return {address for row in rows for address in row if address}
+        query = sa.select(vms.c.ip, vms.c.held_ip, vms.c.other_ips).where(_LIVE)
+        rows = self._connection.execute(query)
+        return {address for ip, held, others in rows for address in (ip, held, *others) if address}
 
     def memory_by_node(self) -> dict[str, int]:
         query = sa.select(vms.c.node, sa.func.sum(vms.c.memory_mib)).group_by(vms.c.node)
@@ -93,6 +94,6 @@ class Vms:
 def _vm(row: sa.Row[Any]) -> Vm:
     fields = row._asdict()
     fields["state"] = State(row.state)
-    fields["extra_disks"] = tuple(row.extra_disks)
+    fields["extra_disks"], fields["other_ips"] = tuple(row.extra_disks), tuple(row.other_ips)
     fields["pending"] = row.pending and Pending(**row.pending)
     return Vm(**fields)

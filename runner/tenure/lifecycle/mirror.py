@@ -13,18 +13,28 @@ def network_of(site: Site, guest: Guest, preferred: str | None) -> str | None:
         for name, network in site.networks.items()
         if network.bridge == nic.get("bridge") and str(network.vlan or "") == nic.get("tag", "")
     ]
+    # Two networks may share a bridge and a VLAN, and differ in their addresses alone.
+    address = guest.address
+    matching = [
+        name for name in matching if address and site.networks[name].is_host(address)
+    ] or matching
     return preferred if preferred in matching else next(iter(matching), None)
 
 
 def mirrored(site: Site, vm: Vm, guest: Guest) -> Vm:
+    still_in_use = (vm.ip, *vm.other_ips) if vm.rekeys_at_boot else ()
+    others = {*guest.addresses, *filter(None, still_in_use)} - {guest.address}
+    # A rollback leaves later disks behind as `unused`. They have no size there, and still take it.
+    has_unused = any(key.startswith("unused") for key in guest.config)
     return vm.but(
         node=guest.ref.node,
         network=network_of(site, guest, vm.network),
         ip=guest.address,
         held_ip=None,
+        other_ips=tuple(sorted(others)),
         cores=guest.cores * guest.sockets,
         memory_mib=guest.memory_mib,
-        disk_mib=guest.disk_mib,
+        disk_mib=max(guest.disk_mib, vm.disk_mib if has_unused else 0),
         login=guest.text("ciuser") or vm.login,
     )
 

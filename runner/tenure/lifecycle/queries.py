@@ -37,6 +37,19 @@ class Filter:
     state: str | None = None
     expiring: bool = False
 
+    def __post_init__(self) -> None:
+        for key, value in vars(self).items():
+            # An unset shell variable must not turn a filter into none.
+            if isinstance(value, str) and not value.strip():
+                raise InvalidError("bad_value", f"--{key} is empty.", "Give it a value.")
+        if self.state not in (None, *_STATES):
+            hint = suggest(str(self.state), _STATES)
+            raise InvalidError("bad_value", f"{self.state} is not a state.", hint)
+
+    @property
+    def by_power(self) -> bool:
+        return self.state in ("running", "stopped")
+
 
 @dataclass(frozen=True)
 class _Observed:
@@ -47,32 +60,14 @@ class _Observed:
 
 
 def list_vms(context: Context, chosen: Filter) -> Report:
-    rights, now = context.rights, context.clock.now()
-    if chosen.state not in (None, *_STATES):
-        hint = suggest(str(chosen.state), _STATES)
-        raise InvalidError("bad_value", f"{chosen.state} is not a state.", hint)
-    if chosen.everyone:
-        rights.require_admin("list everyone's VMs")
-    whole = chosen.everyone or (rights.is_admin and bool(chosen.owner or chosen.team))
-    with context.ledger.read() as books:
-        vms = books.vms.all() if whole else books.vms.of(rights.user, rights.teams)
-    vms = [
-        vm
-        for vm in vms
-        if all(
-            getattr(chosen, key) in (None, getattr(vm, key)) for key in ("owner", "team", "batch")
-        )
-        and (not chosen.expiring or lease.expires_soon(context.site, vm, now))
-    ]
+    """A warning means that the cluster could not be asked about some or all of them."""
+    vms, now = _rows(context, chosen), context.clock.now()
     view, warnings = ClusterView(context), []
     try:
         listing = context.proxmox.listing(only="node")
+        all_online = all(map(listing.is_online, listing.nodes))
         # The whole listing grows with the cluster, so it is read only where it saves requests.
-        if (
-            chosen.tag
-            or len(vms) > _MOST_LIVE_LOOKS
-            or not all(map(listing.is_online, listing.nodes))
-        ):
+        if chosen.tag or len(vms) > _MOST_LIVE_LOOKS or not all_online:
             listing = view.listing()
     except FailedError as error:
         if chosen.tag:
@@ -83,10 +78,29 @@ def list_vms(context: Context, chosen: Filter) -> Report:
             tagged = {vmid for vmid, guest in listing.guests.items() if guest.has_tag(chosen.tag)}
             vms = [vm for vm in vms if vm.vmid in tagged]
         observed = _observe_all(context, view, listing, vms)
+    if chosen.by_power:
+        warnings += [f"{seen.vm.name}: {seen.warning}" for seen in observed if seen.warning]
     shown = [
         seen for seen in observed if chosen.state in (None, seen.vm.shown_state(now), seen.power)
     ]
     return Report(vms=[_as_json(context, seen) for seen in shown], warnings=warnings)
+
+
+def _rows(context: Context, chosen: Filter) -> list[Vm]:
+    rights, now = context.rights, context.clock.now()
+    if chosen.everyone:
+        rights.require_admin("list everyone's VMs")
+    with context.ledger.read() as books:
+        if chosen.everyone or (rights.is_admin and (chosen.owner or chosen.team)):
+            vms = books.vms.all()
+        elif chosen.batch:
+            # One's own batch of that name, and never a team-mate's.
+            vms = list(filter(rights.may_use, books.vms.in_batch(rights.user, chosen.batch)))
+        else:
+            vms = books.vms.of(rights.user, rights.teams)
+    for key in ("owner", "team", "batch"):
+        vms = [vm for vm in vms if getattr(chosen, key) in (None, getattr(vm, key))]
+    return [vm for vm in vms if not chosen.expiring or lease.expires_soon(context.site, vm, now)]
 
 
 def show_vm(context: Context, request: VmRequest) -> Report:

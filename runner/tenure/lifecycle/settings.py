@@ -155,9 +155,9 @@ def _addressing(wanted: Wanted, vm: Vm, has: Mapping[str, str]) -> dict[str, str
     """The address properties to replace."""
     if wanted.address == "keep":
         return {}
-    # The template's static addresses are never inherited.
-    inherited = wanted.is_new and "/" in has.get("ip6", "")
-    cleared: dict[str, str | None] = {"ip6": None, "gw6": None} if inherited else {}
+    # A static IPv6 address goes if it is the template's, or the one that is being replaced.
+    goes = "/" in has.get("ip6", "") and (wanted.is_new or "/" not in has.get("ip", ""))
+    cleared: dict[str, str | None] = {"ip6": None, "gw6": None} if goes else {}
     if wanted.address == DHCP or not wanted.network or not wanted.network.subnet:
         return cleared | {"ip": DHCP, "gw": None}
     subnet = wanted.network.subnet
@@ -206,9 +206,11 @@ def _covers(has: str, asked: str) -> bool:
     """Proxmox reorders a property string, names or drops its default key, and adds to it."""
     if not asked or not has:
         return asked == has
+    first, *rest = asked.split(",")
     parts = set(has.split(","))
+    if "=" not in has + asked:
+        return parts == {first, *rest}
     halves = {half for part in parts for half in part.split("=", 1) if not half.isdigit()}
-    return all(
-        part in parts or part in halves or part.partition("=")[2] in parts
-        for part in asked.split(",")
+    return parts >= set(rest) and (
+        first in parts | halves or first.partition("=")[2] in parts - {"0", "1"}
     )

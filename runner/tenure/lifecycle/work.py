@@ -55,7 +55,7 @@ class Work:
         except TenureError as error:
             return self._recover(error)
         if self._plan.notice == "stop":
-            rest = replace(rest, vm=rest.vm.but(reaped=self._plan.after.reaped))
+            rest = replace(rest, vm=rest.vm.but(reaped=self._context.clock.now()))
         return self._conclude(rest, succeeded=True)
 
     def _take_steps(self) -> Rest:

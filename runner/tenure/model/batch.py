@@ -58,7 +58,7 @@ class Batch:
         for index, (entry, owners) in enumerate(entries):
             for owner in owners:
                 for number in range(1, _count(entry) + 1):
-                    request = self._expand(entry, index, owner, number)
+                    request = self._expand(entry, index, owner, number, site)
                     if requests.setdefault(request.label, request) is not request:
                         hint = "Put {n} in a name that has count, and {user} with for_each."
                         raise self._error(index, f"{request.label} is named twice", hint)
@@ -74,14 +74,18 @@ class Batch:
             owners += site.teams[who[1:]] if who.startswith("@") else [who]
         return list(dict.fromkeys(owners))
 
-    def _expand(self, entry: BatchEntry, index: int, owner: str | None, number: int) -> VmRequest:
+    def _expand(
+        self, entry: BatchEntry, index: int, owner: str | None, number: int, site: Site
+    ) -> VmRequest:
         name = entry.name.replace("{n}", str(number)) if entry.count else entry.name
         if owner:
             label = "".join(letter if letter.isalnum() else "-" for letter in owner)
             name = name.replace("{user}", label.strip("-"))
         identity: dict[str, Any] = {"name": name, "owner": owner}
         request = validate(VmRequest, identity, lambda _: self._document.where(("vms", index)))
-        request = request.over(entry.without(*_OWN_KEYS).over(self._file.defaults))
+        # The entry's size outranks numbers that only the defaults give.
+        sized = [key for key, value in site.sizes.get(entry.size or "", ()) if value is not None]
+        request = request.over(entry.without(*_OWN_KEYS).over(self._file.defaults.without(*sized)))
         if self._folder:
             return request.with_password_read(self._folder)
         if request.password_file:

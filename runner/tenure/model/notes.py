@@ -1,12 +1,16 @@
 """A guest's description: the owner's text, the metadata block, and tenure's marker."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 MAX_DESCRIPTION = 8192
+_MAX_META_DEPTH = 30
 
 _MARKER = re.compile(r"\n*<!-- tenure:[0-9a-f]+:\d+ -->")
 _BLOCK = re.compile(
@@ -24,6 +28,24 @@ def marker_line(marker: str, vmid: int) -> str:
 def imitates_tenure(text: str) -> bool:
     """Whether `text` could pass for the marker or the metadata block."""
     return _RESERVED.search(text) is not None
+
+
+def check_meta(value: T, depth: int = 0) -> T:
+    """Refuse what would break the JSON of a whole inventory, or be read back as a type tag."""
+    if depth > _MAX_META_DEPTH:
+        raise ValueError(f"its ansible block is nested more than {_MAX_META_DEPTH} deep")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("its ansible block has a number that JSON cannot hold")
+    if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+        raise ValueError("its ansible block has text that is not Unicode")
+    items: list[Any] = value if isinstance(value, list) else []
+    if isinstance(value, dict):
+        if any(key.startswith("__ansible_") for key in value):
+            raise ValueError("its ansible block has a key that starts with __ansible_")
+        items = [*value, *value.values()]
+    for item in items:
+        check_meta(item, depth + 1)
+    return value
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from tenure.model.names import Domain, Key, Login, StorageName, Tag, UserName, Vmid, VmName, Words
+from tenure.model.notes import check_meta
 from tenure.model.sshkeys import SshKeys
 from tenure.model.textfile import expand_home, read_secret
 from tenure.model.units import DiskSize, Lease, Memory
@@ -57,7 +58,9 @@ def _display(text: str) -> str:
 
 
 def _options(options: dict[str, str]) -> dict[str, str]:
-    for key in options:
+    for key, value in options.items():
+        if not value.isprintable():
+            raise ValueError(f"the value of {key!r} has a character that cannot be printed")
         if not re.fullmatch(r"[a-z][a-z0-9_-]*", key) or _RESERVED_OPTION.fullmatch(key):
             raise ValueError(f"{key!r} cannot be set as a raw option")
     return options
@@ -137,7 +140,7 @@ class VmRequest(Model):
     onboot: bool | None = None
     tags: Annotated[tuple[Tag, ...], Words] | None = None
     notes: Annotated[str, Field(max_length=8000), AfterValidator(_notes)] | None = None
-    meta: dict[Key, Any] | None = None
+    meta: Annotated[dict[Key, Any], AfterValidator(check_meta)] | None = None
     lease: Lease | None = None
     team: Key | None = None
     power: Power | None = None
@@ -165,10 +168,6 @@ class VmRequest(Model):
         for name in ("meta", "options"):
             if name in merged:
                 merged[name] = (getattr(base, name) or {}) | (getattr(self, name) or {})
-        if self.size:
-            # A size chosen here outranks numbers that only the defaults give.
-            for name in {"cores", "sockets", "memory"} - self.given().keys():
-                merged.pop(name, None)
         return VmRequest.model_construct(**merged)
 
     def without(self, *names: str) -> "VmRequest":
@@ -177,8 +176,9 @@ class VmRequest(Model):
     def with_password_read(self, folder: Path) -> "VmRequest":
         if self.password_file is None:
             return self
-        password = SecretStr(read_secret(folder / expand_home(self.password_file)))
-        return self.model_copy(update={"password": password, "password_file": None})
+        path = folder / expand_home(self.password_file)
+        read = validate(VmRequest, {"password": read_secret(path)}, lambda _: str(path))
+        return read.over(self.without("password_file"))
 
 
 def naming(vm: str) -> dict[str, str]:

@@ -42,6 +42,9 @@ def parse_keys(value: object) -> tuple[str, ...]:
         for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)
         if line.strip() and not line.lstrip().startswith("#")
     ]
+    # Only an empty list means no keys. Empty text is a variable that was not set, or a bad paste.
+    if items and not keys:
+        raise ValueError("it holds no public key")
     return tuple(dict.fromkeys(keys))
 
 

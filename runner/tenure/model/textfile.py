@@ -25,10 +25,10 @@ def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return decode(file.read(MAX_BYTES + 1), str(path))
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise InvalidError(
             "unreadable_file",
-            f"{path} cannot be read: {error.strerror}.",
+            f"{path} cannot be read: {getattr(error, 'strerror', error)}.",
             "Check the path and its permissions.",
         ) from None
 

@@ -70,6 +70,8 @@ class Vm:
     ip: str | None = None
     held_ip: str | None = None
     """The address that a pending change is moving to."""
+    other_ips: tuple[str, ...] = ()
+    """Those of further NICs, and any that the guest gives up only at its next boot."""
     cores: int = 0
     memory_mib: int = 0
     disk_mib: int = 0

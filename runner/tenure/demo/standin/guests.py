@@ -1,5 +1,6 @@
 """Making guests from an ISO or an OS template, rolling them back, and destroying them."""
 
+from itertools import count
 from typing import Any
 
 from fakepve import PveError, TaskError
@@ -99,6 +100,9 @@ class Guests(Base):
             self.need_writable_config(vm)
             then = {key: x for key, x in snapshot.items() if key not in _SNAPSHOT_ONLY}
             kept = {k: x for k, x in vm.config.items() if k.startswith(("description", "unused"))}
+            restored = {volume for _, volume, _ in own_drives(then)}
+            for volume in sorted({volume for _, volume, _ in own_drives(vm.config)} - restored):
+                kept[next(f"unused{n}" for n in count() if f"unused{n}" not in kept)] = volume
             vm.config, vm.pending = with_new_generation(then | kept | {"parent": name}), {}
             resumes = values.get("start") or snapshot.get("vmstate")
             set_power(vm, "running" if resumes else "stopped")

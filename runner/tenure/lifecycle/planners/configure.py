@@ -5,7 +5,7 @@ from typing import Any
 
 from tenure.errors import InvalidError
 from tenure.lifecycle.allocator import Allocator
-from tenure.lifecycle.mirror import network_of
+from tenure.lifecycle.mirror import mirrored, network_of
 from tenure.lifecycle.plan import VmPlan, unchanged
 from tenure.lifecycle.planners import fields
 from tenure.lifecycle.planners.power import booted
@@ -63,7 +63,7 @@ def _plan(
         field = "disk" if guest.boot_disk and growth.slot == guest.boot_disk.slot else growth.slot
         changes[field] = (in_gib(guest.disks[growth.slot].size_mib), in_gib(growth.mib))
     if "meta" in changes:
-        planning.rights.check_service(request.meta or {}, vm.owner)
+        planning.rights.check_service(changes["meta"][1], vm.owner)
     if "ip" not in changes:
         after = after.but(ip=vm.ip)
 
@@ -73,7 +73,7 @@ def _plan(
         after = after.but(memory_mib=request.memory)
         allocator.grow_on(guest.ref.node, request.memory - vm.memory_mib)
     if disks.added_mib:
-        after = after.but(disk_mib=guest.disk_mib + disks.added_mib)
+        after = after.but(disk_mib=mirrored(planning.site, vm, guest).disk_mib + disks.added_mib)
     check_limits(planning.site, vm, after)
     if request.team not in (None, vm.team):
         after, changes["team"] = after.but(team=request.team), (vm.team, request.team)
@@ -102,7 +102,7 @@ def _check_fixed_fields(planning: Planning, typed: VmRequest, vm: Vm, guest: Gue
 def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> VmRequest:
     """The request, without what this kind of guest takes at creation only."""
     fields.check_storages(planning.site, typed.without("storage"))
-    request = fields.with_size(planning.site, typed)
+    request = fields.without_outranked_options(fields.with_size(planning.site, typed))
     if guest.is_container:
         fields.check_container_fields(typed)
         return request.without(*fields.NOT_FOR_CONTAINERS, "ssh_keys")
@@ -114,8 +114,11 @@ def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> V
                 "Set them inside the guest.",
             )
         return request.without("user", "ssh_keys")
-    if request.ssh_keys is None:
-        return request
+    # At creation an empty list means the default keys, so only `configure` takes it to mean none.
+    if request.ssh_keys is None or not (
+        request.ssh_keys or planning.order.operation == "configure"
+    ):
+        return request.without("ssh_keys")
     kept = (key for key in fields.provisioning_keys(planning, vm) if key in guest.ssh_keys)
     return request.model_copy(update={"ssh_keys": (*request.ssh_keys, *kept)})
 
@@ -124,7 +127,7 @@ def _addressed(
     planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm, guest: Guest
 ) -> tuple[Wanted, Vm]:
     site = planning.site
-    here = network_of(site, guest, request.network or vm.network)
+    here = network_of(site, guest, vm.network)
     name = request.network or here
     network = fields.from_catalog("network", name, site.networks) if name else None
     moves = name is not None and name != here

@@ -131,9 +131,7 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
     rights.check_service(request.meta or {}, owner)
     for step in request.provision or ():
         fields.from_catalog("step", step, site.provision.steps if site.provision else {})
-    # A field outranks a raw option for the same key.
-    options = {k: v for k, v in (request.options or {}).items() if k not in request.given()}
-    return name, request.model_copy(update={"network": network, "options": options})
+    return name, fields.without_outranked_options(request).model_copy(update={"network": network})
 
 
 def _keys(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, ...]:

@@ -50,6 +50,13 @@ def with_size(site: Site, request: VmRequest) -> VmRequest:
     return request.without("size").over(VmRequest.model_construct(**dict(size)))
 
 
+def without_outranked_options(request: VmRequest) -> VmRequest:
+    """A field outranks a raw option for the same key."""
+    given = request.given()
+    options = {key: value for key, value in (request.options or {}).items() if key not in given}
+    return request.model_copy(update={"options": options})
+
+
 def with_dns(request: VmRequest, network: Network) -> VmRequest:
     return request.over(
         VmRequest.model_construct(nameserver=network.nameserver, searchdomain=network.searchdomain)
@@ -172,6 +179,8 @@ def plan_address(
         if request.gateway and ip_address(request.gateway).version != network.subnet.version:
             raise InvalidError("bad_value", "gateway is of another IP version.", "Correct it.")
         # Its own address needs no allocating, even where it has to be written back.
+        if request.ip in vm.other_ips and network.is_host(str(request.ip)):
+            return "static", request.ip
         for own in (current, vm.ip):
             if own and request.ip in (None, own) and network.is_host(own):
                 return "static", own

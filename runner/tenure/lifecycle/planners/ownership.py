@@ -1,6 +1,7 @@
 """Plans changes of ownership. None of them touches the guest."""
 
 import secrets
+from collections import Counter
 
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger import facts
@@ -26,6 +27,9 @@ def transfer(planning: Planning) -> list[VmPlan]:
             continue
         if vm.network in planning.site.networks:
             planning.rights.check_network(vm.network, receiver)
+        if planning.site.services and vm.state is State.ACTIVE:
+            meta = planning.view.sight(vm).guest.notes.usable_meta()
+            planning.rights.check_service(meta, receiver)
         team = vm.team if vm.team in planning.site.teams_of(receiver) else None
         # The receiver has had no notice, so any grace period starts over.
         after = vm.but(
@@ -46,7 +50,9 @@ def release(planning: Planning) -> list[VmPlan]:
         raise BusyError(claimed)
     # The address stays out of use even if the token can no longer see the guest.
     outside = planning.books.facts.get(facts.OUTSIDE_ADDRESSES) or {}
-    planning.facts[facts.OUTSIDE_ADDRESSES] = outside | {str(v.vmid): [v.ip] for v in vms if v.ip}
+    planning.facts[facts.OUTSIDE_ADDRESSES] = outside | {
+        str(vm.vmid): list(filter(None, (vm.ip, *vm.other_ips))) for vm in vms
+    }
     return [
         VmPlan(
             "release",
@@ -81,6 +87,14 @@ def adopt(planning: Planning) -> list[VmPlan]:
         plans[request.vmid] = _adoption(
             planning, request, guest, {p.after.name for p in plans.values()}
         )
+    for vm_id, count in Counter(plan.after.id for plan in plans.values()).items():
+        if count > 1:
+            lost = planning.books.vms.get(vm_id)
+            raise RefusedError(
+                "name_taken",
+                f"Two of these guests could be the lost {lost.name}.",
+                "Adopt the real one first.",
+            )
     return list(plans.values())
 
 
@@ -95,7 +109,8 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     planning.require_idle(vm for vm in (holder, namesake) if vm)
     if holder and not _is_lost(planning, holder):
         if holder.owner == request.owner:
-            return unchanged(holder, power)
+            kept = "It is in the ledger already, and keeps its team and its lease."
+            return unchanged(holder, power, *([kept] if request.team or request.lease else []))
         raise RefusedError(
             "vmid_taken", f"{holder.name} belongs to {holder.owner}.", "Use `tenure transfer`."
         )

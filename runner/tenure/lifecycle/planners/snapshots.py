@@ -16,6 +16,7 @@ from tenure.policy import lease
 from tenure.policy.quota import check_limits
 from tenure.proxmox.client import Snapshot
 from tenure.proxmox.guest import Guest
+from tenure.proxmox.properties import flag
 
 Snapshots = dict[str, Snapshot]
 
@@ -91,8 +92,11 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
             f"The snapshot has another identity than {vm.name} has now, so tenure would lose it.",
             "An admin can roll it back in Proxmox, and adopt it again.",
         )
-    if now.flag("protection") and not then.flag("protection"):
-        planning.rights.require_admin(f"roll {vm.name} back to before it was protected")
+    # Only an admin can have set these, in Proxmox.
+    if now.flag("protection") != then.flag("protection"):
+        planning.rights.require_admin(f"change the protection of {vm.name} by a rollback")
+    if flag(now.nic.get("link_down")) and not flag(then.nic.get("link_down")):
+        planning.rights.require_admin(f"connect {vm.name} again by a rollback")
     after = mirrored(planning.site, vm, then).with_new_host_keys()
     check_limits(planning.site, vm, after)
     allocator.grow_on(now.ref.node, after.memory_mib - vm.memory_mib)

@@ -8,7 +8,6 @@
         - name: Start VMs
           tenure.pve.vm:
             operation: start
-          register: tenure_outcome
-      always:
-        - name: Publish the outcome
-          ansible.builtin.import_tasks: tasks/publish.yml
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

@@ -76,7 +76,7 @@ def test_no_variable_makes_the_caller_someone_else(lab):
     vm = lab.create("alice", "web1")
     lab.set_site(admins=["admin"])
     claims = dict.fromkeys(("owner", "caller", "tower_user_name", "ansible_user"), "alice")
-    claims |= {"tenure_outcome": {"failed": False}, "tower_job_launch_type": "manual"}
+    claims |= {"ansible_failed_result": {"failed": False}, "tower_job_launch_type": "manual"}
 
     result = play(lab, "delete", env={"USER": "alice"}, vmid=vm.vmid, **claims)
 

@@ -53,8 +53,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         report = run_task(task)
         result = task_result(report, with_diff=bool(self._task.diff))
         if "operation" in task.arguments:
-            result["stats"] = stats(report, rehearsed=task.check_mode)
-            display.display(result["stats"]["tenure_summary"])
+            data = stats(report, rehearsed=task.check_mode)
+            result["ansible_stats"] = {"data": data, "per_host": False, "aggregate": False}
+            # Ansible takes no stats from a failed task, so the playbook's rescue publishes these.
+            result["stats"] = data if report.error else {}
+            display.display(data["tenure_summary"])
         for warning in result.pop("warnings"):
             display.warning(warning)
         return result

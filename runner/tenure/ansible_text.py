@@ -1,8 +1,20 @@
-"""Hands text to Ansible as text, which it would otherwise evaluate as a template."""
+"""Text on its way to Ansible, which would evaluate it as a template, and on its way back."""
 
 import json
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
+
+# A message may be folded. What follows it is its source, another message, or a task's result.
+_MESSAGE = re.compile(
+    r"^\[(ERROR|WARNING)\]: (.*?)(?=^(?:\s*$|\[|Origin: |fatal: |failed: )|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def messages(output: str, level: Literal["ERROR", "WARNING"]) -> list[str]:
+    """The errors or the warnings in Ansible's output, each as one line."""
+    return [" ".join(text.split()) for kind, text in _MESSAGE.findall(output) if kind == level]
 
 
 def inert_json(data: Mapping[str, Any]) -> str:

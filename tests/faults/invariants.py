@@ -5,7 +5,7 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from tenure.launcher.audit import verify
+from tenure.launcher.verify import verify
 from tenure.ledger import tables
 from tenure.model.notes import marker_line
 from tenure.model.sitefile import load_site

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tenure.errors import FailedError, InvalidError
-from tenure.launcher import context
+from tenure.launcher import buildcontext
 from tenure.launcher.engine import Podman
 from tenure.launcher.image import LOCAL_BASE, build_image
 from tenure.sources import IMAGE_FILES, Sources, code_hash, find_sources
@@ -90,7 +90,7 @@ def test_a_change_to_the_code_rebuilds_only_the_last_layers(
     (edited.package / "added.py").write_text("ADDED = True\n")
     (edited.collection / "playbooks").mkdir(exist_ok=True)
     (edited.collection / "playbooks/added.yml").write_text("- hosts: localhost\n")
-    monkeypatch.setattr(context, "find_sources", lambda: edited)
+    monkeypatch.setattr(buildcontext, "find_sources", lambda: edited)
 
     rebuilt = build()
 

@@ -5,14 +5,16 @@ import pytest
 from tenure.errors import FailedError
 from tenure.inventory.build import build
 from tenure.inventory.options import Options, Reads
+from tenure.inventory.readings import take_readings
 from tenure.inventory.site import inventory_for, read_ownership
-from tenure.inventory.survey import survey
 from tests.inventory.running import LDAP, block
 
 
 def everything(lab, **reads):
     options, ownership = Options(Reads(**reads)), read_ownership(lab.file, lab.clock)
-    return build(survey(lab.context("admin").proxmox, options.reads, ownership), options, ownership)
+    return build(
+        take_readings(lab.context("admin").proxmox, options.reads, ownership), options, ownership
+    )
 
 
 def test_a_user_gets_their_own_and_their_teams_vms_and_an_admin_every_guest(lab, cluster):

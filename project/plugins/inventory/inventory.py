@@ -13,8 +13,8 @@ from ansible.template import trust_as_template
 
 from tenure.errors import EXIT_CODES, TenureError
 from tenure.inventory.build import Hooks, Inventory, build
+from tenure.inventory.readings import Readings, take_readings
 from tenure.inventory.source import LOGIN_KEYS, Source, open_source
-from tenure.inventory.survey import Survey, survey
 from tenure.model.validation import suggest
 
 DOCUMENTATION = """
@@ -157,7 +157,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         super().parse(inventory, loader, path, cache)
         try:
             source = self._open(path)
-            found = self._survey(source, path, may_reuse=cache)
+            found = self._readings(source, path, may_reuse=cache)
             hooks = Hooks(self._keeps, self._name_for)
             self._fill(build(found, source.options, source.ownership, hooks))
         except (TenureError, AnsibleError) as error:
@@ -177,17 +177,17 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         settings |= {key: self.templar.template(settings[key]) for key in (*LOGIN_KEYS, "config")}
         return open_source(Path(path).absolute(), settings, written.keys(), os.environ)
 
-    def _survey(self, source: Source, path: str, *, may_reuse: bool) -> Survey:
+    def _readings(self, source: Source, path: str, *, may_reuse: bool) -> Readings:
         """Only the cluster's answers are cached. The ledger is read every time."""
         caches, key = self.get_option("cache"), f"{self.get_cache_key(path)}_{source.cache_key}"
         if caches and may_reuse and (cached := self.cache.get(key)):
-            return Survey.from_json(cached["survey"])
+            return Readings.from_json(cached["readings"])
         try:
-            found = survey(source.proxmox, source.options.reads, source.ownership)
+            found = take_readings(source.proxmox, source.options.reads, source.ownership)
         finally:
             source.proxmox.api.close()
         if caches and found.complete:
-            self.cache[key] = {"survey": found.as_json()}
+            self.cache[key] = {"readings": found.as_json()}
         return found
 
     def _keeps(self, name: str, variables: dict[str, Any]) -> bool:

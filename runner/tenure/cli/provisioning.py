@@ -1,14 +1,11 @@
 """The commands' side of provisioning and of waiting for SSH."""
 
-import sys
-from contextlib import redirect_stdout
 from dataclasses import replace
-from pathlib import Path
 
 from tenure.cli import changing, output
 from tenure.cli.building import isolation_for
-from tenure.cli.options import Change, Common
-from tenure.cli.session import Session, open_session
+from tenure.cli.options import Change
+from tenure.cli.session import Session
 from tenure.errors import EXIT_CODES
 from tenure.launcher.launch import Launcher
 from tenure.launcher.runs import counting_signals
@@ -25,7 +22,7 @@ def make_vms(session: Session, change: Change, order: Order, *, wait: bool = Fal
         return changing.finish(session, change, predict(session.context, order))
     report = changing.carry_out(session, change, order)
     if wait:
-        from tenure.provision.access import await_vms
+        from tenure.provision.client import await_vms
 
         with counting_signals() as signals:
             context = replace(session.context, cancelled=lambda: signals() > 0)
@@ -45,23 +42,6 @@ def provision_vms(session: Session, change: Change, order: Order) -> int:
         return changing.finish(session, change, report)
     session.display.clear()
     _print_steps(session, report)
-    changing.print_problems(report)
-    return EXIT_CODES[report.status]
-
-
-def run_play(
-    common: Common, change: Change, playbook: Path, words: list[str], keys: list[Path]
-) -> int:
-    from tenure.launcher.play import Play, play
-
-    # Even in check mode the playbook's own code runs, so it is a job on the record.
-    with open_session(common, "play", Change()) as session:
-        words = [*words, "--check"] if change.dry_run else words
-        request = Play(playbook, tuple(words), tuple(keys), common.verbose, common.quiet)
-        with redirect_stdout(sys.stderr if common.json else sys.stdout):
-            report = play(session.context, request, lambda: isolation_for(session))
-    if common.json:
-        output.print_json(**report.as_json())
     changing.print_problems(report)
     return EXIT_CODES[report.status]
 

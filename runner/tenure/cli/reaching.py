@@ -13,7 +13,7 @@ from tenure.lifecycle.queries import find_vm
 from tenure.model.request import request_for
 from tenure.model.vm import Vm
 from tenure.provision import hostkeys
-from tenure.provision.access import client_options, reach, reach_all
+from tenure.provision.client import client_options, reach, reach_all
 from tenure.provision.endpoint import as_arguments
 
 

@@ -1,4 +1,4 @@
-"""Arranges a survey of the cluster, and the ledger's rows, into hosts and groups."""
+"""Arranges readings of the cluster, and the ledger's rows, into hosts and groups."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,8 @@ from tenure.inventory.facts import guest_facts
 from tenure.inventory.names import distinct_hosts, identifier
 from tenure.inventory.options import Options
 from tenure.inventory.ownership import EXPIRING, UNOWNED, Holding, Ownership
+from tenure.inventory.readings import Details, Readings
 from tenure.inventory.services import FIXED_PATHS, Path, Placement, place
-from tenure.inventory.survey import Details, Survey
 from tenure.proxmox.census import Census, address_on
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest, Listing
@@ -72,18 +72,18 @@ class _Host:
 
 
 def build(
-    survey: Survey, options: Options, ownership: Ownership | None, hooks: Hooks | None = None
+    readings: Readings, options: Options, ownership: Ownership | None, hooks: Hooks | None = None
 ) -> Inventory:
-    hooks, inventory = hooks or Hooks(), Inventory(warnings=list(survey.warnings))
+    hooks, inventory = hooks or Hooks(), Inventory(warnings=list(readings.warnings))
     whole = ownership is None or ownership.whole
-    for path in _standing_paths(survey.census if whole else Census(), options, ownership):
+    for path in _standing_paths(readings.census if whole else Census(), options, ownership):
         inventory.add_path(path)
     if options.nodes and whole:
-        _add_nodes(inventory, survey.census, options, hooks)
+        _add_nodes(inventory, readings.census, options, hooks)
 
     hosts, homes = {}, {}
-    for vmid, listed in Listing.parse(survey.census.guests).guests.items():
-        host = _host(listed, survey.details.get(vmid) or Details(), options, ownership)
+    for vmid, listed in Listing.parse(readings.census.guests).guests.items():
+        host = _host(listed, readings.details.get(vmid) or Details(), options, ownership)
         if host and hooks.keeps(host.name, host.variables):
             hosts[vmid] = hooks.name_for({**listed.row, "name": host.name}) or host.name, host
             homes[vmid] = [inventory.add_path(path) for path in host.paths]

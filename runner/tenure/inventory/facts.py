@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from tenure.inventory.names import identifier
-from tenure.inventory.survey import Details
+from tenure.inventory.readings import Details
 from tenure.proxmox.listing import ListedGuest
 
 # A prefix match, as there: `scsihw` too becomes {"disk_image": ...}.

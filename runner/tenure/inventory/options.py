@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Reads:
-    """The choices that decide what the cluster is asked. A cached survey serves equal ones only."""
+    """The choices that decide what the cluster is asked. Cached readings serve equal ones only."""
 
     guests: bool = True
     facts: bool = True

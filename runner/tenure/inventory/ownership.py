@@ -38,11 +38,7 @@ class Holding:
         if guest is None:
             named_so = (listed.name or self.name).lower() == self.name
             return named_so and not self.lost and not listed.template
-        if guest.flag("template"):
-            return False
-        if self.fingerprint:
-            return guest.fingerprint == self.fingerprint
-        return self.marker in guest.text("description")
+        return not guest.flag("template") and guest.matches(self.fingerprint, self.marker)
 
 
 @dataclass(frozen=True)

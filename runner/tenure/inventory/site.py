@@ -8,7 +8,7 @@ from tenure.files import unwritable
 from tenure.inventory.build import Inventory, build
 from tenure.inventory.options import Options
 from tenure.inventory.ownership import Ownership
-from tenure.inventory.survey import survey
+from tenure.inventory.readings import take_readings
 from tenure.model.site import Site
 from tenure.model.sitefile import SiteFile
 
@@ -20,7 +20,7 @@ def inventory_for(context: "Context") -> Inventory:
     """The caller's VMs and their teams', or every guest for an admin. Nodes are left out."""
     options = Options(networks=network_names(context.site), nodes=False)
     ownership = ownership_for(context)
-    return build(survey(context.proxmox, options.reads, ownership), options, ownership)
+    return build(take_readings(context.proxmox, options.reads, ownership), options, ownership)
 
 
 def ownership_for(context: "Context") -> Ownership | None:
@@ -51,7 +51,7 @@ def network_names(site: Site) -> dict[tuple[str | None, str], str]:
 
 
 def _has_ledger(file: SiteFile) -> bool:
-    path = file.state_dir / "ledger" / "ledger.db"
+    path = file.ledger_file
     try:
         return bool(file.site.ledger) or path.exists()
     except OSError as error:

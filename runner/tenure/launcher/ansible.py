@@ -73,7 +73,7 @@ def run_playbook(
             "container_options": [*engine.run_options(), *invocation.container_options, *mounts],
         }
     else:
-        environment |= _own_ansible(folder)
+        environment |= own_ansible(folder.runner / "home")
     config = RunnerConfig(
         private_data_dir=str(folder.runner),
         ident=folder.job_id,
@@ -94,7 +94,7 @@ def run_playbook(
     return 1 if status is None else int(status)
 
 
-def _own_ansible(folder: RunFolder) -> dict[str, str]:
+def own_ansible(home: Path) -> dict[str, str]:
     """Use the Ansible that is installed with tenure, whatever the PATH and the home hold."""
     return {
         "PATH": os.pathsep.join(
@@ -102,6 +102,6 @@ def _own_ansible(folder: RunFolder) -> dict[str, str]:
         ),
         "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         "ANSIBLE_COLLECTIONS_PATH": str(collections_path()),
-        "ANSIBLE_HOME": str(folder.runner / "home"),
+        "ANSIBLE_HOME": str(home),
         "PYTHONWARNINGS": "ignore:DSA is deprecated",
     }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tenure.errors import FailedError, InvalidError
-from tenure.launcher.context import CONTAINERFILE, Additions, default_base, write_context
+from tenure.launcher.buildcontext import CONTAINERFILE, Additions, default_base, write_context
 from tenure.launcher.engine import Engine, ImageInfo
 
 DEFAULT_TAG = "localhost/tenure-ee"

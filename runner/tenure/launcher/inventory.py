@@ -8,7 +8,6 @@ import io
 import json
 import logging
 import os
-import re
 import secrets
 import subprocess
 import sys
@@ -18,12 +17,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tenure.ansible_text import messages
 from tenure.errors import EXIT_CODES, FailedError, InvalidError
 from tenure.inventory.site import ownership_for
+from tenure.launcher.ansible import own_ansible
 from tenure.launcher.engine import Engine
 from tenure.launcher.isolation import Isolation
 from tenure.lifecycle.context import Context
-from tenure.sources import collections_path
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,6 @@ _SETTINGS = {
     "ANSIBLE_INVENTORY_UNPARSED_FAILED": "1",
     "PYTHONWARNINGS": "ignore:DSA is deprecated",
 }
-_MESSAGE = re.compile(r"^\[(ERROR|WARNING)\]: (.*?)(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def inventory_list(context: Context, isolation: Isolation) -> dict[str, Any]:
@@ -107,12 +106,7 @@ def _on_this_host(
     with tempfile.TemporaryDirectory(prefix="tenure-inventory-") as folder:
         for name, text in {**files, "ansible.cfg": ""}.items():
             Path(folder, name).write_text(text, encoding="utf-8")
-        own = {
-            "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
-            "ANSIBLE_COLLECTIONS_PATH": str(collections_path()),
-            "ANSIBLE_CONFIG": f"{folder}/ansible.cfg",
-            "ANSIBLE_HOME": folder,
-        }
+        own = own_ansible(Path(folder)) | {"ANSIBLE_CONFIG": f"{folder}/ansible.cfg"}
         placed = [f"{folder}/{word}" if word == _SOURCE else word for word in arguments]
         return subprocess.run(
             [sys.executable, "-P", "-m", "ansible", "inventory", *placed],
@@ -133,15 +127,12 @@ def _archive(files: Mapping[str, str]) -> bytes:
 
 
 def _output(result: subprocess.CompletedProcess[bytes]) -> str:
-    stderr, errors = result.stderr.decode(errors="replace"), []
-    for level, text in _MESSAGE.findall(stderr):
-        if level == "WARNING":
-            log.warning("%s", " ".join(text.split()))
-        else:
-            errors.append(" ".join(text.split()))
+    stderr = result.stderr.decode(errors="replace")
+    for warning in messages(stderr, "WARNING"):
+        log.warning("%s", warning)
     if result.returncode == 0:
         return result.stdout.decode()
-    if not errors:
+    if not (errors := messages(stderr, "ERROR")):
         last_words = (stderr.strip().splitlines() or [f"exit status {result.returncode}"])[-1]
         raise FailedError(
             "inventory_failed",

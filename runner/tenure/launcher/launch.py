@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from tenure.ansible_text import messages
 from tenure.errors import FailedError, RefusedError
 from tenure.launcher.ansible import Invocation, Mount, run_playbook
 from tenure.launcher.artifacts import job_output
@@ -183,9 +184,8 @@ class Launcher:
 
 
 def _last_words(output: str) -> str:
-    errors = [
-        line
-        for line in output.splitlines()
-        if line.lower().startswith(("[error]", "error", "docker:"))
-    ]
+    engines = (
+        line for line in output.splitlines() if line.lower().startswith(("error", "docker:"))
+    )
+    errors = [*messages(output, "ERROR"), *engines]
     return f": {errors[0].strip().rstrip('.')}" if errors else ""

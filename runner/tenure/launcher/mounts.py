@@ -34,16 +34,9 @@ def masks(file: SiteFile, mounts: Iterable[Mount], blanks: Path) -> Iterator[Mou
 
     `blanks` is a folder that holds an empty `file` and an empty `folder`.
     """
-    site, state = file.site, file.state_dir.resolve()
-    secrets = (
-        file.path,
-        site.proxmox.token_secret_file,
-        site.proxmox.password_file,
-        site.ledger_password_file,
-        site.provision.secret_file if site.provision else None,
-        *(state / name for name in ("ledger", "runs", "artifacts")),
-    )
-    private = {file.resolve(path).resolve() for path in secrets if path}
+    state = file.state_dir.resolve()
+    records = (state / name for name in ("ledger", "runs", "artifacts"))
+    private = {path.resolve() for path in (file.path, *file.secret_files, *records)}
     for mount in mounts:
         if any(mount.source.is_relative_to(path) for path in private):
             raise InvalidError(

@@ -27,7 +27,7 @@ def open_ledger(
     if address := file.site.ledger:
         ledger = Ledger(Database.postgresql(address.get_secret_value(), file.ledger_password()))
     else:
-        path = file.state_dir / "ledger" / "ledger.db"
+        path = file.ledger_file
         if not create and not _exists(path):
             return _empty_ledger()
         make_state_folder(file.state_dir, "ledger")

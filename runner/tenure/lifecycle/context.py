@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from tenure.clock import Clock
-from tenure.errors import RefusedError
+from tenure.errors import InvalidError, RefusedError
 from tenure.ledger.entries import Origin
 from tenure.ledger.ledger import Ledger
 from tenure.model.caller import Caller
@@ -51,7 +51,9 @@ class Context:
         """For audit entries that belong to no job."""
         return Origin(self.caller, self.file.digest)
 
-    def audit_refusal(self, action: str, refusal: RefusedError) -> None:
-        entry = self.origin.refusal(self.clock.now(), action, refusal.vms, refusal)
+    def audit_refusal(self, action: str, error: InvalidError | RefusedError) -> None:
+        """For what is turned away before there is a job to record it."""
+        vms = error.vms if isinstance(error, RefusedError) else ()
+        entry = self.origin.refusal(self.clock.now(), action, vms, error)
         with self.ledger.write() as books:
             books.audit.append(entry)

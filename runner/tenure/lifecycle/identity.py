@@ -46,19 +46,13 @@ class TemplateError(RefusedError):
 def find(proxmox: Proxmox, vm: Vm) -> Guest:
     """Return the VM's guest, wherever it now is, or raise one of the errors above."""
     guest = _read(proxmox, vm)
-    if not _matches(vm, guest):
+    if not guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid)):
         if guest.text("lock") in _BEING_MADE:
             raise UnclearError(vm, "that guest is still being made", "Try again in a while.")
         raise LostError(vm, replaced=True)
     if guest.flag("template"):
         raise TemplateError(vm)
     return guest
-
-
-def _matches(vm: Vm, guest: Guest) -> bool:
-    if vm.fingerprint:
-        return guest.fingerprint == vm.fingerprint
-    return marker_line(vm.id, vm.vmid) in guest.text("description")
 
 
 def _read(proxmox: Proxmox, vm: Vm) -> Guest:

@@ -39,6 +39,22 @@ class SiteFile:
         ca_file = self.site.proxmox.ca_file
         return self.resolve(ca_file) if ca_file else None
 
+    @property
+    def ledger_file(self) -> Path:
+        """Where the ledger is, unless the site names a database."""
+        return self.state_dir / "ledger" / "ledger.db"
+
+    @property
+    def secret_files(self) -> list[Path]:
+        site = self.site
+        named = (
+            site.proxmox.token_secret_file,
+            site.proxmox.password_file,
+            site.ledger_password_file,
+            site.provision.secret_file if site.provision else None,
+        )
+        return [self.resolve(path) for path in named if path]
+
     def api_secret(self) -> str:
         """The token's secret, or the user's password."""
         access = self.site.proxmox

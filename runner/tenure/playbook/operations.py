@@ -7,6 +7,7 @@ from tenure.lifecycle import admission, jobs
 from tenure.lifecycle.admission import Confirmed
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.executor import execute
+from tenure.lifecycle.plan import Plan
 from tenure.lifecycle.report import Report
 from tenure.model.order import Order
 from tenure.playbook.summary import stats
@@ -21,7 +22,11 @@ _DOCUMENTED = (*VARIABLES, *stats(Report(), rehearsed=False))
 def predict(context: Context, order: Order) -> Report:
     if order.operation == "provision":
         return planning.preview(context, order)
-    report = Report.predicted(admission.preview(context, order), context.clock.now())
+    return prediction(context, order, admission.preview(context, order))
+
+
+def prediction(context: Context, order: Order, plan: Plan) -> Report:
+    report = Report.predicted(plan, context.clock.now())
     return planning.with_planned_steps(context.site, order, report)
 
 

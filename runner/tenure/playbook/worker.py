@@ -72,29 +72,19 @@ def _own_context(task: Task, file: SiteFile) -> Iterator[Context]:
 
 
 def _on_its_own(task: Task, context: Context) -> Report:
-    with _recording_errors(task, context):
+    try:
         if task.arguments.get("operation") == "list":
             return _listing(task, context)
         order = _own_order(task, context.caller)
+    except (InvalidError, RefusedError) as error:
+        if not task.check_mode:
+            context.audit_refusal(_operation(task), error)
+        raise
     if task.check_mode:
         return predict(context, order)
     isolation = "none" if context.caller.source == "shell" else "awx"
     job = jobs.begin(context, jobs.draft(context, order.operation, isolation), order.labels)
     return carry_out(context, job, order, task.extra_vars)
-
-
-@contextmanager
-def _recording_errors(task: Task, context: Context) -> Iterator[None]:
-    """For what is turned away before there is a job to record it."""
-    try:
-        yield
-    except (InvalidError, RefusedError) as error:
-        if not task.check_mode:
-            vms = error.vms if isinstance(error, RefusedError) else ()
-            entry = context.origin.refusal(context.clock.now(), _operation(task), vms, error)
-            with context.ledger.write() as books:
-                books.audit.append(entry)
-        raise
 
 
 def _listing(task: Task, context: Context) -> Report:

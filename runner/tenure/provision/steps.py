@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Literal
 
-from tenure.ansible_text import inert_json
+from tenure.ansible_text import inert_json, messages
 from tenure.lifecycle.context import Context, Progress
 from tenure.model.site import ProvisionStep
 from tenure.model.vm import Vm
@@ -28,7 +28,6 @@ STEP_SECONDS = 3600
 # As a host's name, each would mean something else to Ansible.
 _RESERVED_NAMES = ("all", "ungrouped", "localhost")
 _WITHHELD = ("PVE_", "TENURE_", "AWX_", "JOB_ID", "SSH_AUTH_SOCK")
-_ERROR_LINE = re.compile(r"^\[?ERROR[\]!]:? *(.+)", re.MULTILINE)
 _MOST_CHARACTERS = 300
 _AWX_ROLES = "/runner/project/roles"
 
@@ -80,7 +79,7 @@ def run_step(
     with runner.stdout as file:
         output = file.read()
     log.debug("%s", output)
-    errors = _ERROR_LINE.findall(output)
+    errors = messages(output, "ERROR")
     broke_off = {"canceled": "it was interrupted", "timeout": f"it took over {STEP_SECONDS} s"}
     return watch.results(broke_off.get(status) or next(iter(errors), "Ansible gave no result"))
 

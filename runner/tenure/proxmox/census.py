@@ -1,4 +1,4 @@
-"""Reads that only the inventory needs, and the cluster's answers as data that can be cached."""
+"""What a cluster holds and what its guests are doing, addresses too, as data fit for a cache."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -76,6 +76,12 @@ class Guest:
             return next(filter(None, macs), None)
         return properties.parse(self.text("smbios1")).get("uuid", "").lower() or None
 
+    def matches(self, fingerprint: str | None, marker: str) -> bool:
+        """Whether it is the guest of a ledger row. The marker decides until a fingerprint can."""
+        if fingerprint:
+            return self.fingerprint == fingerprint
+        return marker in self.text("description")
+
     def mac(self, slot: str = "net0") -> str | None:
         values = properties.parse(self.text(slot)).values()
         return next((value.lower() for value in values if _MAC.fullmatch(value)), None)

@@ -63,5 +63,12 @@ class Listing:
                 )
         return listing
 
+    def known_as(self, template: str) -> list[ListedGuest]:
+        """The guests that an image's `template` stands for: one VMID, or each copy of a name."""
+        if template.isdecimal():
+            return [self.guests[int(template)]] if int(template) in self.guests else []
+        # By the flag as well as the name, so that nobody's VM can pose as the template.
+        return [g for g in self.guests.values() if g.name == template and g.template]
+
     def is_online(self, node: str) -> bool:
         return node not in self.nodes or self.nodes[node].online

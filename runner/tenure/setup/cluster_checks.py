@@ -10,7 +10,7 @@ from tenure.errors import TenureError
 from tenure.model.site import Image, Site
 from tenure.model.sitefile import SiteFile
 from tenure.model.vm import Vm
-from tenure.proxmox import survey
+from tenure.proxmox import discovery
 from tenure.proxmox.client import Proxmox, Storage
 from tenure.proxmox.guest import Guest
 from tenure.setup import needs, privileges
@@ -32,7 +32,7 @@ def check_cluster(file: SiteFile, clock: Clock, vms: Sequence[Vm]) -> Iterator[F
     access = file.site.proxmox
     try:
         proxmox = Proxmox.of_site(file, clock)
-        version = survey.version(proxmox)
+        version = discovery.version(proxmox)
     except TenureError as error:
         yield from_error(_STAGE_OF_ERROR.get(error.code, "login"), error)
         return
@@ -68,7 +68,7 @@ class _Inspection:
         self._nodes = sorted(self._site.proxmox.nodes or listing.nodes)
         self._online = [n for n in self._nodes if n in listing.nodes and listing.is_online(n)]
         self._listed = {
-            name: needs.listed_as(listing, image.template)
+            name: listing.known_as(image.template)
             for name, image in self._site.images.items()
             if image.template
         }
@@ -96,12 +96,14 @@ class _Inspection:
 
     @cached_property
     def _bridges(self) -> dict[str, dict[str, bool]]:
-        answers = self._proxmox.each(lambda node: survey.bridges(self._proxmox, node), self._online)
+        answers = self._proxmox.each(
+            lambda node: discovery.bridges(self._proxmox, node), self._online
+        )
         return dict(zip(self._online, answers, strict=True))
 
     @cached_property
     def _roles(self) -> dict[str, set[str]]:
-        return survey.roles(self._proxmox)
+        return discovery.roles(self._proxmox)
 
     def _lines(self, grant: Grant) -> list[str]:
         lines = privileges.grant_lines([grant], privileges.user_of(self._site.proxmox), self._roles)
@@ -151,7 +153,7 @@ class _Inspection:
         if not (pool := self._site.proxmox.pool):
             hint = "Set proxmox.pool, and grant TenureGuest on that pool only."
             yield warning("pool", "With no pool, the token may change every guest.", hint)
-        elif pool in survey.pools(self._proxmox):
+        elif pool in discovery.pools(self._proxmox):
             yield ok("pool", pool)
         elif f"/pool/{pool}" not in self._ungranted:
             yield failure(

@@ -23,14 +23,7 @@ _REAP_IS_OVERDUE = timedelta(hours=26)
 
 
 def check_secrets(file: SiteFile) -> Iterator[Finding]:
-    site = file.site
-    named = (
-        site.proxmox.token_secret_file,
-        site.proxmox.password_file,
-        site.ledger_password_file,
-        site.provision and site.provision.secret_file,
-    )
-    paths = [file.resolve(path) for path in named if path]
+    site, paths = file.site, file.secret_files
     # A notice URL may hold a password or a webhook's key.
     holds_urls = site.notify.default or any(user.notify for user in site.users.values())
     problems = [finding for path in paths for finding in _check_secret_file(path)]

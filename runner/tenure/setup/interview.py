@@ -21,7 +21,7 @@ from tenure.model.network import Network
 from tenure.model.request import VmRequest
 from tenure.model.textfile import expand_home, read_secret
 from tenure.model.validation import validate
-from tenure.proxmox import survey
+from tenure.proxmox import discovery
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.connection import Connection
 from tenure.proxmox.guest import Guest
@@ -77,7 +77,7 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
     access = validate(ProxmoxAccess, values)
     secret, proxmox = _log_in(access, secret, dialogue)
     with closing(proxmox.api):
-        version = survey.version(proxmox)
+        version = discovery.version(proxmox)
         if version.major < privileges.OLDEST_VERSION:
             message = f"This is Proxmox VE {version.text}, and tenure needs 8 or later."
             raise InvalidError("old_proxmox", message, "Upgrade the cluster first.")
@@ -110,7 +110,7 @@ def _reach(given: Given, dialogue: Dialogue) -> Values:
     values = {"url": url, "token_id": given.token_id, "pool": given.pool, "ca_file": ca_file}
     access = validate(ProxmoxAccess, values | {"fingerprint": given.fingerprint})
     values["url"] = " ".join(access.url)
-    seen = survey.certificate_of(access.url[0])
+    seen = discovery.certificate_of(access.url[0])
     dialogue.tell(f"The certificate of {access.url[0]} has the SHA-256 fingerprint")
     # It is too long for one line of a terminal. Elsewhere it must stay easy to copy.
     halves = f"  {seen.fingerprint[:48]}\n  {seen.fingerprint[48:]}"
@@ -132,7 +132,7 @@ def _reach(given: Given, dialogue: Dialogue) -> Values:
 def _log_in(access: ProxmoxAccess, secret: str | None, dialogue: Dialogue) -> tuple[str, Proxmox]:
     def attempt(secret: str) -> tuple[str, Proxmox]:
         proxmox = Proxmox(Connection(access, secret, access.ca_file, Clock()), access)
-        survey.version(proxmox)
+        discovery.version(proxmox)
         return secret, proxmox
 
     if secret:
@@ -161,7 +161,7 @@ def _log_in(access: ProxmoxAccess, secret: str | None, dialogue: Dialogue) -> tu
 def _await_sight(proxmox: Proxmox, access: ProxmoxAccess, dialogue: Dialogue) -> None:
     wanted = privileges.grants_to_look(proxmox.listing().nodes)
     while lacking := [grant for grant in wanted if grant.missing(proxmox)]:
-        lines = grant_lines(lacking, user_of(access), survey.roles(proxmox))
+        lines = grant_lines(lacking, user_of(access), discovery.roles(proxmox))
         dialogue.give_lines("Let the token see the cluster. As root on a node, run:", lines)
         dialogue.tell(privileges.separation_note(str(access.token_id)))
         if not dialogue.interactive:
@@ -262,7 +262,7 @@ def _checked(network: Values) -> Values:
 
 
 def _remaining_lines(
-    proxmox: Proxmox, access: ProxmoxAccess, version: survey.Version, wanted: needs.Needs
+    proxmox: Proxmox, access: ProxmoxAccess, version: discovery.Version, wanted: needs.Needs
 ) -> list[str]:
     zones = needs.zones_of(proxmox, wanted.links, set())
     grants = wanted.grants(version.major, access.pool, zones)
@@ -273,6 +273,10 @@ def _remaining_lines(
         )
     return [
         *(f"# {remark}" for remark in remarks if remark),
-        *([] if access.pool in survey.pools(proxmox) else [pveum("pool", "add", str(access.pool))]),
-        *grant_lines(grants, user_of(access), survey.roles(proxmox)),
+        *(
+            []
+            if access.pool in discovery.pools(proxmox)
+            else [pveum("pool", "add", str(access.pool))]
+        ),
+        *grant_lines(grants, user_of(access), discovery.roles(proxmox)),
     ]

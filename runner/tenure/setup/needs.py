@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tenure.model.site import Site
-from tenure.proxmox import properties, survey
+from tenure.proxmox import discovery, properties
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest, Listing
@@ -33,7 +33,7 @@ class Needs:
 
     def grants(self, version: int, pool: str | None, zones: Mapping[str, str]) -> list[Grant]:
         def path(link: Link) -> str:
-            zone = zones.get(link.bridge, survey.LOCAL_ZONE)
+            zone = zones.get(link.bridge, discovery.LOCAL_ZONE)
             return f"/sdn/zones/{zone}/{link.bridge}/{link.vlan}".rstrip("/")
 
         # A grant on a whole bridge passes down to its VLANs.
@@ -88,13 +88,6 @@ def links_of(guest: Guest) -> list[Link]:
     return [Link(nic["bridge"], nic.get("tag", "")) for nic in nics if "bridge" in nic]
 
 
-def listed_as(listing: Listing, template: str) -> list[ListedGuest]:
-    """The guests that an image's `template` stands for: one VMID, or each copy of a name."""
-    if template.isdecimal():
-        return [guest for vmid, guest in listing.guests.items() if vmid == int(template)]
-    return [g for g in listing.guests.values() if g.name == template and g.template]
-
-
 def read_guests(proxmox: Proxmox, listing: Listing, listed: Iterable[ListedGuest]) -> list[Guest]:
     refs = sorted({guest.ref for guest in listed}, key=lambda ref: ref.vmid)
     return proxmox.each(proxmox.guest, (ref for ref in refs if listing.is_online(ref.node)))
@@ -102,8 +95,8 @@ def read_guests(proxmox: Proxmox, listing: Listing, listed: Iterable[ListedGuest
 
 def zones_of(proxmox: Proxmox, links: Iterable[Link], vnets: set[str]) -> dict[str, str]:
     """The SDN zone of each VNet. The token may not read the zones, so its own grants must tell."""
-    below = [path.split("/")[3:5] for path in survey.acl_paths(proxmox) if "/sdn/zones/" in path]
-    paths = [parts for parts in below if parts[0] != survey.LOCAL_ZONE]
+    below = [path.split("/")[3:5] for path in discovery.acl_paths(proxmox) if "/sdn/zones/" in path]
+    paths = [parts for parts in below if parts[0] != discovery.LOCAL_ZONE]
     zones = {}
     for link in links:
         exact = [parts[0] for parts in paths if parts[1:] == [link.bridge]]
@@ -118,4 +111,4 @@ def zone_note(links: Iterable[Link], zones: Mapping[str, str]) -> str:
     if not unusual:
         return ""
     names = " or ".join(sorted(unusual))
-    return f"If {names} is an SDN VNet, write its zone in place of {survey.LOCAL_ZONE}."
+    return f"If {names} is an SDN VNet, write its zone in place of {discovery.LOCAL_ZONE}."

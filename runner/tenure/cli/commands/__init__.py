@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -36,11 +35,7 @@ def application(arguments: Sequence[str]) -> Any:
         if context.invoked_subcommand is None:
             print(context.get_help())
 
-    parts = [
-        import_module(f"{__name__}.{name}").app
-        for name in _MODULES
-        if find_spec(f"{__name__}.{name}")
-    ]
+    parts = [import_module(f"{__name__}.{name}").app for name in _MODULES]
     # Building a command takes Typer some milliseconds, so only the one that is called is built.
     called = [part for part in parts if arguments and arguments[0] in _names(part)]
     for part in called or parts:

@@ -61,7 +61,7 @@ def play(
 
     An admin's runs on every guest. --dry-run is Ansible's check mode.
     """
-    from tenure.cli.provisioning import run_play
+    from tenure.cli.playing import run_play
 
     return run_play(common, change, playbook, words or [], keys or [])
 

@@ -29,16 +29,14 @@ def plan(file: BatchFile, common: Common, prune: Prune = False) -> int:
     from tenure.cli import changing, render
     from tenure.cli.session import open_session
     from tenure.lifecycle.admission import preview, quotas_after
-    from tenure.lifecycle.report import Report
-    from tenure.provision.planning import with_planned_steps
+    from tenure.playbook.operations import prediction
 
     rehearsal = Change(dry_run=True)
     with open_session(common, "plan", rehearsal) as session:
         context = session.context
         order = _order(session, file, prune=prune)
         planned = preview(context, order)
-        report = Report.predicted(planned, context.clock.now())
-        report = with_planned_steps(context.site, order, report)
+        report = prediction(context, order, planned)
         # A VM that was deleted by hand is a difference, and no failure to plan.
         lost = [vm for vm in report.vms if vm["error"] and vm["error"]["code"] == "lost"]
         if len(lost) == sum(bool(vm["error"]) for vm in report.vms):

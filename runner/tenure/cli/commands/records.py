@@ -145,7 +145,7 @@ def verify(
 ) -> int:
     """Check every row of the chain and every sealed artifact. Exits 4 on damage."""
     from tenure.cli.session import open_session
-    from tenure.launcher import audit as trail
+    from tenure.launcher import verify as trail
     from tenure.ledger.verify import parse_checkpoint
 
     checkpoint = None if head is None else parse_checkpoint(head)

@@ -12,7 +12,7 @@ from tenure.cli.options import Common, Text, option
 from tenure.errors import FailedError, InvalidError, RefusedError
 
 if TYPE_CHECKING:
-    from tenure.usage.tables import Table
+    from tenure.report.tables import Table
 
 app = typer.Typer()
 
@@ -36,9 +36,9 @@ def report(
     Admins see everything, and others their own VMs and their teams'.
     """
     from tenure.cli.session import open_session
-    from tenure.usage import tables
-    from tenure.usage.figures import gather
-    from tenure.usage.page import render_page
+    from tenure.report import tables
+    from tenure.report.figures import gather
+    from tenure.report.page import render_page
 
     if sum(map(bool, (common.json, csv or only, html))) > 1:
         raise InvalidError("usage", "--json and --html each give the whole report.", "Choose one.")

@@ -12,10 +12,9 @@ import typer
 from tenure.cli import output
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, Text, option
-from tenure.errors import EXIT_CODES, FailedError, InvalidError, RefusedError, TenureError
+from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
 
 if TYPE_CHECKING:
-    from tenure.model.caller import Caller
     from tenure.setup.findings import Finding
 
 app = typer.Typer()
@@ -66,9 +65,10 @@ def init(
     overwrites nothing here. The file is ~/.config/tenure/tenure.yml, unless --config names another.
     """
     from tenure.cli.dialogue import Terminal
+    from tenure.cli.session import current_caller
     from tenure.setup.interview import Given, set_up
 
-    admin, path = _shell_caller(common).user, _new_site_file(common)
+    admin, path = current_caller(common).user, _new_site_file(common)
     given = Given(
         token_id=token_id,
         pool=pool,
@@ -108,7 +108,7 @@ def doctor(
     The output holds no secret, so it can go into a bug report.
     """
     from tenure.cli.dialogue import print_finding
-    from tenure.cli.session import progress_display
+    from tenure.cli.session import current_caller, progress_display
     from tenure.clock import Clock
     from tenure.setup.doctor import examine
 
@@ -124,7 +124,7 @@ def doctor(
         return [finding for finding in findings if finding.status == "failed"]
 
     with progress_display(common):
-        failed = take(examine(common.config, _shell_caller(common), Clock()))
+        failed = take(examine(common.config, current_caller(common), Clock()))
     skipped = ", so no VM was made" if exercise and failed else ""
     if exercise and not failed:
         failed = take(_exercise(common, image))
@@ -152,14 +152,6 @@ def _exercise(common: Common, image: str | None) -> Iterator["Finding"]:
         for finding in exercise.findings(image):
             session.display.clear()
             yield finding
-
-
-def _shell_caller(common: Common) -> "Caller":
-    from tenure.cli.session import current_caller
-
-    if (caller := current_caller(common)).source != "shell":
-        raise RefusedError("gate", "This command needs a shell on this host.", "Ask an admin.")
-    return caller
 
 
 def _new_site_file(common: Common) -> Path:

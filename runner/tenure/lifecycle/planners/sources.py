@@ -86,11 +86,7 @@ def _storage(planning: Planning, node: str, name: str, content: str) -> Storage:
 
 def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
     listing, wanted = planning.view.listing(), str(image.template)
-    if wanted.isdecimal():
-        listed = [listing.guests[int(wanted)]] if int(wanted) in listing.guests else []
-    else:
-        # By the flag as well as the name, so that nobody's VM can pose as the template.
-        listed = [g for g in listing.guests.values() if g.name == wanted and g.template]
+    listed = listing.known_as(wanted)
     online = [guest for guest in listed if listing.is_online(guest.ref.node)]
     if listed and not online:
         raise FailedError(

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from html import escape
 from importlib.resources import files
 
-from tenure.usage.figures import AMOUNTS, Figures, Row
-from tenure.usage.tables import Table, Use, amount, for_people
+from tenure.report.figures import AMOUNTS, Figures, Row
+from tenure.report.tables import Table, Use, amount, for_people
 
 _MOST_BARS = 8
 _FIRST_ROWS = 10

@@ -31,7 +31,7 @@ class Details:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Readings:
     census: Census
     details: dict[int, Details]
     warnings: list[str]
@@ -50,10 +50,10 @@ class Survey:
         return cls(Census(**data["census"]), details, data["warnings"])
 
 
-def survey(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -> Survey:
+def take_readings(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -> Readings:
     found = census.take_census(proxmox, node_addresses=reads.node_details)
     if not reads.guests:
-        return Survey(replace(found, guests=[], pools=[]), {}, [])
+        return Readings(replace(found, guests=[], pools=[]), {}, [])
     if not found.guests:
         raise InvalidError(
             "sees_nothing",
@@ -66,7 +66,7 @@ def survey(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -> Surve
     offline = {node["name"] for node in found.nodes if not node.get("online")}
     _catch_up(proxmox, found.guests, offline, _SPARE_REQUESTS - reads.node_details)
     if not reads.facts:
-        return Survey(found, {}, [])
+        return Readings(found, {}, [])
 
     guests = list(Listing.parse(found.guests).guests.values())
     reader = _Reader(proxmox, reads, ownership)
@@ -81,7 +81,7 @@ def survey(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -> Surve
         f"The guests on {node} are listed without their facts and notes. {why}"
         for node, why in sorted((down | reader.silent_nodes).items())
     ]
-    return Survey(found, details, warnings + sorted(reader.warnings))
+    return Readings(found, details, warnings + sorted(reader.warnings))
 
 
 def _catch_up(proxmox: Proxmox, rows: list[Row], offline: set[str], requests: int) -> None:

@@ -182,3 +182,9 @@ def test_a_key_that_two_users_share_is_an_error(lab):
     result = lab.cli("gate", "--authorized-keys", "--json")
 
     assert (result.status, result.json["error"]["code"]) == (2, "shared_key")
+
+
+def test_an_unclosed_quote_is_answered_in_json_if_that_was_asked(send):
+    result = send("alice", "list --json 'x")
+
+    assert (result.status, result.json["error"]["code"]) == (2, "usage")

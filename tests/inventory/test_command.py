@@ -76,3 +76,9 @@ def test_a_host_is_named_by_name_or_vmid_and_anothers_does_not_exist(lab):
 def test_it_takes_exactly_one_of_its_three_flags(lab, cluster, flags):
     assert lab.cli("inventory", *flags).status == 2
     assert cluster.requests == []
+
+
+def test_a_host_is_found_whatever_the_case_of_its_name(lab):
+    vm = lab.create("alice", "web1")
+
+    assert lab.cli("inventory", "--host", "WEB1", user="alice").json["proxmox_vmid"] == vm.vmid

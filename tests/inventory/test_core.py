@@ -190,3 +190,16 @@ def test_an_api_that_dies_midway_is_an_error(lab, cluster):
 
     with pytest.raises(FailedError, match="did not answer"):
         everything(lab)
+
+
+def test_a_dotted_name_that_a_user_chose_is_never_dialled(lab, cluster):
+    lab.create("alice", "dc1.corp.example.org", ip="dhcp")
+    lab.create("alice", "plain", ip="dhcp")
+    fixed = lab.create("alice", "www.example.org")
+    cluster.add_vm(100, "old.example.org")
+
+    hosts = everything(lab).hosts
+
+    assert hosts["dc1.corp.example.org"]["ansible_host"].endswith(".invalid")
+    assert hosts["www.example.org"]["ansible_host"] == fixed.ip
+    assert "ansible_host" not in hosts["plain"] | hosts["old.example.org"]

@@ -70,3 +70,15 @@ def test_digits_for_a_name_mean_a_vmid_except_for_a_new_vm():
 def test_a_missing_or_doubtful_request_is_bad_input(arguments, variables):
     with pytest.raises(InvalidError):
         read_order(arguments, variables)
+
+
+def test_survey_names_beside_a_list_of_vms_are_named_in_an_error():
+    with pytest.raises(InvalidError, match="size, lease"):
+        asked("create", tenure_vms=[{"name": "a"}], size="large", lease="3d", cores=0)
+
+
+@pytest.mark.parametrize(
+    ("operation", "own"), [("reap", {}), ("reconcile", {}), ("destroy", {"tenure_batch": "lab"})]
+)
+def test_an_operation_without_a_survey_ignores_its_names(operation, own):
+    assert read_order({"operation": operation}, own | {"size": "large"}).vms == ()

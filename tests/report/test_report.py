@@ -136,8 +136,21 @@ def test_a_long_table_is_cut_short_on_the_terminal_and_whole_elsewhere(lab):
 def test_the_gate_lets_no_file_be_written(busy):
     token = gate_user.set("bob")
     try:
-        statuses = [busy.cli("report", "--html", busy.folder / "x").status, busy.cli("init").status]
+        status = busy.cli("report", "--html", busy.folder / "x").status
     finally:
         gate_user.reset(token)
 
-    assert (statuses, (busy.folder / "x").exists()) == ([3, 3], False)
+    assert (status, (busy.folder / "x").exists()) == (3, False)
+
+
+def test_an_adopted_guest_has_its_power_under_any_name_and_a_newcomer_has_not(lab):
+    for vmid, name, ours in ((104, "Legacy", "legacy"), (105, "old", "new"), (106, "a", "gone")):
+        lab.cluster.add_vm(vmid, name, status="running")
+        lab.ok("admin", "adopt", {"vmid": vmid, "owner": "alice", "name": ours})
+    lab.cluster.delete(106)
+    lab.cluster.add_vm(106, "stranger", status="running")
+
+    vms = lab.cli("report", "--json", user="alice").json["vms"]
+
+    power = {vm["name"]: vm["power"] for vm in vms}
+    assert power == {"legacy": "running", "new": "running", "gone": "unknown"}

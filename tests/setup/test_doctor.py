@@ -162,7 +162,14 @@ def test_an_exercise_that_fails_midway_says_where_and_still_deletes_its_vm(healt
         "resize",
         True,
     )
-    assert (healthy.guests(), healthy.rows()) == ({}, {})
+    assert (healthy.guests(), healthy.rows(), result.json["changed"]) == ({}, {}, True)
+
+
+def test_an_unknown_image_for_the_exercise_is_bad_input(healthy):
+    result = healthy.cli("doctor", "--exercise", "--image", "nope", "--json")
+
+    assert (result.status, result.json["error"]["code"]) == (2, "unknown_image")
+    assert healthy.cluster.writes == []
 
 
 def test_no_exercise_follows_a_failed_check(healthy):

@@ -160,3 +160,12 @@ def test_a_bad_flag_writes_no_file_and_prints_no_line(newcomer, flags):
     result = newcomer.init(*flags)
 
     assert (result.status, result.stdout, os.path.lexists(newcomer.config.parent)) == (2, "", False)
+
+
+def test_a_missing_ca_file_is_noticed_before_a_token_is_asked_for(newcomer):
+    result = newcomer.cli(
+        "init", "--url", newcomer.cluster.url, "--ca-file", newcomer.config.with_name("missing.pem")
+    )
+
+    assert (result.status, result.stdout) == (2, "")
+    assert "missing.pem" in result.stderr

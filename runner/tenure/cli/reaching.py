@@ -25,7 +25,7 @@ def log_in(common: Common, name: str, words: list[str], *, forget: bool) -> int:
     options = client_options(endpoint)
     command = ["ssh", *as_arguments(options), vm.name, *words]
     if common.json:
-        output.print_json(command=command)
+        output.print_json(changed=forget, command=command)
         return 0
     if not shutil.which("ssh"):
         raise InvalidError("no_ssh_client", "ssh is not installed.", "Install OpenSSH.")
@@ -48,13 +48,14 @@ def print_config(common: Common, names: list[str], *, forget: bool) -> None:
         raise InvalidError("usage", "--forget-host-key needs a VM.", "Name one.")
     with open_session(common, "ssh-config") as session:
         context = session.context
-        if not (vms := _named(context, names, forget=forget)):
-            with context.ledger.read() as books:
-                vms = books.vms.of(context.rights.user, context.rights.teams)
-        endpoints, left_out = reach_all(context, vms)
+        vms, doubtful = _named(context, names, forget=forget), list[str]()
+        if not names:
+            vms, doubtful = _unasked(context)
+        endpoints, unreachable = reach_all(context, vms)
+    left_out = [*doubtful, *unreachable]
     blocks = {endpoint.vm.name: client_options(endpoint) for endpoint in endpoints}
     if common.json:
-        output.print_json(hosts=blocks, warnings=left_out)
+        output.print_json(changed=forget, hosts=blocks, warnings=left_out)
     for name, options in () if common.json else blocks.items():
         lines = (f"  {key} {value}\n" for key, value in options.items())
         output.say(f"Host {name}\n{''.join(lines)}")
@@ -65,3 +66,16 @@ def print_config(common: Common, names: list[str], *, forget: bool) -> None:
 def _named(context: Context, names: list[str], *, forget: bool) -> list[Vm]:
     vms = [find_vm(context, request_for(name)) for name in names]
     return [hostkeys.forget(context, vm) for vm in vms] if forget else vms
+
+
+def _unasked(context: Context) -> tuple[list[Vm], list[str]]:
+    """The VMs that get a block without being named, and why each of the others does not."""
+    user = context.rights.user
+    with context.ledger.read() as books:
+        vms = books.vms.of(user, context.rights.teams)
+    # A block for a team-mate's `git.example.org` would divert the reader's ssh from the real one.
+    doubtful = [vm for vm in vms if "." in vm.name and vm.owner != user]
+    return [vm for vm in vms if vm not in doubtful], [
+        f"{vm.name} is {vm.owner}'s, and could be another machine's name. Name it to get its block."
+        for vm in doubtful
+    ]

@@ -17,6 +17,9 @@ from tenure.proxmox.listing import ListedGuest, Listing
 
 Variables = dict[str, Any]
 
+NO_ADDRESS = "no-address.invalid"
+"""The `ansible_host` of an owned VM that has no known address and a dot in its name."""
+
 
 @dataclass
 class Group:
@@ -69,6 +72,7 @@ class _Host:
     variables: Variables
     paths: list[Path]
     warning: str | None
+    owned: bool
 
 
 def build(
@@ -92,6 +96,9 @@ def build(
     for vmid, name in distinct_hosts(wanted, taken).items():
         _, host = hosts[vmid]
         inventory.hosts[name] = host.variables
+        if host.owned and "." in name:
+            # Ansible would dial the name, and its owner may have chosen another machine's.
+            host.variables.setdefault("ansible_host", NO_ADDRESS)
         for group in homes[vmid]:
             group.hosts.append(name)
         if host.warning:
@@ -145,7 +152,7 @@ def _host(
     elif ownership and not listed.template:
         groups.append(UNOWNED)
     paths = [*((group,) for group in groups), *placement.paths]
-    return _Host(name, variables | placement.variables, paths, warning)
+    return _Host(name, variables | placement.variables, paths, warning, holding is not None)
 
 
 def _with_template_flag(listed: ListedGuest, guest: Guest | None) -> ListedGuest:

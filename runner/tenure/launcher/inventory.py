@@ -57,7 +57,8 @@ def host_variables(context: Context, isolation: Isolation, label: str) -> dict[s
         node: {} for node in listed.get("proxmox_nodes", {}).get("hosts", ())
     } | listed["_meta"]["hostvars"]
     by_vmid = {str(host["proxmox_vmid"]): host for host in hosts.values() if host}
-    if (variables := (by_vmid | hosts).get(label)) is None:
+    by_lower = {name.lower(): host for name, host in hosts.items()}
+    if (variables := hosts.get(label, (by_vmid | by_lower).get(label.lower()))) is None:
         raise context.rights.no_such_vm(label)
     return variables
 

@@ -3,10 +3,12 @@
 import hashlib
 import logging
 import os
+import re
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,10 @@ log = logging.getLogger(__name__)
 
 _PROJECT = "/runner/project"
 _SSH = "/run/tenure/ssh"
-_PROMPTS = ("-k", "-K", "-J", "--ask", "--step")
+# Ansible lets short flags be bundled, as in -bK, and long ones be cut short.
+_PROMPTS = re.compile(
+    r"-[bCDv]*[kKJ].*|--ask.*|--step?|--vault-i\w*[= ](.*@)?prompt(_ask_vault_pass)?"
+)
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,31 @@ class Play:
     quiet: bool = False
 
 
+@dataclass
+class _Watch:
+    """What the playbook's events tell."""
+
+    totals: dict[str, Any] = field(default_factory=dict)
+    asked_for: str | None = None
+    """The variable of a `vars_prompt`, which nobody could answer."""
+
+    def see(self, event: dict[str, Any]) -> bool:
+        if event.get("event") == "playbook_on_stats":
+            self.totals = event["event_data"]
+        elif event.get("event") == "playbook_on_vars_prompt":
+            self.asked_for = str(event["event_data"].get("varname"))
+        return True
+
+    @property
+    def failed(self) -> list[str]:
+        return sorted({*self.totals.get("failures", ()), *self.totals.get("dark", ())})
+
+
 def play(context: Context, request: Play, find_isolation: Callable[[], Isolation]) -> Report:
     """Ansible's output goes to stdout as it comes."""
     playbook = request.playbook.resolve()
     digest = hashlib.sha256(read_text(request.playbook).encode()).hexdigest()
-    if prompt := next((word for word in request.options if word.startswith(_PROMPTS)), None):
-        hint = "Keep the answer in a file in the playbook's folder."
-        raise InvalidError("usage", f"A job cannot ask questions, as {prompt} would.", hint)
+    _refuse_prompts(request.options)
     keys, isolation = _private_keys(request), find_isolation()
     shared = [Mount(playbook.parent, _PROJECT), *site_mounts(context.file)]
     hosts = hosts_for(context)
@@ -59,23 +82,24 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
         log.warning("warning: %s has no VM for the playbook to reach.", context.rights.user)
     recording = recorded_run(context, isolation, "play", sorted(hosts.variables))
     with counting_signals() as signals, recording as (job, folder), renewing(context, job):
-        totals: dict[str, Any] = {}
-
-        def note(event: dict[str, Any]) -> bool:
-            if event.get("event") == "playbook_on_stats":
-                totals.update(event["event_data"])
-            return True
-
+        watch = _Watch()
         if isolation.engine:
             invocation = _in_container(context, request, folder, hosts, keys, shared)
         else:
             invocation = _on_this_host(request, folder, hosts, keys)
-        invocation = replace(invocation, on_event=note)
-        status = run_playbook(folder, isolation, invocation, lambda: signals() > 0)
-        error = _error(job.id, totals, status, interrupted=signals() > 0)
+        invocation = replace(invocation, on_event=watch.see)
+        status = run_playbook(
+            folder, isolation, invocation, lambda: signals() > 0 or watch.asked_for is not None
+        )
+        error, totals = _error(job.id, watch, status, interrupted=signals() > 0), watch.totals
         reached = sorted(hosts.variables.keys() & totals.get("processed", {}))
         now = context.clock.now()
-        outcomes = [Outcome(hosts.vms[n], "play", "unknown") for n in reached if n in hosts.vms]
+        errors = {name: _failed(job.id, f"on {name}") for name in watch.failed}
+        outcomes = [
+            Outcome(hosts.vms[name], "play", "unknown", error=errors.get(name))
+            for name in reached
+            if name in hosts.vms
+        ]
         report = replace(
             Report.of_error(error, job.id) if error else Report(job.id),
             changed=bool(totals.get("changed")),
@@ -88,6 +112,13 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
             books.audit.append(entry)
             jobs.end(books, job, now, report)
     return report
+
+
+def _refuse_prompts(options: tuple[str, ...]) -> None:
+    for words in (*options, *map(" ".join, pairwise(options))):
+        if _PROMPTS.fullmatch(words):
+            hint = "Keep the answer in a file in the playbook's folder."
+            raise InvalidError("usage", f"A job cannot ask questions, as {words} would.", hint)
 
 
 def _in_container(
@@ -154,13 +185,17 @@ def _agent() -> Path | None:
     return path.resolve() if os.access(path, os.W_OK) and path.is_socket() else None
 
 
-def _error(
-    job: str, totals: dict[str, Any], status: int, *, interrupted: bool
-) -> FailedError | None:
+def _error(job: str, watch: _Watch, status: int, *, interrupted: bool) -> FailedError | None:
     if interrupted:
         return FailedError("cancelled", "The playbook was interrupted.", "Run it again.")
+    if name := watch.asked_for:
+        message = f"The playbook asks for {name}, and a job cannot ask questions."
+        return FailedError("play_failed", message, "Give it as an extra var: -- -e @FILE.")
     if not status:
         return None
-    failed = sorted({*totals.get("failures", ()), *totals.get("dark", ())})
-    where = f"on {', '.join(failed)}" if failed else f"with Ansible's exit status {status}"
+    names = ", ".join(watch.failed)
+    return _failed(job, f"on {names}" if names else f"with Ansible's exit status {status}")
+
+
+def _failed(job: str, where: str) -> FailedError:
     return FailedError("play_failed", f"The playbook failed {where}.", f"See `tenure jobs {job}`.")

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from tenure.inventory.build import NO_ADDRESS
 from tenure.inventory.site import inventory_for
 from tenure.lifecycle.context import Context
 from tenure.model.vm import Vm
@@ -50,7 +51,7 @@ def hosts_for(context: Context) -> Hosts:
     warnings = list(inventory.warnings)
     for name, known in inventory.hosts.items():
         vm = rows.get(known["proxmox_vmid"]) if "tenure_owner" in known else None
-        if vm and "ansible_host" not in known:
+        if vm and known.get("ansible_host", NO_ADDRESS) == NO_ADDRESS:
             # Its owner chose its name, and DNS could take that for any other machine.
             warnings.append(f"{name} is left out: it has no known address.")
         elif not (templates and name in templates.hosts):

@@ -29,6 +29,7 @@ ORDER_FIELDS = {f"tenure_{name}": name for name in Order.model_fields if name !=
 VARIABLES = (*ORDER_FIELDS, *SURVEY_FIELDS)
 
 _ON_EXISTING_VMS = ("configure", "start", "stop", "reboot", "delete", "renew", "provision")
+_WITHOUT_SURVEY = ("reap", "reconcile", "destroy")
 
 
 def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Order:
@@ -43,16 +44,23 @@ def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Or
     if "state" in fields:
         raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
     given = {field: variables[name] for name, field in ORDER_FIELDS.items() if name in variables}
+    if fields["operation"] in _WITHOUT_SURVEY:
+        return validate(Order, given | fields)
     survey = _answers(variables, may_be_vmid=fields["operation"] != "create")
     names_one = survey.keys() & {"name", "vmid"}
     if fields["operation"] in _ON_EXISTING_VMS and not (names_one or (given | fields).get("vms")):
         raise InvalidError(
             "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
         )
-    if survey and not given.get("vms"):
+    if survey and given.get("vms"):
+        names = ", ".join(name for name in SURVEY_FIELDS if _is_given(variables.get(name)))
+        raise InvalidError(
+            "bad_value",
+            f"tenure_vms is given together with variables for a single VM: {names}.",
+            "Leave those out, and set their fields in each entry of tenure_vms.",
+        )
+    if survey:
         given["vms"] = [survey]
-    elif names_one:
-        raise InvalidError("bad_value", "tenure_vms and a single VM are both given.", "Keep one.")
     return validate(Order, given | fields)
 
 

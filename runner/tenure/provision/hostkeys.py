@@ -9,6 +9,7 @@ from dataclasses import replace
 from tenure.errors import FailedError
 from tenure.ledger.entries import Origin
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.planning import BusyError
 from tenure.model.sshkeys import parse_keys
 from tenure.model.vm import Vm
 from tenure.provision.endpoint import Endpoint
@@ -63,6 +64,9 @@ def have_changed(endpoint: Endpoint) -> bool:
 def forget(context: Context, vm: Vm) -> Vm:
     with context.ledger.write() as books:
         row = books.vms.get(vm.id)
+        # A job's last save would bring the keys back.
+        if row.pending or row.id in books.jobs.live_claims():
+            raise BusyError([row])
         fresh = books.vms.save(row.with_new_host_keys().but(rekeys_at_boot=row.rekeys_at_boot))
         now = context.clock.now()
         books.audit.append(context.origin.entry(now, "forget_host_key", vm=fresh, before=row))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,6 +11,7 @@ from tenure.clock import timestamp
 from tenure.errors import TenureError
 from tenure.lifecycle import queries
 from tenure.lifecycle.context import Context
+from tenure.model.notes import marker_line
 from tenure.model.units import in_gib
 from tenure.model.vm import Resources, State, Vm
 from tenure.proxmox.listing import ListedGuest, Listing
@@ -53,6 +55,7 @@ def gather(context: Context, within: timedelta) -> Figures:
         listing = context.proxmox.listing()
     except TenureError as error:
         warnings.append(f"{error.message} This report is from the ledger alone.")
+    guests = _own_guests(context, vms, listing) if listing else {}
     unowned = None
     if listing and rights.is_admin:
         owned = {vm.vmid for vm in vms if vm.state is not State.LOST}
@@ -67,12 +70,12 @@ def gather(context: Context, within: timedelta) -> Figures:
         for quota in queries.quotas(context, everyone=rights.is_admin)
         if any(allowed is not None for allowed in quota["allowed"].values())
     ]
-    expiring = (_row(vm, listing, now) for vm in vms if vm.expired(now + within))
+    expiring = (_row(vm, guests.get(vm.vmid), now) for vm in vms if vm.expired(now + within))
     return Figures(
         now,
         within,
         None if rights.is_admin else rights.user,
-        vms=[_row(vm, listing, now) for vm in vms],
+        vms=[_row(vm, guests.get(vm.vmid), now) for vm in vms],
         owners=sorted(owners, key=lambda row: -row["memory_mib"]),
         total=_sum(vms),
         quotas=sorted(quotas, key=lambda quota: -max(share(quota, key) for key in AMOUNTS)),
@@ -97,10 +100,25 @@ def _sum(vms: Iterable[Vm]) -> Row:
     )
 
 
-def _row(vm: Vm, listing: Listing | None, now: datetime) -> Row:
-    listed = listing.guests.get(vm.vmid) if listing and vm.state is not State.LOST else None
-    if listed and listed.name != vm.name:
-        listed = None  # Perhaps another guest has the VMID now, and that is not the caller's.
+def _own_guests(context: Context, vms: list[Vm], listing: Listing) -> dict[int, ListedGuest]:
+    """A guest with another name costs a request: it may be adopted, or new under that VMID."""
+
+    def is_listed(vm: Vm) -> bool:
+        listed = listing.guests[vm.vmid]
+        if (listed.name or "").lower() == vm.name:
+            return True
+        # The listing has no status worth a request for a new guest, or one on a silent node.
+        if _power(listed) != "unknown":
+            with suppress(TenureError):
+                guest = context.proxmox.guest(listed.ref)
+                return guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid))
+        return False
+
+    present = (vm for vm in vms if vm.vmid in listing.guests and vm.state is not State.LOST)
+    return {vm.vmid: listing.guests[vm.vmid] for vm in present if is_listed(vm)}
+
+
+def _row(vm: Vm, listed: ListedGuest | None, now: datetime) -> Row:
     return {
         "vmid": vm.vmid,
         "name": vm.name,

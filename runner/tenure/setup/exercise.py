@@ -5,11 +5,11 @@ import secrets
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tenure.errors import TenureError
+from tenure.errors import InvalidError, TenureError
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.report import Report
 from tenure.model.order import Order
-from tenure.model.validation import validate
+from tenure.model.validation import suggest, validate
 from tenure.model.vm import Vm
 from tenure.setup.findings import Finding, failure, ok, warning
 
@@ -26,6 +26,9 @@ class Exercise:
     def findings(self, image: str | None) -> Iterator[Finding]:
         site = self._context.site
         image = image or site.defaults.image or next(iter(site.images))
+        if image not in site.images:
+            message = f"The site has no image {image!r}."
+            raise InvalidError("unknown_image", message, suggest(image, site.images))
         # The lease lets the reaper clear it away, should this process be killed.
         request = {"image": image, "lease": "1h", "power": "running", "provision": []}
         created = self._step("create", "create", request, essential=True)

@@ -19,7 +19,7 @@ from tenure.errors import InvalidError
 from tenure.model.cluster import ProxmoxAccess
 from tenure.model.network import Network
 from tenure.model.request import VmRequest
-from tenure.model.textfile import expand_home, read_secret
+from tenure.model.textfile import expand_home, read_secret, read_text
 from tenure.model.validation import validate
 from tenure.proxmox import discovery
 from tenure.proxmox.client import Proxmox
@@ -66,6 +66,8 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
         raise in_the_way(path)
     # Before anything is asked: Proxmox shows a token's secret only once.
     _check_names(given.storage, given.network.get("bridge"))
+    if given.ca_file:
+        read_text(expand_home(given.ca_file))
     if flags := {key: value for key, value in given.network.items() if value}:
         _checked({"bridge": needs.DEFAULT_BRIDGE} | flags)
     secret = given.secret

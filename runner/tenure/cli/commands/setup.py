@@ -133,7 +133,8 @@ def doctor(
     error = FailedError("checks_failed", summary, "Fix the first, then run `tenure doctor` again.")
     if common.json:
         verdict = {"status": error.status, "error": error.as_json()} if failed else {}
-        output.print_json(**verdict, checks=[asdict(finding) for finding in findings])
+        made = any((finding.check, finding.status) == ("create", "ok") for finding in findings)
+        output.print_json(**verdict, changed=made, checks=[asdict(finding) for finding in findings])
     elif failed:
         output.say(f"\n{error}")
     elif not common.quiet:

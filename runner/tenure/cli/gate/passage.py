@@ -32,7 +32,11 @@ def pass_through(user: str, config: Path | None) -> int:
         os.environ.clear()
         os.environ.update(environment)
     os.environ["TENURE_CONFIG"] = str(find_site_file(config, os.environ).absolute())
-    words = _words(sent)
+    try:
+        words = _words(sent)
+    except InvalidError as error:
+        output.print_error(error, as_json="--json" in sent.split())
+        return EXIT_CODES[error.status]
     if words in (["--help"], ["-h"], ["help"]):
         output.say(_help(user))
         return 0

@@ -3,7 +3,7 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Act, and publish the outcome either way
+    - name: Act, and publish a failure too
       block:
         - name: Delete VMs
           tenure.pve.vm:

@@ -7,10 +7,29 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from tenure.errors import FailedError
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Command(TyperCommand):
+    """Shows arguments by their metavars alone. Typer would add Python's types and braces."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(metavar for metavar, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (p for p in self.get_params(ctx) if not isinstance(p, TyperArgument))
+        described = [record for option in options if (record := option.get_help_record(ctx))]
+        for title, rows in (("Arguments", self._arguments()), ("Options", described)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        return [(str(p.metavar), p.help or "") for p in self.params if isinstance(p, TyperArgument)]
 
 
 def group(help_text: str, **options: Any) -> typer.Typer:
@@ -29,7 +48,10 @@ def command(app: typer.Typer, name: str, *examples: str, **options: Any) -> Call
     def register(function: F) -> F:
         lines = "".join(f"\n  tenure {example}" for example in examples)
         epilog = f"\b\nExamples:{lines}" if examples else None
-        app.command(name, epilog=epilog, **options)(_flattened(function))
+        summary = (function.__doc__ or "").partition("\n")[0]
+        app.command(name, cls=_Command, epilog=epilog, short_help=summary, **options)(
+            _flattened(function)
+        )
         return function
 
     return register

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
     from tenure.lifecycle.context import Progress
 
-_STYLES = {"working": "", "done": "green", "failed": "red"}
+_ENDED = ("done", "failed")
+_STYLES = {"queued": "dim", "working": "", "done": "green", "failed": "red"}
 
 
 class ProgressDisplay(logging.Handler):
@@ -78,10 +79,10 @@ class ProgressDisplay(logging.Handler):
                 f"{n} {state}" for state, n in Counter(r.state for r in rows).items()
             )
             table.add_row("", "", counts)
-            rows = [row for row in rows if row.state == "working"][: height - 3]
+            rows = [row for row in rows if row.state not in _ENDED][: height - 3]
         for row in rows:
             spinner = Spinner("line")
             spinner.start_time = 0
             text = Text(output.printable(row.text), _STYLES[row.state], no_wrap=True)
-            table.add_row(spinner if row.state == "working" else " ", Text(row.vm), text)
+            table.add_row(" " if row.state in _ENDED else spinner, Text(row.vm), text)
         return table

@@ -137,6 +137,8 @@ def print_outcomes(vms: Sequence[Entry]) -> None:
             details = (console_line(vm) or ssh_line(vm) or "Its address comes from DHCP.").split(
                 "\n"
             )
+            if vm.get("console") and vm["ip"]:
+                details.append(f"Give the installer the address {vm['ip']}.")
         elif vm["action"] == "settle":
             done += f", now {vm['power'] if vm['state'] == 'active' else vm['state']}"
         elif vm["action"] in ("start", "stop", "reboot", "expire"):

@@ -1,13 +1,12 @@
 """Turns the metadata in a guest's notes into variables, and into its place under `managed`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from tenure.inventory.names import identifier
 from tenure.inventory.options import Options
-from tenure.model.yamlfile import MAX_DEPTH
+from tenure.model.notes import check_meta
 from tenure.proxmox import properties
 from tenure.proxmox.guest import Guest
 
@@ -32,7 +31,7 @@ def place(guest: Guest, options: Options, *, is_template: bool) -> Placement:
     """Raises ValueError, saying why, if the notes have a block that cannot be used."""
     if not (meta := guest.notes.meta()):
         return Placement()
-    _check_plain(meta)
+    check_meta(meta)
     names = {key: meta[key] for key in _NAMING_KEYS if _is_given(key, meta.get(key))}
     nic, paths = guest.nic, []
     in_service = "service" in names and "instance" in names
@@ -70,19 +69,3 @@ def _is_given(key: str, value: object) -> bool:
     if isinstance(value, bool | list | dict):
         raise ValueError(f"{key} in its ansible block is neither text nor a number")
     return value is not None and bool(str(value).strip())
-
-
-def _check_plain(value: object, depth: int = 0) -> None:
-    """Refuse what would break the JSON of the whole inventory, or be read back as a type tag."""
-    if depth > MAX_DEPTH:
-        raise ValueError(f"its ansible block is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("its ansible block has a number that JSON cannot hold")
-    if isinstance(value, str) and value.encode(errors="replace").decode() != value:
-        raise ValueError("its ansible block has text that is not Unicode")
-    if isinstance(value, dict):
-        if any(key.startswith("__ansible_") for key in value):
-            raise ValueError("its ansible block has a key that starts with __ansible_")
-        value = [*value, *value.values()]
-    for item in value if isinstance(value, list) else ():
-        _check_plain(item, depth + 1)

@@ -18,7 +18,7 @@ from tenure.ledger.jobs import Job
 from tenure.ledger.opening import engine_in_vm
 from tenure.lifecycle import jobs
 from tenure.lifecycle.admission import confirmation, preview
-from tenure.lifecycle.context import Context
+from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.executor import execute
 from tenure.lifecycle.plan import Plan
 from tenure.lifecycle.planning import BusyError
@@ -56,7 +56,7 @@ class Launcher:
 
     def provision(self, order: Order) -> Report:
         self._admitted(order, provisioning.preview)
-        return self._in_playbook(order, {})
+        return self._in_playbook(order, {}, [])
 
     def _admitted(self, order: Order, rehearse: Callable[[Context, Order], T]) -> T:
         context = self._context
@@ -83,7 +83,8 @@ class Launcher:
         context = self._context
         confirmed = None if order.operation in _UPKEEP else confirmation(plan)
         if plan.touches_cluster:
-            report = self._in_playbook(order, {"confirmed": confirmed})
+            names = [vm.after.name for vm in plan.vms if vm.pending]
+            report = self._in_playbook(order, {"confirmed": confirmed}, names)
             return provision_new(context, order, report, self._provision_unless_interrupted)
         if order.operation in _UPKEEP and not jobs.has_upkeep(context, order, plan):
             return jobs.note_idle_upkeep(context, plan)
@@ -97,8 +98,10 @@ class Launcher:
             raise FailedError("cancelled", "The job was interrupted before its steps.")
         return self.provision(order)
 
-    def _in_playbook(self, order: Order, handover: dict[str, Any]) -> Report:
+    def _in_playbook(self, order: Order, handover: dict[str, Any], names: list[str]) -> Report:
         context, isolation = self._context, self._isolation()
+        for name in names:
+            context.on_progress(Progress(name, "starting the job", "queued"))
         handover = handover | {"local_keys": context.local_keys}
         roles = own_roles(context.file, order)
         mounts: list[Mount] = []

@@ -20,7 +20,7 @@ from tenure.proxmox.client import Proxmox
 class Progress:
     vm: str
     text: str
-    state: Literal["working", "done", "failed"] = "working"
+    state: Literal["queued", "working", "done", "failed"] = "working"
 
 
 @dataclass(frozen=True)

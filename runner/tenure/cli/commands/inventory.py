@@ -23,7 +23,7 @@ def inventory(
     ] = None,
     common: Common,
 ) -> None:
-    """Show my VMs as Ansible's inventory. An admin sees the whole cluster."""
+    """Show your VMs as Ansible's inventory. An admin sees the whole cluster."""
     if as_list + graph + (host is not None) != 1:
         raise InvalidError(
             "usage", "inventory takes one of --list, --graph and --host.", "Try --graph."

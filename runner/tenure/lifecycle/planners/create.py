@@ -180,4 +180,4 @@ def _warnings(image: Image, typed: VmRequest, *, can_log_in: bool) -> tuple[str,
         return tuple(f"An installer takes no {name}: set it on the console." for name in ignored)
     if can_log_in:
         return ()
-    return ("It gets no SSH key of yours. Give one with --ssh-key, or list it in the site file.",)
+    return ("It gets no SSH key of yours. Give one in the request, or in the site file.",)

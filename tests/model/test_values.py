@@ -10,6 +10,7 @@ from tenure.model.cluster import base_url
 from tenure.model.notes import Notes, marker_line
 from tenure.model.order import Order
 from tenure.model.request import VmRequest
+from tenure.model.sshkeys import provisioning_public_key
 from tenure.model.units import lease_end
 from tenure.model.validation import validate
 from tenure.playbook.variables import as_variables, read_order
@@ -161,3 +162,10 @@ def test_a_table_of_guests_as_spreadsheets_save_it(table):
 def test_a_table_that_cannot_be_read_for_sure_says_why(table, words):
     with pytest.raises(InvalidError, match=words):
         read_adoptions(table, "owners.csv")
+
+
+def test_what_existing_guests_carry_never_changes():
+    """Their marker and their provisioning key must be recognised by every later release."""
+    assert marker_line("0f", 8000) == "<!-- tenure:0f:8000 -->"
+    key = "AAAAC3NzaC1lZDI1NTE5AAAAIIHldGo7IdPzU7zFlWzu5rBhI4Rc1S4EkuJXracZLl5q"
+    assert provisioning_public_key("secret", "0f") == f"ssh-ed25519 {key}"

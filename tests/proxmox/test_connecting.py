@@ -42,6 +42,13 @@ def test_an_untrusted_certificate_is_one_error_and_nothing_is_sent(lab, access):
     assert lab.cluster.requests == []
 
 
+def test_a_certificate_of_the_right_ca_for_another_name_is_not_trusted(lab):
+    # The same loopback address, in a spelling that the certificate does not list.
+    lab.set_site(proxmox={"url": lab.cluster.url.replace("127.0.0.1", "127.1")})
+    assert lab.cli("list", "--json").json["error"]["code"] == "untrusted_certificate"
+    assert lab.cluster.requests == []
+
+
 def test_a_wrong_token_is_one_error_after_one_try(lab):
     (lab.folder / "token").write_text("wrong")
     for words in (["create", "web1"], ["list"]):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tenure.ansible_text import inert_json
@@ -81,12 +82,17 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
     if not hosts.variables:
         log.warning("warning: %s has no VM for the playbook to reach.", context.rights.user)
     recording = recorded_run(context, isolation, "play", sorted(hosts.variables))
-    with counting_signals() as signals, recording as (job, folder), renewing(context, job):
+    with (
+        counting_signals() as signals,
+        recording as (job, folder),
+        renewing(context, job),
+        TemporaryDirectory(prefix="tenure-", ignore_cleanup_errors=True) as sockets,
+    ):
         watch = _Watch()
         if isolation.engine:
             invocation = _in_container(context, request, folder, hosts, keys, shared)
         else:
-            invocation = _on_this_host(request, folder, hosts, keys)
+            invocation = _on_this_host(request, folder, hosts, keys, sockets)
         invocation = replace(invocation, on_event=watch.see)
         status = run_playbook(
             folder, isolation, invocation, lambda: signals() > 0 or watch.asked_for is not None
@@ -146,9 +152,14 @@ def _in_container(
     return Invocation(f"./{name}", {}, environment, tuple(mounts), options, _settings(request))
 
 
-def _on_this_host(request: Play, folder: RunFolder, hosts: Hosts, keys: list[Path]) -> Invocation:
+def _on_this_host(
+    request: Play, folder: RunFolder, hosts: Hosts, keys: list[Path], sockets: str
+) -> Invocation:
     _write_hosts(folder, hosts, str(folder.runner), [str(key) for key in keys])
     environment = {"SSH_AUTH_SOCK": str(agent)} if (agent := _agent()) else {}
+    # In the home, the path may be too long for a socket, and a connection that another run left
+    # there may lead to an earlier VM at the same address.
+    environment["ANSIBLE_SSH_CONTROL_PATH_DIR"] = sockets
     playbook = request.playbook.resolve()
     settings = _settings(request) | {"project_dir": str(playbook.parent)}
     return Invocation(str(playbook), {}, environment, settings=settings)

@@ -185,7 +185,7 @@ BENCHMARKS = {f.__name__: f for f in (create, slow_clones, inventory, plan, larg
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"some of: {' '.join(BENCHMARKS)}")
-    parser.add_argument("--runs", type=int, default=5, help="timed runs of each (5)")
+    parser.add_argument("--runs", type=int, default=3, help="timed runs of each (3)")
     arguments = parser.parse_args()
     chosen = [BENCHMARKS[name] for name in arguments.names or BENCHMARKS]
     build_image(find_engine("podman"), IMAGE, progress=lambda _: None)

@@ -1,7 +1,12 @@
 """Fills a ledger to the size of a large, old site."""
 
+import json
 import secrets
 
+import sqlalchemy as sa
+
+from tenure.ledger import tables
+from tenure.ledger.chain import COLUMNS, link
 from tenure.model.vm import State, Vm
 
 _ROWS_IN_A_TRANSACTION = 20_000
@@ -28,12 +33,19 @@ def add_vms(lab, count):
 
 
 def grow_audit(lab, rows):
-    """Repeat a real entry until the chain has this many rows."""
-    entry = {key: value for key, value in lab.audit(action="create")[0].items() if key != "seq"}
+    """Repeat a real entry until the chain has this many rows. They go in bulk, to save minutes."""
+    sample = lab.audit(action="create")[0]
     while True:
         with lab.ledger.write() as books:
-            missing = min(rows - books.audit.head().seq, _ROWS_IN_A_TRANSACTION)
-            for n in range(missing):
-                books.audit.append(entry | {"actor": f"user{n % 500}", "as": None})
-        if missing < _ROWS_IN_A_TRANSACTION:
-            return
+            head, batch = books.audit.head(), []
+            previous = head.hash
+            for seq in range(head.seq + 1, min(rows, head.seq + _ROWS_IN_A_TRANSACTION) + 1):
+                entry = sample | {"seq": seq, "actor": f"user{seq % 500}", "action": "configure"}
+                body = json.dumps(entry, separators=(",", ":"))
+                previous = link(previous, body)
+                columns = {column: entry[key] for column, key in COLUMNS.items()}
+                batch.append(columns | {"body": body, "hash": previous})
+            if not batch:
+                return
+            books.connection.execute(sa.insert(tables.audit), batch)
+            books.connection.execute(sa.update(tables.head).values(seq=seq, hash=previous))

@@ -239,3 +239,8 @@ def test_a_container_is_unprivileged_and_gets_its_keys_at_creation(lab):
     assert lab.cluster.writes[0].params["ssh-public-keys"] == public_key("alice")
     changed = lab.run("alice", "configure", {"name": "ct1", "ssh_keys": public_key("x")})
     assert changed.error["code"] == "unchangeable"
+
+
+def test_the_default_team_is_for_its_members_only(lab):
+    lab.set_site(defaults={"team": "web"})
+    assert (lab.create("alice", "hers").team, lab.create("bob", "his").team) == ("web", None)

@@ -3,8 +3,9 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
-from tests.provision.guest import free_port, guest_image, running_guest
+from tests.provision.guest import guest_image, running_guest
 from tests.support.account import run
+from tests.support.postgres import free_port
 
 ADDRESS = "127.60.0.50"
 """The first of the lab's default network."""

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from tenure.model.sshkeys import parse_keys
 from tests.support.account import run
 from tests.support.machine import local_base, locked
+from tests.support.postgres import free_port
 
 _CONTAINERFILE = Path(__file__).with_name("Containerfile")
 _NEW_HOST_KEYS = "rm -f /etc/ssh/ssh_host_* && ssh-keygen -A"
@@ -29,11 +30,6 @@ def guest_image(podman):
             base = [f"--build-arg=BASE={base}"] if (base := local_base(podman)) else []
             run("podman", "build", "--network=host", *base, "-t", tag, _CONTAINERFILE.parent)
     return tag
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @dataclass(frozen=True)

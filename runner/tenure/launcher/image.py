@@ -11,8 +11,8 @@ from pathlib import Path
 from tenure.errors import FailedError, InvalidError
 from tenure.launcher.buildcontext import CONTAINERFILE, Additions, default_base, write_context
 from tenure.launcher.engine import Engine, ImageInfo
+from tenure.model.site import DEFAULT_IMAGE
 
-DEFAULT_TAG = "localhost/tenure-ee"
 # What `make engine` makes from Debian's packages where no registry can be reached.
 LOCAL_BASE = "localhost/debian:trixie"
 
@@ -27,7 +27,7 @@ _KEPT_LINES = 200
 
 def build_image(
     engine: Engine | None,
-    tag: str = DEFAULT_TAG,
+    tag: str = DEFAULT_IMAGE,
     *,
     base: str | None = None,
     push: bool = False,
@@ -46,7 +46,7 @@ def build_image(
     for name in filter(None, (tag, base)):
         if not _IMAGE_NAME.fullmatch(name):
             message = f"{name!r} is not the name of an image."
-            raise InvalidError("bad_image_name", message, f"Use a name like {DEFAULT_TAG}.")
+            raise InvalidError("bad_image_name", message, f"Use a name like {DEFAULT_IMAGE}.")
     if pip_cert is None and os.environ.get("PIP_CERT"):
         pip_cert = Path(os.environ["PIP_CERT"])
     additions = Additions(extra_galaxy, extra_python, extra_system, pip_cert)

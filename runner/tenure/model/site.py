@@ -170,6 +170,10 @@ class Site(Model):
     def teams_of(self, user: str) -> tuple[str, ...]:
         return tuple(team for team, members in self.teams.items() if user in members)
 
+    def default_team(self, owner: str) -> str | None:
+        """The site's default applies only to that team's own members."""
+        return self.defaults.team if self.defaults.team in self.teams_of(owner) else None
+
     def includes(self, people: Iterable[str], user: str) -> bool:
         """Whether a list of users and @teams takes in `user`."""
         return not {user, *(f"@{team}" for team in self.teams_of(user))}.isdisjoint(people)

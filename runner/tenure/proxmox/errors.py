@@ -39,10 +39,6 @@ class ProxmoxError(FailedError):
         return any(pattern.search(self.text) for pattern in patterns)
 
     @property
-    def not_on_node(self) -> bool:
-        return bool(_NOT_ON_NODE.search(self.text))
-
-    @property
     def vmid_taken(self) -> bool:
         return bool(_VMID_TAKEN.search(self.text))
 

@@ -72,10 +72,10 @@ def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:
 def _check_count(planning: Planning, new: list[tuple[VmRequest, str]]) -> None:
     """The number of VMs needs no word from the cluster, so too many are refused at once."""
     site, blank = planning.site, Vm("", "", 0, "qemu", "", "", State.CREATING, planning.now)
-    drafts = []
-    for request, owner in new:
-        default = site.defaults.team if site.defaults.team in site.teams_of(owner) else None
-        drafts.append((None, blank.but(owner=owner, team=request.team or default)))
+    drafts = [
+        (None, blank.but(owner=owner, team=request.team or site.default_team(owner)))
+        for request, owner in new
+    ]
     check_growth(site, planning.books, drafts)
 
 

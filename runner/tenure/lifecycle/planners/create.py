@@ -96,7 +96,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
 def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, VmRequest]:
     """Lay the request over its image and the site's defaults, and check what it names."""
     site, rights = planning.site, planning.rights
-    defaults = site.defaults
+    defaults = site.defaults.model_copy(update={"team": site.default_team(owner)})
     only_image = next(iter(site.images)) if len(site.images) == 1 else None
     if (asked := typed.image or defaults.image or only_image) is None:
         raise InvalidError(
@@ -107,8 +107,6 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
     fields.check_storages(site, typed)
     if image.ostemplate:
         fields.check_container_fields(typed)
-    if defaults.team not in site.teams_of(owner):
-        defaults = defaults.without("team")
     of_image = VmRequest.model_construct(
         user=image.user, storage=image.storage, disk=image.disk, options=image.options
     )

@@ -1,6 +1,7 @@
 """The files under jobs/."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ import pytest
 import yaml
 
 from tenure.model.request import VmRequest
+from tests.support.account import run
 from tests.support.lab import ME, TENURE
 from tests.support.machine import IS_ROOT, need
 
@@ -83,9 +85,18 @@ def test_cron_and_systemd_run_the_same_working_commands(lab):
     assert len(lab.guests()) == 10
 
 
-def test_a_real_cron_stops_an_expired_vm_through_a_real_container(lab, image):
+@pytest.fixture
+def bystander(image):
+    """A container of the same podman, which a test must leave running."""
+    start = ["podman", "run", "--detach", "--rm", "--network=none", "--timeout=600"]
+    container = run(*start, image, "sleep", "600")
+    yield container
+    run("podman", "rm", "--force", "--time=0", container)
+
+
+def test_a_real_cron_stops_an_expired_vm_through_a_real_container(lab, image, bystander):
     cron = shutil.which("cron", path="/usr/sbin")
-    need(IS_ROOT and cron and shutil.which("unshare"), "root, cron and unshare")
+    need(IS_ROOT and cron and shutil.which("nsenter"), "root, cron, unshare and nsenter")
     lab.set_site(runner={"engine": "podman", "image": image})
     lab.create("alice", "web1")
     with lab.ledger.write() as books:
@@ -97,7 +108,12 @@ def test_a_real_cron_stops_an_expired_vm_through_a_real_container(lab, image):
     for line in CRON_LINES:
         command = line.split(None, 6)[6]
         table = table.replace(line, f"@reboot {ME} {command}" if command == "tenure reap" else "")
-    (lab.folder / "crontab").write_text(table)
+    # The job goes back to the machine's mounts. With an empty /run, podman would conclude that
+    # the machine has rebooted, and mark every container that runs as stopped.
+    shell = lab.folder / "shell"
+    shell.write_text(f'#!/bin/sh\nexec nsenter --mount=/proc/{os.getpid()}/ns/mnt /bin/sh "$@"\n')
+    shell.chmod(0o755)
+    (lab.folder / "crontab").write_text(f"SHELL={shell}\n{table}")
     (lab.folder / "crontab").chmod(0o644)
     # In a mount namespace of its own, this cron sees no table and no run folder of the machine's.
     script = f"""
@@ -118,3 +134,4 @@ def test_a_real_cron_stops_an_expired_vm_through_a_real_container(lab, image):
     assert lab.guest("web1").status == "stopped"
     (entry,) = lab.audit(action="expire")
     assert (entry["actor"], entry["isolation"], entry["outcome"]) == (ME, "podman", "ok")
+    assert run("podman", "inspect", "--format={{.State.Status}}", bystander) == "running"

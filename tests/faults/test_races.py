@@ -19,6 +19,10 @@ def endings(reports):
     return Counter(report.error["code"] if report.error else "ok" for report in reports)
 
 
+def full_clone(name):
+    return {"name": name, "full": True, "storage": "ceph"}
+
+
 def line_up(lab, count, path="/cluster/resources"):
     """Hold each job in its first planning pass until all are there, so that they truly race."""
     everyone = threading.Barrier(count)
@@ -72,6 +76,35 @@ def test_exactly_one_of_eight_wins_a_name(lab):
     assert endings(reports) == {"ok": 1, "name_taken": 7}
     assert len(lab.guests()) == 1
     check_settled(lab)
+
+
+def test_separate_jobs_share_the_bound_on_full_clones(lab):
+    lab.set_site(proxmox={"full_clones": 2})
+    lab.cluster.tune(clone_seconds=0.5)
+    running = []
+
+    def count(_):
+        tasks = lab.cluster.tasks()
+        running.append(sum(task.type == "qmclone" and not task.exitstatus for task in tasks))
+
+    lab.cluster.after("POST", "*/clone", count, times=None)
+    line_up(lab, 4)
+    reports = race(lab, *(("alice", "create", full_clone(f"web{number}")) for number in range(4)))
+    assert endings(reports) == {"ok": 4}
+    assert (len(running), max(running) <= 2) == (4, True)
+    check_settled(lab)
+
+
+def test_a_full_clone_waits_only_for_live_jobs_on_its_own_storage(lab, monkeypatch):
+    monkeypatch.setattr("tenure.lifecycle.copying.TASK_SECONDS", 30)
+    lab.set_site(proxmox={"full_clones": 1})
+    with held_at(lab, "POST", "*/clone", "alice", "create", full_clone("first")):
+        refused = lab.run("bob", "create", full_clone("second"))
+        assert (refused.error["code"], lab.row("second").state) == ("storage_busy", "deleted")
+        lab.create("bob", "elsewhere", full=True, storage="local-lvm")
+    lab.lapse_claims()
+    lab.ok("bob", "create", full_clone("second"))
+    reconcile_and_check(lab)
 
 
 def test_two_reapers_delete_once(lab):

@@ -47,6 +47,10 @@ class Vms:
     def expiring_by(self, moment: datetime) -> list[Vm]:
         return self._where(vms.c.expires <= moment)
 
+    def pending_on(self, vm_ids: Collection[str]) -> list[Pending]:
+        query = sa.select(vms.c.pending).where(vms.c.id.in_(vm_ids))
+        return [Pending(**pending) for pending in self._connection.scalars(query) if pending]
+
     def vmids(self) -> set[int]:
         return set(self._connection.scalars(sa.select(vms.c.vmid).where(_LIVE)))
 

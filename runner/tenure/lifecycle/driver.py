@@ -178,13 +178,20 @@ class Driver:
             books.jobs.require_claim(self.job, self.vm.id)
             yield books
 
-    def store(self) -> None:
+    @contextmanager
+    def storing(self) -> Iterator[Books]:
+        """A fenced transaction that ends by storing the VM and its intents."""
         with self.fenced() as books:
-            vm = self.store_in(books)
+            yield books
+            vm = self._store_in(books)
         self.vm = self._stored = vm
         self._stored_intents = list(self.intents)
 
-    def store_in(self, books: Books) -> Vm:
+    def store(self) -> None:
+        with self.storing():
+            pass
+
+    def _store_in(self, books: Books) -> Vm:
         for intent in self.intents:
             if intent.number >= len(self._stored_intents):
                 books.intents.add(intent)

@@ -14,6 +14,7 @@ from tenure.ledger.ledger import Books
 from tenure.lifecycle import jobs
 from tenure.lifecycle.admission import Confirmed, check_within, plan_order
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.copying import CopyQueues
 from tenure.lifecycle.driver import CancelledError
 from tenure.lifecycle.notices import deliver_notices, queue_notice
 from tenure.lifecycle.plan import SETTLE, Plan, VmPlan
@@ -143,16 +144,13 @@ class _Execution:
 
     def _carry_out(self, plan: Plan, rows: list[Vm]) -> list[Outcome]:
         context = self._context
-        slots = {
-            vm.making.copies_to: threading.Semaphore(context.site.proxmox.full_clones)
-            for vm in plan.vms
-            if vm.making and vm.making.copies_to
-        }
+        storages = {vm.making.copies_to for vm in plan.vms if vm.making and vm.making.copies_to}
+        queues = CopyQueues(storages, context.site.proxmox.full_clones)
 
         def work(vm: VmPlan, row: Vm) -> Outcome:
             if vm.pending is None:
                 return Outcome.expected(vm)
-            return Work(context, self._job, vm, row, slots).run()
+            return Work(context, self._job, vm, row, queues).run()
 
         if plan.touches_cluster:
             context.proxmox  # noqa: B018 - one client, made before the threads that share it

@@ -24,7 +24,7 @@ class Making:
     call: Callable[[Vm], Call]
     vmid_is_fixed: bool
     copies_to: str | None = None
-    """The storage that a full clone writes."""
+    """The storage that a full clone writes. A local one is named with its node."""
 
 
 @dataclass(frozen=True)

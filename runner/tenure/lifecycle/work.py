@@ -1,7 +1,5 @@
 """One VM's part of a job, from its claim to its audit entry."""
 
-import threading
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from tenure.errors import TenureError
@@ -10,6 +8,7 @@ from tenure.ledger.entries import Origin
 from tenure.ledger.jobs import FencedError, Job
 from tenure.lifecycle import settling
 from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.copying import CopyQueues
 from tenure.lifecycle.driver import Driver, LockedError
 from tenure.lifecycle.identity import LostError
 from tenure.lifecycle.making import StuckError, make
@@ -21,18 +20,16 @@ from tenure.lifecycle.steps import Start
 from tenure.model.vm import State, Vm
 from tenure.proxmox.errors import NoAnswerError, UnreachableError
 
-StorageSlots = dict[str, threading.Semaphore]
-
 
 class Work:
     def __init__(
-        self, context: Context, job: Job, plan: VmPlan, reserved: Vm, slots: StorageSlots
+        self, context: Context, job: Job, plan: VmPlan, reserved: Vm, queues: CopyQueues
     ) -> None:
         self._context = context
         self._origin = Origin.of(job)
         self._plan = plan
         self._reserved = reserved
-        self._slots = slots
+        self._queues = queues
         self._driver = Driver(context, job.id, reserved, [])
 
     def run(self) -> Outcome:
@@ -61,8 +58,7 @@ class Work:
     def _take_steps(self) -> Rest:
         driver, plan = self._driver, self._plan
         if plan.making:
-            slot: AbstractContextManager[object] = nullcontext()
-            with self._slots.get(plan.making.copies_to or "", slot):
+            with self._queues.turn(driver, plan.making.copies_to):
                 make(driver, plan.making, self._origin)
         try:
             for step in plan.steps:
@@ -121,8 +117,7 @@ class Work:
         else:
             driver.warnings.append("Its change is unfinished: `tenure reconcile` settles it.")
         rest = Rest(driver.vm, error=error)
-        with driver.fenced() as books:
-            driver.store_in(books)
+        with driver.storing() as books:
             books.jobs.release(driver.vm.id)
             books.audit.append(self._entry(rest))
         return self._outcome(rest)

@@ -68,7 +68,7 @@ class ProxmoxAccess(Model):
     overcommit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     parallel: Annotated[int, Field(ge=1, le=64)] = 8
     full_clones: Annotated[int, Field(ge=1, le=64)] = 2
-    """How many full clones one job sends to one storage at a time."""
+    """How many full clones write one storage at a time, over all jobs."""
 
     @model_validator(mode="after")
     def _one_way_of_each(self) -> Self:

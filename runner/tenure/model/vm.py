@@ -51,6 +51,9 @@ class Pending:
     source_node: str | None = None
     """The node that makes a new guest, and runs that task."""
     template: int | None = None
+    copies_to: str | None = None
+    place: int = 0
+    """In the queue of the full clones to that storage."""
 
 
 @dataclass(frozen=True)

@@ -134,13 +134,18 @@ def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node
         "storage": request.storage,
         "target": node if node != template.ref.node else None,
     }
+    written = target or next((storages[home] for home in homes_of_disks if home in storages), None)
     return Source(
         node,
         template,
         lambda vmid, params: calls.clone(template.ref, {"newid": vmid, **fixed, **params}),
         template.ref,
-        copies_to=(request.storage or next(iter(homes_of_disks), None)) if full else None,
+        copies_to=_queue_name(written, node) if full and written else None,
     )
+
+
+def _queue_name(storage: Storage, node: str) -> str:
+    return storage.name if storage.shared else f"{storage.name} on {node}"
 
 
 def _installation(

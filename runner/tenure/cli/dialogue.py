@@ -10,6 +10,7 @@ from tenure.cli import output
 from tenure.cli.options import Common
 from tenure.errors import FailedError
 from tenure.setup.findings import Finding
+from tenure.text import printable
 
 _MARKS = {"ok": "ok", "warning": "WARN", "failed": "FAIL"}
 _MARGIN = " " * 18
@@ -37,7 +38,7 @@ class Terminal:
         if not self.interactive:
             return default
         prompt = f"{question} [{default}]" if default else question
-        print(output.printable(prompt), end=" " if "[y/N]" in prompt else ": ", file=sys.stderr)
+        print(printable(prompt), end=" " if "[y/N]" in prompt else ": ", file=sys.stderr)
         sys.stderr.flush()
         if not (line := sys.stdin.readline()):
             raise FailedError("cancelled", "Interrupted.")

@@ -1,21 +1,15 @@
 """Everything that is printed. Results go to stdout and the rest to stderr, and text stays text."""
 
 import json
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from tenure.errors import TenureError
+from tenure.text import one_line, printable
 
-# Control characters, the marks that reorder text, and what an undecodable argument becomes.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def printable(text: object) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -53,7 +47,7 @@ def print_error(error: TenureError, *, as_json: bool) -> None:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that `grep` and `awk` can read. A column that is all empty is left out."""
-    cells = [["" if cell is None else _one_line(cell) for cell in row] for row in rows]
+    cells = [["" if cell is None else one_line(cell) for cell in row] for row in rows]
     columns = [
         [header, *(cell or "-" for cell in column)]
         for header, *column in zip(headers, *cells, strict=True)
@@ -83,7 +77,3 @@ def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(headers)
     writer.writerows(map(cell, row) for row in rows)
-
-
-def _one_line(cell: object) -> str:
-    return " ".join(printable(cell).split())

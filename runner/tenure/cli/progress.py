@@ -7,6 +7,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from tenure.cli import output
+from tenure.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -41,7 +42,7 @@ class ProgressDisplay(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with self._guard:
             if self._live:
-                self._live.console.print(output.printable(record.getMessage()))
+                self._live.console.print(printable(record.getMessage()))
             else:
                 output.note(record.getMessage())
 
@@ -83,6 +84,6 @@ class ProgressDisplay(logging.Handler):
         for row in rows:
             spinner = Spinner("line")
             spinner.start_time = 0
-            text = Text(output.printable(row.text), _STYLES[row.state], no_wrap=True)
+            text = Text(printable(row.text), _STYLES[row.state], no_wrap=True)
             table.add_row(" " if row.state in _ENDED else spinner, Text(row.vm), text)
         return table

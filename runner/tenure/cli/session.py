@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure.cli import output
 from tenure.cli.options import Change, Common
 from tenure.cli.progress import ProgressDisplay
 from tenure.errors import InvalidError, RefusedError, TenureError
@@ -19,6 +18,7 @@ from tenure.model import textfile
 from tenure.model.caller import Caller, process_account
 from tenure.model.sitefile import load_site
 from tenure.model.sshkeys import local_public_keys
+from tenure.text import printable
 
 gate_user: ContextVar[str | None] = ContextVar("gate_user", default=None)
 """Set by `tenure gate` for the one command that it lets through."""
@@ -52,7 +52,7 @@ class Session:
 
     def agrees(self, question: str) -> bool:
         self.display.clear()
-        print(f"{output.printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+        print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def ask_password(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tenure.lifecycle.report import Report
+from tenure.text import one_line
 
 
 def stats(report: Report, *, rehearsed: bool) -> dict[str, Any]:
@@ -20,9 +21,7 @@ def stats(report: Report, *, rehearsed: bool) -> dict[str, Any]:
 
 
 def sentence(error: Mapping[str, str]) -> str:
-    """An error can quote what somebody typed, and AWX obeys escape codes."""
-    text = f"{error['message']} {error['hint']}".strip()
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return one_line(f"{error['message']} {error['hint']}")
 
 
 def _is_there(vm: Mapping[str, Any]) -> bool:

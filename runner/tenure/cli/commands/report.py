@@ -10,6 +10,7 @@ from tenure.cli import output
 from tenure.cli.declare import command
 from tenure.cli.options import Common, Text, option
 from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.text import printable
 
 if TYPE_CHECKING:
     from tenure.report.tables import Table
@@ -78,7 +79,7 @@ def _write(name: str, page: str) -> None:
     from tenure.model.textfile import expand_home
 
     # In ASCII, it comes through a pipe of any encoding unharmed.
-    text = output.printable(page).encode("ascii", "xmlcharrefreplace").decode()
+    text = printable(page).encode("ascii", "xmlcharrefreplace").decode()
     if name == "-":
         return output.say(text)
     try:

@@ -1,0 +1,14 @@
+"""Makes typed text safe to show on a terminal or in AWX. Both obey escape codes."""
+
+import re
+
+# Control characters, the marks that reorder text, and what an undecodable argument becomes.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    return " ".join(printable(text).split())

@@ -28,6 +28,17 @@ def test_delete_shows_its_plan_and_waits_for_a_yes(lab):
         assert (ended(terminal), len(lab.guests())) == (status, left)
 
 
+def test_apply_names_the_steps_that_it_will_run_before_it_asks(lab):
+    (lab.folder / "secret").write_text("a provisioning secret")
+    lab.set_site(provision={"secret_file": "secret", "steps": {"greet": {"role": "greet"}}})
+    (lab.folder / "lab.yml").write_text("{name: lab, vms: [{name: web1, provision: greet}]}")
+    terminal = on_terminal(lab, f"apply {lab.folder}/lab.yml")
+    terminal.expect_exact("[y/N]")
+    assert "provision: greet" in terminal.before
+    terminal.sendline("n")
+    assert (ended(terminal), lab.guests()) == (1, {})
+
+
 def test_a_password_is_asked_for_unseen_and_a_near_end_is_mentioned(lab):
     terminal = on_terminal(lab, "create web1 --password --lease 1d --as alice")
     for prompt in ("Password", "Again"):

@@ -19,6 +19,7 @@ from tenure.lifecycle.report import Report
 from tenure.model.order import Order
 from tenure.model.request import naming
 from tenure.model.validation import validate
+from tenure.playbook.operations import prediction
 from tenure.policy import lease
 
 _ALWAYS_ASKS = ("delete", "destroy", "apply", "rollback")
@@ -126,7 +127,7 @@ def _confirm(session: Session, order: Order, plan: Plan) -> None:
             "Add --yes, or see the plan with --dry-run.",
         )
     session.display.clear()
-    expected = Report.predicted(plan, session.context.clock.now())
+    expected = prediction(session.context, order, plan)
     render.print_plan(expected.vms, lambda line: output.say(line, sys.stderr))
     deletes = any(vm.action == "delete" for vm in plan.vms)
     if not session.agrees("Deleting cannot be undone. Go ahead?" if deletes else "Go ahead?"):

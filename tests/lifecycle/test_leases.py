@@ -226,3 +226,12 @@ def test_reap_with_nothing_due_is_silent_and_records_no_job(lab):
     result = lab.cli("reap")
     assert (result.status, result.stdout, result.stderr) == (0, "", "")
     assert lab.audit() == entries
+
+
+def test_a_repeated_create_keeps_the_lease_and_says_so_if_it_asks_for_another(lab):
+    vm = lab.create("alice", "web2", lease="5d")
+    lab.clock.skip("1h")
+    same, other = (lab.ok("alice", "create", {"name": "web2", "lease": d}) for d in ("5d", "9d"))
+    assert same.vms[0]["warnings"] == []
+    assert "tenure renew web2" in other.vms[0]["warnings"][0]
+    assert lab.row("web2") == vm

@@ -11,6 +11,7 @@ from tenure.lifecycle.planners.delete import plan_deletion
 from tenure.lifecycle.planning import Planning
 from tenure.lifecycle.usage import check_growth
 from tenure.model.request import VmRequest
+from tenure.model.units import lease_end
 from tenure.model.vm import State, Vm
 
 Existing = Callable[[Planning, Allocator, VmRequest, Vm], VmPlan]
@@ -87,6 +88,10 @@ def _repeat(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm
             f"{vm.name} exists already, with another {', '.join(plan.changes)}.",
             f"Change it with `tenure configure {vm.name}`.",
         )
+    # Counted from its creation, so that the very same command stays a repeat.
+    if request.lease and not plan.error and lease_end(request.lease, vm.created) != vm.expires:
+        warning = f"It exists, and keeps its lease. Change that with `tenure renew {vm.name}`."
+        return unchanged(vm, plan.power, warning)
     return plan
 
 

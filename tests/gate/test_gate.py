@@ -81,7 +81,7 @@ def test_keys_passwords_and_batches_come_as_input(lab, send):
         *("create x --owner bob", "create x --option a=b", "audit list --user bob"),
         *("create x --ssh-key {token}", "create x --password-file {token}"),
         *("apply {token}", "plan {token}", "destroy {token}", "create x --dry-run --ssh-key ~"),
-        *("transfer web1 --to nobody-at-all", "report --html {token}"),
+        "report --html {token}",
     ],
     ids=ascii,
 )
@@ -93,6 +93,14 @@ def test_everything_else_is_refused_and_audited_even_for_an_admin(lab, send, lin
     assert lab.cluster.requests == []
     assert lab.cluster.token_secret not in result.stdout + result.stderr
     assert "\x1b" not in result.stderr
+
+
+def test_a_vm_cannot_be_given_to_a_made_up_name(lab, send):
+    vm = lab.create("alice", "web1")
+
+    assert send("alice", "transfer web1 --to nobody-at-all").status == 3
+
+    assert (lab.row("web1"), refusals(lab)) == (vm, [("alice", "gate")])
 
 
 def test_the_value_of_an_option_is_not_taken_for_an_option(lab, send):

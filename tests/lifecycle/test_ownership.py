@@ -183,6 +183,17 @@ def test_transfer_checks_the_receivers_quota_and_network(lab):
     assert lab.run("alice", "stop", "small").status == "refused"
 
 
+def test_a_transfer_to_a_name_that_nobody_knows_is_made_with_a_warning(lab):
+    for name in ("web1", "web2", "web3"):
+        lab.create("alice", name)
+    assert lab.ok("alice", "transfer", "web1", to="bob").warnings == []
+    assert (
+        "bbo is not in the site file" in lab.ok("alice", "transfer", "web2", to="bbo").warnings[0]
+    )
+    assert lab.ok("alice", "transfer", "web3", to="bbo").warnings == []
+    assert [vm.owner for vm in lab.rows().values()] == ["bob", "bbo", "bbo"]
+
+
 def test_adopting_records_a_guest_over_quota_and_changes_nothing_in_it(lab):
     lab.set_site(quotas={"default": {"cores": 1}}, leases={"default": "7d"})
     config = {"cores": 4, "memory": 4096, "ipconfig0": "ip=127.60.0.60/24"}

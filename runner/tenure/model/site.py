@@ -170,6 +170,9 @@ class Site(Model):
     def teams_of(self, user: str) -> tuple[str, ...]:
         return tuple(team for team, members in self.teams.items() if user in members)
 
+    def mentions(self, user: str) -> bool:
+        return bool(self.teams_of(user)) or user in {*self.users, *self.admins, *self.quotas.users}
+
     def default_team(self, owner: str) -> str | None:
         """The site's default applies only to that team's own members."""
         return self.defaults.team if self.defaults.team in self.teams_of(owner) else None

@@ -89,6 +89,16 @@ class Rights:
             hint = f"Choose from {', '.join(teams)}." if teams else "Leave the team out."
             raise RefusedError("not_in_team", f"{owner} is not in a team called {team}.", hint)
 
+    def check_receiver(self, user: str) -> None:
+        """A VM given to a made-up name would leave its maker's quota and still let them log in.
+
+        At a shell the caller holds the token anyway, and a user need not be listed anywhere.
+        """
+        if self.caller.source != "shell" and user not in self.site.users:
+            raise RefusedError(
+                "unknown_user", f"{user} is not among the site's users.", "Check the name."
+            )
+
     def may_join_network(self, name: str, owner: str) -> bool:
         allowed = self.site.networks[name].allow
         return allowed is None or self.is_admin or self.site.includes(allowed, owner)

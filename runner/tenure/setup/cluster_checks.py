@@ -10,12 +10,12 @@ from tenure.errors import TenureError
 from tenure.model.site import Image, Site
 from tenure.model.sitefile import SiteFile
 from tenure.model.vm import Vm
-from tenure.proxmox import discovery
+from tenure.proxmox import discovery, privileges
 from tenure.proxmox.client import Proxmox, Storage
 from tenure.proxmox.guest import Guest
-from tenure.setup import needs, privileges
+from tenure.proxmox.privileges import Grant, pveum
+from tenure.setup import needs
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
-from tenure.setup.privileges import Grant, pveum
 
 _ON_A_NODE = "As root on a node, run:"
 _STAGE_OF_ERROR = {

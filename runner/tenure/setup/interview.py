@@ -21,13 +21,13 @@ from tenure.model.network import Network
 from tenure.model.request import VmRequest
 from tenure.model.textfile import expand_home, read_secret, read_text
 from tenure.model.validation import validate
-from tenure.proxmox import discovery
+from tenure.proxmox import discovery, privileges
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.connection import Connection
 from tenure.proxmox.guest import Guest
-from tenure.setup import needs, privileges, template
+from tenure.proxmox.privileges import grant_lines, pveum, user_of
+from tenure.setup import needs, template
 from tenure.setup.draft import TOKEN_FILE, Draft, Values, in_the_way
-from tenure.setup.privileges import grant_lines, pveum, user_of
 
 _SAMPLED_GUESTS = 20
 _USUAL_STORAGE = "local-lvm"

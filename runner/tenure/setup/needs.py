@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tenure.model.site import Site
-from tenure.proxmox import discovery, properties
+from tenure.proxmox import discovery, privileges, properties
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest, Listing
-from tenure.setup import privileges
-from tenure.setup.privileges import Grant
+from tenure.proxmox.privileges import Grant
 
 DEFAULT_BRIDGE = "vmbr0"
 

@@ -1,8 +1,6 @@
 """What passes the gate. A command or an option that is not listed here is closed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from tenure.cli import commands
 from tenure.errors import RefusedError
@@ -55,26 +53,19 @@ here take only `-`.
 HELP_HINT = "Send `help` to see what the gate allows."
 
 
-@dataclass(frozen=True)
-class Parsed:
-    command: str
-    values: dict[str, Any]
-    """Unconverted, by parameter name."""
-
-
-def check(words: Sequence[str]) -> Parsed:
+def check(words: Sequence[str]) -> None:
     """Read the words with the parser that will run them, so that the two cannot disagree."""
     command, context, path, rest = commands.application(words), None, "", list(words)
     while True:
         context = command.context_class(
             command, context, path.rpartition(" ")[2] or "tenure", **command.context_settings
         )
-        values, rest, given = command.make_parser(context).parse_args(rest)
+        _, rest, given = command.make_parser(context).parse_args(rest)
         for option in (p.opts[0] for p in given if p.param_type_name == "option"):
             if option not in (*_HELP, *OPTIONS.get(path, ["--version"])):
                 raise refusal(f"The gate does not allow {option}.", "Leave it out.")
         if path in OPTIONS or not rest:
-            return Parsed(path, values)
+            return
         word = rest.pop(0)
         path = f"{path} {word}".strip()
         leads_somewhere = any(f"{allowed} ".startswith(f"{path} ") for allowed in OPTIONS)

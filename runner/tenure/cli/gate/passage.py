@@ -18,7 +18,7 @@ from tenure.cli.options import Common
 from tenure.cli.session import gate_user, open_session
 from tenure.errors import EXIT_CODES, InvalidError, RefusedError, TenureError
 from tenure.model.caller import Caller
-from tenure.model.sitefile import find_site_file, load_site
+from tenure.model.sitefile import find_site_file
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -83,9 +83,7 @@ def _admit(words: list[str]) -> None:
     try:
         if not words:
             raise allowed.refusal("The gate opens no shell.", allowed.HELP_HINT)
-        parsed = allowed.check(words)
-        if parsed.command == "transfer":
-            _check_receiver(parsed.values.get("to"))
+        allowed.check(words)
     except typer.TyperException as error:
         raise InvalidError("usage", error.format_message().strip(), allowed.HELP_HINT) from None
     except RefusedError as refusal:
@@ -93,14 +91,6 @@ def _admit(words: list[str]) -> None:
         with suppress(TenureError), open_session(Common(quiet=True), "gate"):
             raise refusal
         raise
-
-
-def _check_receiver(receiver: str | None) -> None:
-    """A VM given to a made-up name would leave its maker's quota and still let them log in."""
-    if receiver is not None and receiver not in load_site().site.users:
-        raise allowed.refusal(
-            f"{receiver[:40]!a} is not among the site's users.", "Check the name with its owner."
-        )
 
 
 def _help(user: str) -> str:

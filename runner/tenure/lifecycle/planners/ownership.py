@@ -14,6 +14,7 @@ from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.proxmox.guest import Guest
+from tenure.proxmox.privileges import line_to_manage
 
 _NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Options")
 
@@ -21,10 +22,16 @@ _NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config
 def transfer(planning: Planning) -> list[VmPlan]:
     named, receiver, plans = planning.named(), str(planning.order.to), []
     planning.require_idle(vm for _, vm in named)
+    if not planning.site.mentions(receiver) and not planning.books.vms.of(receiver, ()):
+        planning.warnings.append(
+            f"{receiver} is not in the site file and had no VM. "
+            "If that is a typing mistake, an admin can transfer it again."
+        )
     for _, vm in named:
         if vm.owner == receiver:
             plans.append(unchanged(vm))
             continue
+        planning.rights.check_receiver(receiver)
         if vm.network in planning.site.networks:
             planning.rights.check_network(vm.network, receiver)
         if planning.site.services and vm.state is State.ACTIVE:
@@ -178,8 +185,4 @@ def _missing_grants(planning: Planning, vmid: int) -> tuple[str, ...]:
     if planning.view.privileges(f"/vms/{vmid}").issuperset(_NEEDED_ON_A_GUEST):
         return ()
     access = planning.site.proxmox
-    user = (access.token_id or str(access.user)).partition("!")[0]
-    line = f"pveum acl modify /vms/{vmid} --users {user} --roles TenureGuest"
-    if access.pool:
-        line = f"pveum pool modify {access.pool} --vms {vmid} --allow-move 1"
-    return (f"The token cannot manage it yet. On a node, run:\n  {line}",)
+    return (f"The token cannot manage it yet. On a node, run:\n  {line_to_manage(access, vmid)}",)

@@ -10,6 +10,7 @@ from tenure.proxmox.client import Proxmox
 OLDEST_VERSION, NEWEST_VERSION = 8, 9
 # How version 8 lets a token ask a guest for its address. A site with static ones can do without.
 AGENT_ON_8 = "VM.Monitor"
+_GUEST_ROLE = "TenureGuest"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def guest_role(version: int) -> Role:
     """Each version rejects the other's name for the use of the guest agent."""
     areas = ("CDROM", "CPU", "Cloudinit", "Disk", "HWType", "Memory", "Network", "Options")
     return Role(
-        "TenureGuest",
+        _GUEST_ROLE,
         "make and change its own guests",
         (
             *("Pool.Audit", "VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Snapshot"),
@@ -75,10 +76,18 @@ def grant_lines(grants: Iterable[Grant], user: str, known: Mapping[str, set[str]
             lines.append(pveum("role", "add", role.name, "--privs", ",".join(role.privileges)))
         elif lacking := ",".join(p for p in role.privileges if p not in known[role.name]):
             lines.append(pveum("role", "modify", role.name, "--append", "1", "--privs", lacking))
-    return lines + [
-        pveum("acl", "modify", grant.path, "--users", user, "--roles", grant.role.name)
-        for grant in grants
-    ]
+    return lines + [_acl_line(grant.path, user, grant.role.name) for grant in grants]
+
+
+def line_to_manage(access: ProxmoxAccess, vmid: int) -> str:
+    """What lets the token change a guest that it did not make."""
+    if access.pool:
+        return pveum("pool", "modify", access.pool, "--vms", str(vmid), "--allow-move", "1")
+    return _acl_line(f"/vms/{vmid}", user_of(access), _GUEST_ROLE)
+
+
+def _acl_line(path: str, user: str, role: str) -> str:
+    return pveum("acl", "modify", path, "--users", user, "--roles", role)
 
 
 def separation_note(token_id: str) -> str:

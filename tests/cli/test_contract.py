@@ -4,9 +4,8 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
-from tenure.cli import commands
+from tests.support.commands import every_command
 from tests.support.lab import public_key
 
 ENVELOPE = {"job", "status", "changed", "error", "vms"}
@@ -15,12 +14,6 @@ VM_KEYS = {
     *("memory_mib", "disk_gib", "expires", "action", "changes", "error"),
 }
 HOSTILE = "{{ lookup('env', 'HOME') }} [bold]x[/bold] <script> =1+1 \x1b[2J\x9b"
-
-
-def leaves(command, words=()):
-    if not isinstance(command, typer.core.TyperGroup):
-        return [(words, command)]
-    return [leaf for name, sub in command.commands.items() for leaf in leaves(sub, (*words, name))]
 
 
 def test_create_prints_the_documented_object(lab):
@@ -190,7 +183,7 @@ def test_users_text_stays_text_through_a_real_playbook(lab):
 
 
 def test_every_command_has_the_common_options_and_an_example():
-    for words, command in leaves(commands.application([])):
+    for words, command in every_command().items():
         flags = {flag for parameter in command.params for flag in parameter.opts}
         assert words == ("gate",) or flags >= {"--config", "--json", "--quiet", "-v"}, words
         assert f"tenure {' '.join(words)}" in command.epilog, words

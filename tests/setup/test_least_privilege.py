@@ -1,8 +1,15 @@
+from urllib.parse import unquote
+
 import pytest
+import yaml
 
+from tests.provision.conftest import ADDRESS
+from tests.provision.guest import guest_image, running_guest
 from tests.setup.conftest import problems
-
-pytestmark = pytest.mark.parametrize("version", [8, 9])
+from tests.support.account import run
+from tests.support.commands import every_command
+from tests.support.lab import ME
+from tests.support.postgres import PASSWORD
 
 STATIC = ("--subnet", "127.60.0.0/24", "--range", "127.60.0.50-127.60.0.99", "--vlan", "60")
 MORE_IMAGES = """images:
@@ -10,7 +17,7 @@ MORE_IMAGES = """images:
   alpine: {ostemplate: "local:vztmpl/alpine.tar.xz", storage: local-lvm, disk: 4G}
 """
 BATCH = "name: lab\nvms: [{name: 'lab-{n}', count: 2, meta: {service: lab, instance: dev}}]\n"
-EVERY_COMMAND = """
+DAILY_WORK = """
 doctor --exercise
 catalog
 create web1 --cores 2 --memory 2G --disk 10G --tags a,b --notes hello --agent --vga std
@@ -47,20 +54,71 @@ audit prune --older-than 30d --yes
 ledger backup copy.db
 ledger upgrade
 awx export --project-url https://git.example.org/site.git
+schema site
+collection path
 delete web1 local1 --yes
 """
+LOGGING_IN = """
+provision web1 --step mark
+play site.yml
+ssh web1 -- -i own-key touch /tmp/by-ssh
+gate {me} --config site/tenure.yml
+ledger copy {database} --yes
+"""
+NEED_NO_SITE = {("init",), ("ee", "build"), ("demo",)}
 
 
-def test_what_init_prints_is_enough_for_every_command(newcomer, monkeypatch):
+@pytest.fixture(params=[8, 9])
+def version(request):
+    return request.param
+
+
+def test_no_command_is_left_out_here():
+    lines = [tuple(line.split()) for line in (DAILY_WORK + LOGGING_IN).splitlines()]
+    assert every_command().keys() - {line[:n] for line in lines for n in (1, 2)} == NEED_NO_SITE
+
+
+def test_what_init_prints_is_enough_for_daily_work(newcomer, monkeypatch):
     monkeypatch.chdir(newcomer.lab.folder)
     newcomer.set_up(*STATIC)
 
-    for line in EVERY_COMMAND.strip().splitlines():
+    for line in DAILY_WORK.strip().splitlines():
         result = newcomer.cli(*line.split(), stdin=BATCH)
         assert result.status == 0, (line, result.stdout, result.stderr)
         assert "refuses the token" not in result.stderr, line
 
     assert newcomer.lab.guests() == {}
+
+
+def test_what_init_prints_is_enough_to_log_in_and_to_serve_others(newcomer, podman, postgres):
+    lab, site_folder = newcomer.lab, newcomer.config.parent
+    newcomer.set_up(*STATIC)
+    run("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", lab.folder / "own-key")
+    (lab.folder / ".ssh/id_ed25519").symlink_to(lab.folder / "own-key")
+    (lab.folder / ".ssh/id_ed25519.pub").write_text((lab.folder / "own-key.pub").read_text())
+    (site_folder / "secret").touch(mode=0o600)
+    (site_folder / "secret").write_text(PASSWORD)
+    (site_folder / "roles/mark/tasks").mkdir(parents=True)
+    (site_folder / "roles/mark/tasks/main.yml").write_text("- command: touch /tmp/by-step")
+    (lab.folder / "site.yml").write_text("- {hosts: all, tasks: [command: touch /tmp/by-play]}")
+    lines = LOGGING_IN.format(me=ME, database=postgres.new_database()).strip().splitlines()
+    from_sshd = {"SSH_ORIGINAL_COMMAND": "stop web1", "SSH_CONNECTION": "127.0.0.1 1 127.0.0.1 22"}
+
+    with running_guest(guest_image(podman), ADDRESS) as guest:
+        site = yaml.safe_load(newcomer.config.read_text())
+        site["images"][site["defaults"]["image"]]["ssh_port"] = guest.port
+        site["provision"] = {"secret_file": "secret", "steps": {"mark": {"role": "mark"}}}
+        newcomer.config.write_text(yaml.safe_dump(site | {"ledger_password_file": "secret"}))
+        assert newcomer.cli("create", "web1").status == 0
+        guest.authorize(*unquote(newcomer.cluster.guest(8000).config["sshkeys"]).splitlines())
+        for line in lines:
+            home = {"HOME": str(lab.folder)}
+            result = lab.process(*line.split(), env=home | (from_sshd if "gate" in line else {}))
+            assert result.status == 0, (line, result.stdout, result.stderr)
+            assert "refuses the token" not in result.stderr, line
+        assert guest.shell("cd /tmp; echo by-*") == "by-play by-ssh by-step\n"
+
+    assert newcomer.cluster.guest(8000).status == "stopped"
 
 
 def test_what_init_prints_is_enough_to_learn_a_dhcp_address(newcomer):

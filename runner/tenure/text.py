@@ -1,4 +1,4 @@
-"""Makes typed text safe to show on a terminal or in AWX. Both obey escape codes."""
+"""Text for people. Terminals and AWX obey escape codes, so typed text is made safe first."""
 
 import re
 
@@ -12,3 +12,7 @@ def printable(text: object) -> str:
 
 def one_line(text: object) -> str:
     return " ".join(printable(text).split())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

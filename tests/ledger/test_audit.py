@@ -153,6 +153,6 @@ def test_an_export_can_be_verified_without_tenure(lab):
         previous = hashlib.sha256(f"{previous}\n{body}".encode()).hexdigest()
         assert previous == stated
     assert lab.cli("audit", "head").stdout.strip() == f"4:{previous}"
-    rows = list(csv.DictReader(io.StringIO(lab.cli("audit", "export", "--format", "csv").stdout)))
+    rows = list(csv.DictReader(io.StringIO(lab.cli("audit", "export", "--csv").stdout)))
     assert [row["action"] for row in rows] == ["begin", "reserve", "create", "end"]
     assert json.loads(rows[2]["tasks"]) == [task.upid for task in lab.cluster.tasks()]

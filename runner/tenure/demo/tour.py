@@ -28,8 +28,8 @@ proxmox:
 runner: {{engine: {engine}}}
 admins: [{admin}]
 users:
-  alice: {{ssh_keys: ["{key}"]}}
-  bob: {{ssh_keys: ["{key}"]}}
+  alice: {{ssh_keys: ["{alices_key}"]}}
+  bob: {{ssh_keys: ["{bobs_key}"]}}
 teams: {{web: [alice, bob]}}
 defaults: {{image: debian-13, size: small}}
 images:
@@ -115,5 +115,6 @@ def _site(connection: Connection, engine: str) -> str:
         ca_file=json.dumps(str(connection.ca_file)),
         engine=engine,
         admin=process_account(),
-        key=provisioning_public_key(secrets.token_hex(), "demo"),
+        alices_key=provisioning_public_key(secrets.token_hex(), "alice"),
+        bobs_key=provisioning_public_key(secrets.token_hex(), "bob"),
     )

@@ -1,6 +1,7 @@
 """Commands that read and check the record: jobs and the audit trail."""
 
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -12,6 +13,7 @@ from tenure.cli import output
 from tenure.cli.declare import command, group
 from tenure.cli.options import Change, Common, Text, argument, option
 from tenure.errors import EXIT_FOUND_SOMETHING, InvalidError
+from tenure.text import counted
 
 if TYPE_CHECKING:
     from tenure.lifecycle.context import Context
@@ -112,11 +114,12 @@ def list_entries(filters: AuditFilters, common: Common, last: Last = None) -> No
     )
 
 
-@command(audit, "export", "audit export > audit.jsonl", "audit export --format csv --since 30d")
+@command(audit, "export", "audit export > audit.jsonl", "audit export --csv --since 30d")
 def export(
     filters: AuditFilters,
     common: Common,
-    form: Annotated[Literal["jsonl", "csv"], option("--format", help="Default: jsonl.")] = "jsonl",
+    *,
+    csv: Annotated[bool, option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """Print audit entries whole, as JSON Lines or CSV."""
     from tenure.cli.session import open_session
@@ -128,7 +131,7 @@ def export(
         entries = filters.entries(session.context)
         if common.json:
             output.print_json(entries=list(entries))
-        elif form == "csv":
+        elif csv:
             rows = ([cell(entry.get(column)) for column in _CSV_COLUMNS] for entry in entries)
             output.print_csv(_CSV_COLUMNS, rows)
         else:
@@ -157,9 +160,8 @@ def verify(
     elif verdict.damage:
         output.say(f"Damaged. {verdict.damage.message}")
     elif not common.quiet:
-        output.say(
-            f"Intact: {verdict.head.seq} rows, and the artifacts of {verdict.runs_checked} runs."
-        )
+        rows, runs = counted(verdict.head.seq, "row"), counted(verdict.runs_checked, "run")
+        output.say(f"Intact: {rows}, and the artifacts of {runs}.")
         if verdict.runs_unchecked:
             output.say(
                 f"Those of {verdict.runs_unchecked} more are pruned, elsewhere or not yours."
@@ -196,10 +198,10 @@ def prune(
         pruned = artifacts.prune(context, before, dry_run=change.dry_run)
     if common.json:
         output.print_json(changed=bool(pruned), pruned=pruned)
-    elif pruned and not common.quiet:
-        output.say(
-            f"{'Would prune' if change.dry_run else 'Pruned'} the artifacts of {len(pruned)} runs."
-        )
+    elif not common.quiet and (pruned or change.dry_run or sys.stdout.isatty()):
+        # Cron mails whatever is printed, so there it does not say that it did nothing.
+        verb = "Would prune" if change.dry_run else "Pruned"
+        output.say(f"{verb} the artifacts of {counted(len(pruned), 'run')}.")
 
 
 def _moment(context: "Context", flag: str, text: str | None, day_at: time) -> datetime | None:

@@ -13,6 +13,7 @@ from tenure.lifecycle.usage import check_growth
 from tenure.model.request import VmRequest
 from tenure.model.units import lease_end
 from tenure.model.vm import State, Vm
+from tenure.text import counted
 
 Existing = Callable[[Planning, Allocator, VmRequest, Vm], VmPlan]
 
@@ -33,7 +34,7 @@ def apply(planning: Planning) -> list[VmPlan]:
     if order.prune and order.max_delete is not None and len(left) > order.max_delete:
         raise RefusedError(
             "too_many_deletions",
-            f"Pruning would delete {len(left)} VMs, and the most is {order.max_delete}.",
+            f"Pruning would delete {counted(len(left), 'VM')}, and the most is {order.max_delete}.",
             "Check that the file is whole, then raise --max-delete.",
         )
     plans = _converge(planning, _unless_expired)

@@ -17,6 +17,7 @@ from tenure.policy.quota import check_limits
 from tenure.proxmox.client import Snapshot
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.properties import flag
+from tenure.text import counted
 
 Snapshots = dict[str, Snapshot]
 
@@ -30,7 +31,7 @@ def take(planning: Planning) -> list[VmPlan]:
         if most is not None and len(snapshots) >= most:
             raise RefusedError(
                 "over_limit",
-                f"{vm.name} has {len(snapshots)} snapshots, and the site's limit is {most}.",
+                f"{vm.name} has {counted(len(snapshots), 'snapshot')}, and the limit is {most}.",
                 "Delete one first.",
             )
         return _one_step("snapshot", vm, now, (None, name), TakeSnapshot(name))

@@ -235,3 +235,25 @@ def test_a_repeated_create_keeps_the_lease_and_says_so_if_it_asks_for_another(la
     assert same.vms[0]["warnings"] == []
     assert "tenure renew web2" in other.vms[0]["warnings"][0]
     assert lab.row("web2") == vm
+
+
+def test_the_grace_starts_over_even_if_the_reaper_cannot_stop_what_it_saw_running(lab):
+    reap_after(lab, "15d")
+    lab.cluster.start(8000)
+    lab.cluster.lock(8000)
+    lab.clock.skip("6d")
+    assert lab.run("admin", "reap").error["code"] == "locked"
+    lab.cluster.unlock(8000)
+    lab.cluster.stop(8000)
+    reap_after(lab, "2d")
+    assert power(lab) == "stopped"
+
+
+@pytest.mark.parametrize("status", [403, 596])
+def test_a_vm_that_cannot_be_judged_does_not_hold_up_the_others(lab, status):
+    lab.create("bob", "web2", lease="16d")
+    reap_after(lab, "15d")
+    lab.cluster.fail("GET", "/nodes/*/tasks", status, "no answer", times=None)
+    lab.clock.skip("8d")
+    assert lab.run("admin", "reap").status != "ok"
+    assert [guest.status for guest in lab.guests().values()] == ["stopped", "stopped"]

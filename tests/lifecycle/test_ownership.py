@@ -291,3 +291,21 @@ def test_a_reserved_service_cannot_be_reached_through_a_transfer(lab):
     lab.ok("admin", "transfer", "web1", to="bob")
     promoted = lab.run("bob", "configure", {"name": "web1", "meta": {"instance": "prod"}})
     assert promoted.error["code"] == "service_not_allowed"
+
+
+@pytest.mark.parametrize("is_the_same", [True, False])
+def test_only_a_lost_vms_own_guest_inherits_its_batch_and_team(lab, is_the_same):
+    lab.ok("alice", "apply", {"name": "lab-1", "team": "web"}, batch="lab")
+    backup = lab.guest("lab-1")
+    lab.cluster.delete(backup.vmid)
+    if is_the_same:
+        lab.cluster.restore(backup, vmid=600, pool="tenure")
+    else:
+        lab.cluster.add_vm(backup.vmid, "payroll", pool="tenure")
+    (vmid,) = lab.guests()
+
+    adopted = lab.ok("admin", "adopt", {"vmid": vmid, "owner": "alice"}).vms[0]
+    lab.ok("alice", "destroy", batch="lab")
+
+    expected = ("web", 0, []) if is_the_same else (None, 1, [vmid])
+    assert (adopted["team"], len(adopted["warnings"]), list(lab.guests())) == expected

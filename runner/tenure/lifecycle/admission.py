@@ -12,6 +12,7 @@ from tenure.lifecycle.planning import Planning
 from tenure.lifecycle.usage import check_growth, growth, quota_json, used_by
 from tenure.lifecycle.view import ClusterView
 from tenure.model.order import Order
+from tenure.model.vm import State
 
 Confirmed = Mapping[str, Mapping[str, Any]]
 """A plan that the caller saw. Existing VMs are keyed by ID, since a name can change hands."""
@@ -49,7 +50,12 @@ def quotas_after(context: Context, plan: Plan) -> list[dict[str, Any]]:
 
 def confirmation(plan: Plan) -> Confirmed:
     return {
-        _key(vm): {"action": vm.action, "fields": sorted(vm.changes), "restarts": vm.restarts}
+        _key(vm): {
+            "action": vm.action,
+            "fields": sorted(vm.changes),
+            "restarts": vm.restarts,
+            "destroys": _destroyed_guest(vm),
+        }
         for vm in plan.vms
     }
 
@@ -60,7 +66,11 @@ def check_within(confirmed: Confirmed, plan: Plan, order: Order) -> None:
         if not vm.changes_something or vm.error:
             continue
         seen = confirmed.get(_key(vm))
-        beyond = seen is None or (vm.restarts and not seen["restarts"])
+        beyond = (
+            seen is None
+            or (vm.restarts and not seen["restarts"])
+            or _destroyed_guest(vm) not in (None, seen["destroys"])
+        )
         if seen and order.operation == "apply":
             more_fields = vm.before is not None and not set(vm.changes) <= set(seen["fields"])
             beyond = beyond or vm.action != seen["action"] or more_fields
@@ -70,6 +80,12 @@ def check_within(confirmed: Confirmed, plan: Plan, order: Order) -> None:
                 f"{vm.after.name} has changed since the plan was confirmed.",
                 "Run the command again to see the new plan.",
             )
+
+
+def _destroyed_guest(vm: VmPlan) -> str | None:
+    """A lost row can be revived, or bound to another guest, and keep its ID."""
+    destroys = vm.pending is not None and vm.after.state is State.DELETED
+    return f"{vm.after.vmid}:{vm.after.fingerprint}" if destroys else None
 
 
 def _key(vm: VmPlan) -> str:

@@ -78,7 +78,15 @@ class Driver:
     def look(self) -> Seen:
         self._last_look = None
         started = time.time()
-        guest = identity.find(self.context.proxmox, self.vm)
+        try:
+            guest = identity.find(self.context.proxmox, self.vm)
+        except identity.RemainsError:
+            tool, vmid = admin_tool(self.vm), self.vm.vmid
+            self.warnings.append(
+                f"Proxmox has left a locked stub under VMID {vmid}. An admin can run "
+                f"`{tool} unlock {vmid}` and `{tool} destroy {vmid} --purge` on {self.vm.node}."
+            )
+            raise
         self.vm = self.vm.but(node=guest.ref.node)
         self._last_look = Seen(self.context.proxmox, self.vm, guest, started)
         return self._last_look

@@ -27,6 +27,13 @@ class LostError(FailedError):
         self.replaced = replaced
 
 
+class RemainsError(LostError):
+    """A destroy has freed the disks, and has not cleared up after that."""
+
+    def __init__(self, vm: Vm) -> None:
+        super().__init__(vm, replaced=True)
+
+
 class UnclearError(FailedError):
     """Something holds the VMID, and it cannot be told what."""
 
@@ -49,6 +56,8 @@ def find(proxmox: Proxmox, vm: Vm) -> Guest:
     if not guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid)):
         if guest.text("lock") in _BEING_MADE:
             raise UnclearError(vm, "that guest is still being made", "Try again in a while.")
+        if guest.text("lock") == "destroyed":
+            raise RemainsError(vm)
         raise LostError(vm, replaced=True)
     if guest.flag("template"):
         raise TemplateError(vm)

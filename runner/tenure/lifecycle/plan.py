@@ -61,7 +61,8 @@ class VmPlan:
             state=State.DELETING if after.state is State.DELETED else before.state,
             pending=self.pending,
             name=before.name,
-            reaped=before.reaped,
+            # The reaper has seen it running, so its grace is void however the stop ends.
+            reaped=None if self.pending.action == "expire" else before.reaped,
             ip=before.ip,
             held_ip=after.ip if after.ip != before.ip else None,
             cores=max(before.cores, after.cores),

@@ -58,6 +58,10 @@ def settle(driver: Driver) -> Rest:
         if pending.action == "create":
             return _settle_new(driver, pending)
         driver.await_open_tasks()
+        if pending.action in DELETIONS and _was_restored(driver):
+            driver.warnings.append("It has been restored since its delete began, so it is kept.")
+            driver.vm = driver.vm.but(reaped=None)
+            return at_rest(driver)
         # The reaper's delete is not finished here: it must decide anew, after any renewal.
         if pending.action == "delete":
             return _finish_delete(driver)
@@ -114,9 +118,17 @@ def _restore_power(driver: Driver, pending: Pending) -> Rest:
 
 
 def _may_be_destroyed(driver: Driver) -> bool:
-    return any(
-        intent.name == Destroy.verb and intent.outcome in (None, "ok") for intent in driver.intents
-    )
+    """A destroy frees the disks first, so one that broke off may have left only a shell."""
+    return any(i.name == Destroy.verb and i.outcome != "refused" for i in driver.intents)
+
+
+def _was_restored(driver: Driver) -> bool:
+    """A restore copies the fingerprint, so only the tasks tell it from the guest that was there."""
+    if not driver.intents:
+        return False
+    ref = driver.look().guest.ref
+    destroyed = any(i.name == Destroy.verb and i.outcome == "ok" for i in driver.intents)
+    return destroyed or driver.context.proxmox.restored_since(ref, driver.intents[0].sent)
 
 
 def _restored_name(driver: Driver, name: str) -> str:

@@ -77,7 +77,8 @@ class Work:
             return self._conclude(replace(settling.gone(driver.vm), error=error))
         # Proxmox stores keys one at a time, so even a refused write may have left some behind.
         if before and not driver.intents:
-            return self._conclude(Rest(before.but(revision=driver.vm.revision), error=error))
+            untouched = before.but(revision=driver.vm.revision, reaped=driver.vm.reaped)
+            return self._conclude(Rest(untouched, error=error))
         settling.give_up(driver)
         driver.store()
         # A guest that was never made can be given up without a word from the cluster.

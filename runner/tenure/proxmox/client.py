@@ -21,6 +21,7 @@ R = TypeVar("R")
 
 _NO_LINKED_CLONES = ("lvm", "iscsi", "iscsidirect")
 _STARTS = ("qmstart", "vzstart", "hastart")
+_RESTORES = ("qmrestore", "vzrestore")
 
 
 @dataclass(frozen=True)
@@ -160,9 +161,15 @@ class Proxmox:
 
     def started_after(self, ref: GuestRef, moment: datetime) -> bool:
         """Whether the node's task list shows a start since then."""
-        since = int(moment.timestamp()) + 1
-        rows = self.api.get("nodes", ref.node, "tasks", source="all", vmid=ref.vmid, since=since)
-        return any(row.get("type") in _STARTS and row.get("starttime", 0) >= since for row in rows)
+        return self._had_task(ref, _STARTS, int(moment.timestamp()) + 1)
+
+    def restored_since(self, ref: GuestRef, moment: datetime) -> bool:
+        return self._had_task(ref, _RESTORES, int(moment.timestamp()))
+
+    def _had_task(self, ref: GuestRef, types: tuple[str, ...], since: int) -> bool:
+        query = {"source": "all", "vmid": ref.vmid, "since": since, "limit": 1000}
+        rows = self.api.get("nodes", ref.node, "tasks", **query)
+        return any(row.get("type") in types and row.get("starttime", 0) >= since for row in rows)
 
     def privileges(self, path: str) -> set[str]:
         """What the token holds on an ACL path. The flags only say what passes down."""

@@ -142,6 +142,8 @@ class Admin(Handle):
             self._add_copy(vmid or backup.vmid, with_new_generation(config), backup.node, pool)
         else:
             self._pve.add_ct(vmid or backup.vmid, node=backup.node, pool=pool, config=config)
+        task_type = "qmrestore" if backup.kind == "qemu" else "vzrestore"
+        self._pve.file_ended_task(backup.node, task_type, vmid or backup.vmid, "root@pam")
 
     @on_loop
     def migrate(self, vmid: int, node: str) -> None:

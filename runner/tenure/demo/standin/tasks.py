@@ -42,15 +42,26 @@ class Tasks(Base):
         lock: bool = True,
         log: Iterable[str] = (),
     ) -> str:
+        record = self._file_task(node, task_type, vmid, user, log)
+        upid = record["upid"]
+        self.workers[upid] = asyncio.create_task(self._work(record, body, vm if lock else None))
+        # A task that waits for nothing has ended by the time its client first asks.
+        await asyncio.sleep(0)
+        return str(upid)
+
+    def file_ended_task(self, node: str, task_type: str, vmid: int, user: str) -> None:
+        record = self._file_task(node, task_type, vmid, user, ())
+        record.update(status="stopped", exitstatus="OK", endtime=record["starttime"])
+
+    def _file_task(
+        self, node: str, task_type: str, vmid: int | str, user: str, log: Iterable[str]
+    ) -> Values:
         upid, pid, started = self._upid(node, task_type, vmid, user)
         record = {"upid": upid, "node": node, "pid": pid, "pstart": pid * 7, "starttime": started}
         record |= {"type": task_type, "id": str(vmid), "user": user}
         record |= {"status": "running", "log": list(log)}
         self.tasks[upid] = record
-        self.workers[upid] = asyncio.create_task(self._work(record, body, vm if lock else None))
-        # A task that waits for nothing has ended by the time its client first asks.
-        await asyncio.sleep(0)
-        return str(upid)
+        return record
 
     async def pass_gate(self, task_type: str, stage: str) -> None:
         if gate := self.gates.get((task_type, stage)):

@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import partial
 
 from tenure.clock import timestamp
+from tenure.errors import FailedError
 from tenure.ledger import facts
 from tenure.lifecycle.identity import LostError, TemplateError
 from tenure.lifecycle.notices import notice_url
@@ -13,6 +14,7 @@ from tenure.lifecycle.steps import Destroy, ShutDown
 from tenure.lifecycle.view import Sighting
 from tenure.model.vm import Pending, State, Vm
 from tenure.policy import lease
+from tenure.proxmox.errors import ForbiddenError
 
 
 def renew(planning: Planning) -> list[VmPlan]:
@@ -46,7 +48,10 @@ def reap(planning: Planning) -> list[VmPlan]:
     expired = [vm for vm in vms if vm.expired(now)]
     planning.prepare(expired)
     for vm in expired:
-        plan = planning.on_guest("expire", vm, partial(_expired, planning, vm))
+        try:
+            plan = planning.on_guest("expire", vm, partial(_expired, planning, vm))
+        except (FailedError, ForbiddenError) as error:
+            plan = VmPlan("expire", vm, vm, error=error)
         if isinstance(plan.error, LostError):
             plan = VmPlan("lose", vm, plan.after, warnings=(plan.error.message,))
         elif isinstance(plan.error, TemplateError):

@@ -130,8 +130,9 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
             "Adopt it under another with --name.",
         )
     blank = Vm(secrets.token_hex(16), name, vmid, "qemu", "", "", State.ACTIVE, planning.now)
-    same_owner = lost is not None and lost.owner == request.owner
-    base = lost if lost and same_owner else blank
+    # Another guest must not inherit a batch, which would destroy it, or a team, which could.
+    is_the_same = lost is not None and lost.fingerprint == guest.fingerprint
+    base = lost if lost and is_the_same and lost.owner == request.owner else blank
     after = mirrored(planning.site, base, guest).but(
         id=lost.id if lost else blank.id,
         revision=lost.revision if lost else 0,
@@ -146,10 +147,13 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         warned=None,
         reaped=None,
     )
+    warnings = _missing_grants(planning, vmid)
     if lost:
         after = after.but(key_epoch=lost.key_epoch).with_new_host_keys()
+    if lost and not is_the_same:
+        warnings += (f"It replaces the lost {lost.name}, but gets neither its team nor its batch.",)
     changes = {"owner": (lost and lost.owner, request.owner)}
-    return VmPlan("adopt", lost, after, power, changes, warnings=_missing_grants(planning, vmid))
+    return VmPlan("adopt", lost, after, power, changes, warnings=warnings)
 
 
 def _is_lost(planning: Planning, vm: Vm) -> bool:

@@ -1,4 +1,4 @@
-"""Configure, power, delete and snapshots."""
+"""Configure, power and delete."""
 
 import pytest
 
@@ -183,43 +183,6 @@ def test_a_confirmed_delete_never_meets_a_later_vm_of_that_name(lab):
     assert lab.guest("web1").status == "running"
 
 
-def test_snapshots_stop_at_the_sites_limit(lab):
-    lab.set_site(limits={"snapshots": 1})
-    lab.create("alice", "web1")
-    lab.ok("alice", "snapshot", "web1", snapshot="one")
-    assert lab.run("alice", "snapshot", "web1", snapshot="two").error["code"] == "over_limit"
-    assert lab.guest("web1").snapshots == ("one",)
-
-
-@pytest.mark.parametrize("obstacle", ["over_quota", "address_taken", "expired"])
-def test_a_rollback_passes_the_policy_of_configure_and_start(lab, obstacle):
-    old = lab.create("alice", "web1", cores=4, lease="1d")
-    lab.ok("alice", "snapshot", "web1", snapshot="big")
-    configure(lab, cores=1, ip="127.60.0.99")
-    if obstacle == "over_quota":
-        lab.set_site(quotas={"default": {"cores": 2}})
-    elif obstacle == "address_taken":
-        lab.create("bob", "other", ip=old.ip)
-    else:
-        lab.clock.skip("2d")
-    assert lab.run("alice", "rollback", "web1", snapshot="big").error["code"] == obstacle
-    assert lab.guest("web1").config["cores"] == 1
-
-
-def test_the_ledger_follows_a_name_that_a_rollback_restores(lab):
-    lab.cluster.add_vm(104, "before", pool="tenure")
-    lab.ok("admin", "adopt", {"vmid": 104, "owner": "alice"})
-    lab.ok("alice", "snapshot", "before", snapshot="old")
-    lab.ok("admin", "release", "before")
-    lab.cluster.set_config(104, name="after")
-    lab.ok("admin", "adopt", {"vmid": 104, "owner": "alice"})
-    lab.create("bob", "before")
-    assert lab.run("alice", "rollback", "after", snapshot="old").error["code"] == "name_taken"
-    lab.ok("bob", "delete", "before")
-    lab.ok("alice", "rollback", "after", snapshot="old")
-    assert (list(lab.rows()), lab.cluster.guest(104).name) == (["before"], "before")
-
-
 def test_an_old_address_is_held_until_the_guest_has_booted_without_it(lab):
     old = lab.create("alice", "web1").ip
     configure(lab, ip="127.60.0.99", restart=False)
@@ -261,23 +224,3 @@ def test_a_raw_option_differs_only_in_substance(lab, key, has, asked, differs):
     lab.cluster.set_config(lab.create("alice", "web1").vmid, **{key: has})
     request = {"name": "web1", "options": {key: asked}}
     assert lab.ok("admin", "configure", request, dry_run=True).changed == differs
-
-
-def test_a_disk_that_a_rollback_leaves_behind_still_counts(lab):
-    lab.set_site(quotas={"default": {"disk": "120G"}})
-    lab.create("alice", "web1", power="stopped")
-    lab.ok("alice", "snapshot", "web1", snapshot="small")
-    configure(lab, disks=["100G"])
-    lab.ok("alice", "rollback", "web1", snapshot="small")
-    again = lab.run("alice", "configure", {"name": "web1", "disks": ["100G"]})
-    assert (again.error["code"], lab.row("web1").disk_mib) == ("over_quota", 104 * 1024)
-
-
-@pytest.mark.parametrize("change", ["protect", "unprotect", "disconnect"])
-def test_a_rollback_never_undoes_what_an_admin_set(lab, change):
-    vmid = lab.create("alice", "web1").vmid
-    lab.cluster.set_config(vmid, protection=int(change == "unprotect"))
-    lab.ok("alice", "snapshot", "web1", snapshot="before")
-    nic = lab.guest("web1").config["net0"] + (",link_down=1" if change == "disconnect" else "")
-    lab.cluster.set_config(vmid, protection=int(change == "protect"), net0=nic)
-    assert lab.run("alice", "rollback", "web1", snapshot="before").error["code"] == "not_admin"

@@ -309,3 +309,12 @@ def test_only_a_lost_vms_own_guest_inherits_its_batch_and_team(lab, is_the_same)
 
     expected = ("web", 0, []) if is_the_same else (None, 1, [vmid])
     assert (adopted["team"], len(adopted["warnings"]), list(lab.guests())) == expected
+
+
+def test_a_guest_released_in_mid_change_keeps_both_its_addresses(lab):
+    old = lab.create("alice", "web1", node="pve2")
+    lab.cluster.after("PUT", "*/config", lambda _: lab.cluster.set_online("pve2", online=False))
+    assert lab.run("alice", "configure", {"name": "web1", "ip": "127.60.0.51"}).status == "failed"
+    lab.ok("admin", "release", "web1")
+    for address in (old.ip, "127.60.0.51"):
+        assert lab.run("bob", "create", {"name": "web2", "ip": address}).status == "refused"

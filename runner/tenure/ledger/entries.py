@@ -14,7 +14,7 @@ from tenure.model.vm import Vm
 BOOKKEEPING = ("begin", "reserve", "end", "seal")
 """Actions that frame a job's real work."""
 
-_UNRECORDED = ("revision", "pending", "host_keys")
+_UNRECORDED = ("revision", "pending", "host_keys", "volumes")
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,7 @@ vms = sa.Table(
     _required("cores", sa.Integer),
     _required("memory_mib", sa.BigInteger),
     _required("disk_mib", sa.BigInteger),
+    _required("volumes", _JSON),
     _optional("fingerprint"),
     _required("extra_disks", _JSON),
     _required("placement", _JSON),

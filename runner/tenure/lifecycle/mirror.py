@@ -24,8 +24,9 @@ def network_of(site: Site, guest: Guest, preferred: str | None) -> str | None:
 def mirrored(site: Site, vm: Vm, guest: Guest) -> Vm:
     still_in_use = (vm.ip, *vm.other_ips) if vm.rekeys_at_boot else ()
     others = {*guest.addresses, *filter(None, still_in_use)} - {guest.address}
-    # A rollback leaves later disks behind as `unused`. They have no size there, and still take it.
-    has_unused = any(key.startswith("unused") for key in guest.config)
+    attached = {disk.volume: disk.size_mib for disk in guest.disks.values()}
+    detached = guest.unused_volumes - attached.keys()
+    unused = {volume: mib for volume, mib in vm.volumes.items() if volume in detached}
     return vm.but(
         node=guest.ref.node,
         network=network_of(site, guest, vm.network),
@@ -34,7 +35,8 @@ def mirrored(site: Site, vm: Vm, guest: Guest) -> Vm:
         other_ips=tuple(sorted(others)),
         cores=guest.cores * guest.sockets,
         memory_mib=guest.memory_mib,
-        disk_mib=max(guest.disk_mib, vm.disk_mib if has_unused else 0),
+        disk_mib=guest.disk_mib + sum(unused.values()),
+        volumes=attached | unused,
         login=guest.text("ciuser") or vm.login,
     )
 

@@ -65,6 +65,9 @@ class VmPlan:
             reaped=None if self.pending.action == "expire" else before.reaped,
             ip=before.ip,
             held_ip=after.ip if after.ip != before.ip else None,
+            other_ips=tuple(sorted({*before.other_ips, *after.other_ips})),
+            # Until it has really booted, it may use an address that it was told to give up.
+            rekeys_at_boot=before.rekeys_at_boot or after.rekeys_at_boot,
             cores=max(before.cores, after.cores),
             memory_mib=max(before.memory_mib, after.memory_mib),
             disk_mib=max(before.disk_mib, after.disk_mib),

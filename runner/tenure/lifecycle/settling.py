@@ -8,7 +8,6 @@ from tenure.lifecycle.identity import LostError, TemplateError
 from tenure.lifecycle.making import StuckError, made_guest
 from tenure.lifecycle.mirror import measured
 from tenure.lifecycle.steps import Destroy, PullPlug, Start, Unprotect
-from tenure.model.names import check_vm_name
 from tenure.model.vm import Pending, State, Vm
 from tenure.proxmox.errors import ProxmoxError
 
@@ -27,8 +26,10 @@ class Rest:
 def at_rest(driver: Driver) -> Rest:
     seen, context = driver.seen(), driver.context
     vm = measured(context.proxmox, context.site, driver.vm, seen.guest)
-    if vm.pending and vm.pending.action == "rollback":
-        vm = vm.but(name=_restored_name(driver, seen.guest.name))
+    name = seen.guest.name.lower()
+    if vm.pending and vm.pending.name == name:
+        with context.ledger.read() as books:
+            vm = vm if books.vms.live(name) else vm.but(name=name)
     if seen.running or (vm.pending and vm.pending.action in ("expire", "stop")):
         vm = vm.but(reaped=None)  # It has run since the reaper's stop, so the grace starts over.
     return Rest(vm.but(state=State.ACTIVE), "running" if seen.running else "stopped")
@@ -129,12 +130,3 @@ def _was_restored(driver: Driver) -> bool:
     ref = driver.look().guest.ref
     destroyed = any(i.name == Destroy.verb and i.outcome == "ok" for i in driver.intents)
     return destroyed or driver.context.proxmox.restored_since(ref, driver.intents[0].sent)
-
-
-def _restored_name(driver: Driver, name: str) -> str:
-    try:
-        name = check_vm_name(name)
-    except ValueError:
-        return driver.vm.name
-    with driver.context.ledger.read() as books:
-        return driver.vm.name if books.vms.live(name) else name

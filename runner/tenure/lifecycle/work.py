@@ -65,6 +65,7 @@ class Work:
                 if plan.making and isinstance(step, Start) and driver.vm.pending:
                     driver.vm = driver.vm.but(pending=replace(driver.vm.pending, stage="ready"))
                 driver.take(step)
+            driver.vm = driver.vm.but(rekeys_at_boot=plan.after.rekeys_at_boot)
             return settling.at_rest(driver)
         except LostError:
             if plan.after.state is not State.DELETED:

@@ -46,6 +46,8 @@ class Pending:
     action: str
     power: str | None = None
     """The power that the VM must end with."""
+    name: str | None = None
+    """The name that a rollback brings back."""
     stage: Literal["acting", "ready", "undoing"] = "acting"
     """For a new guest: `ready` once it is fully configured, `undoing` once it is given up."""
     source_node: str | None = None
@@ -78,6 +80,8 @@ class Vm:
     cores: int = 0
     memory_mib: int = 0
     disk_mib: int = 0
+    volumes: dict[str, int] = field(default_factory=dict)
+    """The size in MiB of each disk. Proxmox gives none once a disk is detached."""
     fingerprint: str | None = None
     extra_disks: tuple[str, ...] = ()
     """The slots of the request's `disks`, in its order."""
@@ -105,6 +109,11 @@ class Vm:
         if self.state in (*ENDED, State.LOST):
             return Resources()
         return Resources(1, self.cores, self.memory_mib, self.disk_mib)
+
+    @property
+    def addresses(self) -> set[str]:
+        """All that it holds."""
+        return {address for address in (self.ip, self.held_ip, *self.other_ips) if address}
 
     def expired(self, now: datetime) -> bool:
         return self.expires is not None and self.expires <= now

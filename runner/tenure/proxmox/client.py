@@ -167,8 +167,8 @@ class Proxmox:
         return self._had_task(ref, _RESTORES, int(moment.timestamp()))
 
     def _had_task(self, ref: GuestRef, types: tuple[str, ...], since: int) -> bool:
-        query = {"source": "all", "vmid": ref.vmid, "since": since, "limit": 1000}
-        rows = self.api.get("nodes", ref.node, "tasks", **query)
+        tasks = ("nodes", ref.node, "tasks")
+        rows = self.api.get(*tasks, source="all", vmid=ref.vmid, since=since, limit=1000)
         return any(row.get("type") in types and row.get("starttime", 0) >= since for row in rows)
 
     def privileges(self, path: str) -> set[str]:

@@ -148,6 +148,12 @@ class Guest:
         return sum(disk.size_mib for disk in self.disks.values())
 
     @property
+    def unused_volumes(self) -> set[str]:
+        """Detached, as a rollback leaves later disks, and still taking their space."""
+        keys = (key for key in self.config if re.fullmatch(r"unused\d+", key))
+        return {self.text(key).partition(",")[0] for key in keys}
+
+    @property
     def boot_disk(self) -> Drive | None:
         disks = self.disks
         order = properties.parse(self.text("boot")).get("order", "").split(";")

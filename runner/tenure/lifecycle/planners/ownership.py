@@ -58,7 +58,7 @@ def release(planning: Planning) -> list[VmPlan]:
     # The address stays out of use even if the token can no longer see the guest.
     outside = planning.books.facts.get(facts.OUTSIDE_ADDRESSES) or {}
     planning.facts[facts.OUTSIDE_ADDRESSES] = outside | {
-        str(vm.vmid): list(filter(None, (vm.ip, *vm.other_ips))) for vm in vms
+        str(vm.vmid): sorted(vm.addresses) for vm in vms
     }
     return [
         VmPlan(

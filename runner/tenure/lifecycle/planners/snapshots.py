@@ -78,7 +78,7 @@ def roll_back(planning: Planning) -> list[VmPlan]:
             power,
             {field: pair for field, pair in pairs.items() if pair[0] != pair[1]},
             steps=(RollBack(name), Start()) if runs else (RollBack(name),),
-            pending=Pending("rollback", now.power),
+            pending=Pending("rollback", now.power, after.name if after.name != vm.name else None),
             restarts=now.running,
         )
 
@@ -98,13 +98,17 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
         planning.rights.require_admin(f"change the protection of {vm.name} by a rollback")
     if flag(now.nic.get("link_down")) and not flag(then.nic.get("link_down")):
         planning.rights.require_admin(f"connect {vm.name} again by a rollback")
-    after = mirrored(planning.site, vm, then).with_new_host_keys()
+    # Every disk stays, if only as an unused one.
+    volumes = mirrored(planning.site, vm, now).volumes
+    kept = {f"unused{number}": volume for number, volume in enumerate(volumes)}
+    restored = Guest(then.ref, {**then.config, **kept})
+    after = mirrored(planning.site, vm.but(volumes=volumes), restored).with_new_host_keys()
     check_limits(planning.site, vm, after)
     allocator.grow_on(now.ref.node, after.memory_mib - vm.memory_mib)
     if after.network and after.network != vm.network:
         planning.rights.check_network(after.network, vm.owner)
-    if after.ip and after.ip not in (vm.ip, now.address):
-        allocator.hold_address(after.ip)
+    for address in sorted(then.addresses - vm.addresses - now.addresses):
+        allocator.hold_address(address)
     if then.name.lower() in (now.name.lower(), vm.name):
         return after
     try:
@@ -114,7 +118,8 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
     if planning.books.vms.live(name):
         raise name_taken(name)
     allocator.check_name(name)
-    return after.but(name=name)
+    # Under another name it would drop out of its batch file, and be pruned.
+    return after if vm.batch else after.but(name=name)
 
 
 def _each(planning: Planning, plan: Callable[[Vm, Sighting, Snapshots], VmPlan]) -> list[VmPlan]:

@@ -50,7 +50,7 @@ def upgrade() -> None:
         key="id",
         required="name vmid:int kind node owner state created cores:int memory_mib:big "
         "disk_mib:big extra_disks:json placement:json ssh_port:int key_epoch:int "
-        "other_ips:json rekeys_at_boot:bool revision:int",
+        "volumes:json other_ips:json rekeys_at_boot:bool revision:int",
         optional="team image network ip held_ip fingerprint login host_keys batch batch_owner "
         "expires warned reaped pending:json",
         indexed="name vmid owner team batch",

@@ -343,3 +343,19 @@ def test_nothing_is_sent_or_undone_once_the_audit_cannot_be_written(lab, monkeyp
     assert len(lab.cluster.writes) == 1
     monkeypatch.undo()
     reconcile_and_check(lab)
+
+
+def test_no_full_clone_follows_one_that_may_still_be_running(lab):
+    lab.set_site(proxmox={"full_clones": 1})
+    with lab.cluster.hold_tasks("qmclone"):
+        lab.cluster.fail("GET", "*/tasks/*/status", 596, "Connection timed out", times=None)
+        lab.run("alice", "create", *({"name": name, **FULL} for name in "abc"))
+        assert len(sent(lab, "/clone")) == 1
+    lab.cluster.clear_faults()
+    reconcile_and_check(lab)
+
+
+def test_a_volume_in_the_way_is_not_taken_for_a_race(lab):
+    lab.cluster.fail_task("qmclone", "clone failed: rbd: create error: File exists", times=None)
+    assert "File exists" in lab.run("alice", "create", "web1").error["message"]
+    assert (len(sent(lab, "/clone")), lab.rows()) == (1, {})

@@ -224,3 +224,31 @@ def test_a_raw_option_differs_only_in_substance(lab, key, has, asked, differs):
     lab.cluster.set_config(lab.create("alice", "web1").vmid, **{key: has})
     request = {"name": "web1", "options": {key: asked}}
     assert lab.ok("admin", "configure", request, dry_run=True).changed == differs
+
+
+def test_a_team_that_a_failed_change_has_set_is_reported(lab):
+    lab.create("alice", "web1")
+    lab.cluster.fail("PUT", "*/config", 500, "no")
+    report = lab.run("alice", "configure", {"name": "web1", "team": "web", "tags": "x"})
+    assert (report.status, report.changed, lab.row("web1").team) == ("failed", True, "web")
+    assert list(report.vms[0]["changes"]) == ["team"]
+    assert "team" in report.vms[0]["warnings"][0]
+
+
+def test_a_hibernated_vm_resumes_with_the_address_that_it_had(lab):
+    old = lab.create("alice", "web1")
+    configure(lab, ip="127.60.0.99", restart=False)
+    lab.cluster.stop(8000)
+    lab.cluster.lock(8000, "suspended")
+    refused = lab.run("alice", "configure", {"name": "web1", "cores": 2})
+    assert "tenure start web1" in refused.error["hint"]
+    lab.ok("alice", "start", "web1")
+    assert (lab.guest("web1").status, lab.guest("web1").config.get("lock")) == ("running", None)
+    assert lab.row("web1").other_ips == (old.ip,)
+
+
+def test_a_hibernated_vm_can_be_deleted(lab):
+    lab.create("alice", "web1", power="stopped")
+    lab.cluster.lock(8000, "suspended")
+    lab.ok("alice", "delete", "web1")
+    assert lab.guests() == {}

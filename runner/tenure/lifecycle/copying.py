@@ -8,6 +8,7 @@ from dataclasses import replace
 from tenure.errors import FailedError
 from tenure.ledger.ledger import Books
 from tenure.lifecycle.driver import TASK_SECONDS, Driver
+from tenure.proxmox.errors import NoAnswerError
 
 
 class CopyQueues:
@@ -17,6 +18,7 @@ class CopyQueues:
         self._most = most
         # A job queues only as many VMs as may copy, so a large batch shuts no other job out.
         self._own_places = {storage: threading.Semaphore(most) for storage in storages}
+        self._out_of_sight: set[str] = set()
 
     @contextmanager
     def turn(self, driver: Driver, storage: str | None) -> Iterator[None]:
@@ -24,12 +26,17 @@ class CopyQueues:
             yield
             return
         with self._own_places[storage]:
+            if storage in self._out_of_sight:
+                raise _busy(f"A clone to {storage} could not be followed, and may still run.")
             try:
                 with driver.storing() as books:
                     place = max(_places(books, storage), default=0) + 1
                     _set_place(driver, storage, place)
                 self._wait(driver, storage, place)
                 yield
+            except NoAnswerError:
+                self._out_of_sight.add(storage)
+                raise
             finally:
                 _set_place(driver, None, 0)
             driver.store()
@@ -43,11 +50,11 @@ class CopyQueues:
             if not told:
                 driver.say(f"waiting for other clones to {storage}")
             told = True
-        raise FailedError(
-            "storage_busy",
-            f"Other full clones have kept {storage} busy for {TASK_SECONDS} s.",
-            "Try again later.",
-        )
+        raise _busy(f"Other full clones have kept {storage} busy for {TASK_SECONDS} s.")
+
+
+def _busy(message: str) -> FailedError:
+    return FailedError("storage_busy", message, "Try again later.")
 
 
 def _places(books: Books, storage: str) -> list[int]:

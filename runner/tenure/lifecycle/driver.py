@@ -41,6 +41,12 @@ class LockedError(FailedError):
         )
 
 
+class HibernatedError(FailedError):
+    def __init__(self, vm: Vm) -> None:
+        hint = f"Run `tenure start {vm.name}` first."
+        super().__init__("locked", f"{vm.name} is hibernated.", hint)
+
+
 class StaleLookError(Exception):
     """So long has passed since the look that allowed a request that it must be made again."""
 
@@ -101,8 +107,10 @@ class Driver:
         failure: TenureError = NoAnswerError(f"The ledger was too slow for {step.verb}.")
         for waited in self.backoff(RETRY_SECONDS):
             seen = self.seen()
+            if seen.guest.is_hibernated and not step.suits_hibernated:
+                raise HibernatedError(self.vm)
             # Behind a lock, even a goal that looks reached may be half made.
-            if lock := seen.guest.text("lock"):
+            if (lock := seen.guest.text("lock")) and not seen.guest.is_hibernated:
                 failure = LockedError(self.vm, lock)
                 if waited >= self.lock_patience:
                     break

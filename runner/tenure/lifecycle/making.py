@@ -52,7 +52,9 @@ def make(driver: Driver, making: Making, origin: Origin) -> None:
             failure = error
         except ProxmoxError as error:
             failure = error
-            if not (error.vmid_taken or error.worth_another_look):
+            # A volume that is in the way is refused in the same words as a VMID that is taken.
+            lost_race = error.vmid_taken and not driver.context.proxmox.vmid_is_free(driver.vm.vmid)
+            if not (lost_race or error.worth_another_look):
                 raise
         if made_guest(driver):
             return

@@ -47,6 +47,8 @@ class Step:
     """Whether it may be sent again when its answer was lost."""
     patience: ClassVar[float] = 0
     """Seconds that the goal may take to show after the task has ended."""
+    suits_hibernated: ClassVar[bool] = False
+    """Whether it can be taken behind the lock that a hibernated guest keeps."""
 
     def call(self, seen: Seen) -> Call | None:
         raise NotImplementedError
@@ -102,6 +104,7 @@ class Grow(Step):
 
 class Start(Step):
     verb = "starting"
+    suits_hibernated = True
     patience = _HA_SECONDS
 
     def call(self, seen: Seen) -> Call | None:
@@ -121,6 +124,7 @@ class ShutDown(Step):
 @dataclass(frozen=True)
 class PullPlug(Step):
     verb = "stopping"
+    suits_hibernated = True
     patience = _HA_SECONDS
     to_delete: bool = False
 
@@ -160,6 +164,7 @@ class Destroy(Step):
     """Its goal shows as the LostError of the next look."""
 
     verb = "destroying"
+    suits_hibernated = True
 
     def call(self, seen: Seen) -> Call:
         check_unprotected(seen.vm, seen.guest)

@@ -154,12 +154,17 @@ class Work:
     def _outcome(self, rest: Rest) -> Outcome:
         plan, driver = self._plan, self._driver
         undone = plan.before is None and rest.vm.state is State.DELETED
+        changes = {} if rest.error else plan.changes
+        # Its quota went to the team at admission, and may no longer fit where it came from.
+        if rest.error and plan.before and rest.vm.team != plan.before.team:
+            changes = {"team": (plan.before.team, rest.vm.team)}
+            driver.warnings.append(f"Its team is now {rest.vm.team} all the same.")
         return Outcome(
             rest.vm,
             plan.action,
             rest.power,
-            changed=rest.error is None or (driver.may_have_changed and not undone),
-            changes={} if rest.error else plan.changes,
+            changed=rest.error is None or bool(changes) or (driver.may_have_changed and not undone),
+            changes=changes,
             restarts=plan.restarts and rest.error is None,
             warnings=(*plan.warnings, *driver.warnings),
             error=rest.error,

@@ -61,6 +61,10 @@ class Guest:
         return self.ref.kind == "lxc"
 
     @property
+    def is_hibernated(self) -> bool:
+        return self.text("lock") == "suspended"
+
+    @property
     def name(self) -> str:
         return self.text("hostname" if self.is_container else "name")
 

@@ -70,7 +70,7 @@ class Guests(Base):
 
         async def body() -> None:
             check()
-            self._check_lock(vm)
+            self._check_lock(vm, allow=("suspended",))
             for _key, base, _options in own_drives(vm.config) if vm.template else []:
                 storage, name = volume_ref(base)
                 if any(other.startswith(f"{name}/") for other in self._volumes(storage)):

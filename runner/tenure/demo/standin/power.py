@@ -35,9 +35,11 @@ class Power(Base):
             vm = self.find(node, vmid)
             if vm.template:
                 raise TaskError("you can't start a vm if it's a template")
-            self._check_lock(vm)
+            self._check_lock(vm, allow=("suspended",))
             if vm.status == "running":
                 raise TaskError(f"VM {vmid} already running")
+            vm.lock = None
+            vm.config.pop("lock", None)
             vm.apply_pending()
             for key in filter(NIC.fullmatch, vm.config):
                 bridge = split_props(vm.config[key])[1].get("bridge")

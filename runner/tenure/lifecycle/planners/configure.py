@@ -156,7 +156,7 @@ def _with_power(
     starts = power == "running" and (restarts or not now.running)
     if starts:
         lease.check_may_run(after, planning.now)
-        after = booted(after)
+        after = booted(after, now)
     if now.guest.has_cloud_init and any(d.effect == "cloud-init" for d in found):
         after = after.with_new_host_keys().but(rekeys_at_boot=now.running and not stops)
     elif "ip" in plan.changes and not now.guest.is_container:

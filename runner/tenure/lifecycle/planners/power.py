@@ -8,9 +8,9 @@ from tenure.model.vm import Pending, Vm
 from tenure.policy import lease
 
 
-def booted(vm: Vm) -> Vm:
+def booted(vm: Vm, now: Sighting) -> Vm:
     """The row of a VM that is about to boot, and so to apply any cloud-init data that waits."""
-    return vm.with_new_host_keys() if vm.rekeys_at_boot else vm
+    return vm.with_new_host_keys() if vm.rekeys_at_boot and not now.guest.is_hibernated else vm
 
 
 def start(planning: Planning) -> list[VmPlan]:
@@ -18,7 +18,7 @@ def start(planning: Planning) -> list[VmPlan]:
         lease.check_may_run(vm, planning.now)
         if now.running:
             return unchanged(vm, now.power)
-        return _switch("start", vm, booted(vm), now, "running", Start())
+        return _switch("start", vm, booted(vm, now), now, "running", Start())
 
     return planning.on_each_guest(plan)
 
@@ -39,7 +39,7 @@ def reboot(planning: Planning) -> list[VmPlan]:
     def plan(vm: Vm, now: Sighting) -> VmPlan:
         lease.check_may_run(vm, planning.now)
         step = Reboot(planning.order.timeout or SHUTDOWN_SECONDS)
-        return _switch("reboot", vm, booted(vm), now, "running", step)
+        return _switch("reboot", vm, booted(vm, now), now, "running", step)
 
     return planning.on_each_guest(plan)
 

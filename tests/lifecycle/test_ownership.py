@@ -318,3 +318,13 @@ def test_a_guest_released_in_mid_change_keeps_both_its_addresses(lab):
     lab.ok("admin", "release", "web1")
     for address in (old.ip, "127.60.0.51"):
         assert lab.run("bob", "create", {"name": "web2", "ip": address}).status == "refused"
+
+
+def test_a_vm_can_be_kept_from_a_team_and_taken_out_of_one(lab):
+    lab.set_site(defaults={"team": "web"}, quotas={"default": {"vms": 2}, "teams": {"web": {}}})
+    assert lab.create("alice", "own", team="none").team is None
+    assert [lab.create("alice", name).team for name in ("web1", "web2")] == ["web", "web"]
+    lab.ok("alice", "configure", {"name": "web1", "team": "none"})
+    assert lab.run("carol", "stop", "web1").status == "refused"
+    beyond = lab.run("alice", "configure", {"name": "web2", "team": "none"})
+    assert (beyond.error["code"], lab.row("web2").team) == ("over_quota", "web")

@@ -158,7 +158,7 @@ class Work:
         # Its quota went to the team at admission, and may no longer fit where it came from.
         if rest.error and plan.before and rest.vm.team != plan.before.team:
             changes = {"team": (plan.before.team, rest.vm.team)}
-            driver.warnings.append(f"Its team is now {rest.vm.team} all the same.")
+            driver.warnings.append(f"Its team is now {rest.vm.team or 'none'} all the same.")
         return Outcome(
             rest.vm,
             plan.action,

@@ -15,6 +15,7 @@ from tenure.model.units import DiskSize, Lease, Memory
 from tenure.model.validation import FieldError, Model, validate
 
 DHCP = "dhcp"
+NO_TEAM = "none"
 
 # tenure identifies, counts or places a guest by these, so raw options may not set them.
 _RESERVED_OPTION = re.compile(
@@ -36,6 +37,18 @@ def _address(text: str) -> str:
 
 def _address_or_dhcp(text: str) -> str:
     return DHCP if text.strip().lower() == DHCP else _address(text)
+
+
+def _memory(mib: int) -> int:
+    if mib < 16:
+        raise ValueError(f"{mib} MiB is less than 16 MiB (write {mib or 1}G to mean GiB)")
+    return mib
+
+
+def _password(password: SecretStr) -> SecretStr:
+    if not 5 <= len(password) <= 256:
+        raise ValueError("it must have 5 to 256 characters")
+    return password
 
 
 def _notes(text: str) -> str:
@@ -117,7 +130,7 @@ class VmRequest(Model):
     cores: Annotated[int, Field(ge=1, le=8192)] | None = None
     sockets: Annotated[int, Field(ge=1, le=64)] | None = None
     vcpus: Annotated[int, Field(ge=0)] | None = None
-    memory: Annotated[Memory, Field(ge=16, le=2**26)] | None = None
+    memory: Annotated[Memory, Field(le=2**26), AfterValidator(_memory)] | None = None
     balloon: Memory | None = None
     disk: Annotated[DiskSize, Field(ge=1, le=2**30)] | None = None
     disks: Annotated[tuple[DiskOrSize, ...], Field(max_length=16)] | None = None
@@ -132,7 +145,7 @@ class VmRequest(Model):
     full: bool | None = None
     user: Login | None = None
     ssh_keys: SshKeys | None = None
-    password: Annotated[SecretStr, Field(min_length=5, max_length=256)] | None = None
+    password: Annotated[SecretStr, AfterValidator(_password)] | None = None
     password_file: Path | None = None
     agent: bool | None = None
     boot: Annotated[str, AfterValidator(_boot_order)] | None = None
@@ -158,6 +171,9 @@ class VmRequest(Model):
     def label(self) -> str:
         """How the request names its VM."""
         return self.name or str(self.vmid)
+
+    def team_or(self, otherwise: str | None) -> str | None:
+        return None if self.team == NO_TEAM else self.team or otherwise
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in self if value is not None}

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from tenure.model.cluster import ProxmoxAccess, Range
 from tenure.model.names import Key, Login, StorageName, UserName, Volume, Words, check_user_name
 from tenure.model.network import Network
-from tenure.model.request import AnyCase, Options, VmRequest
+from tenure.model.request import NO_TEAM, AnyCase, Options, VmRequest
 from tenure.model.sshkeys import SshKeys
 from tenure.model.units import NEVER, DiskSize, Duration, Lease, Memory, lease_end
 from tenure.model.validation import FieldError, Model, suggest
@@ -146,6 +146,8 @@ class Site(Model):
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
         self._check_people(("admins",), self.admins)
+        if NO_TEAM in self.teams:
+            raise FieldError(("teams", NO_TEAM), "stands for no team", "Give it another name.")
         for name, network in self.networks.items():
             self._check_people(("networks", name, "allow"), network.allow or ())
         for name, people in self.services.items():

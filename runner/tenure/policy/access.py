@@ -60,10 +60,12 @@ class Rights:
     def may_use(self, vm: Vm) -> bool:
         return self.is_admin or vm.owner == self.user or vm.team in self.teams
 
-    def no_such_vm(self, label: str) -> RefusedError:
+    def no_such_vm(self, label: str, detail: str = "") -> RefusedError:
         """One answer for an unknown VM and for another's, so that it gives nothing away."""
         refusal = RefusedError(
-            "no_such_vm", f"{self.user} has no VM {label}.", "Run `tenure list` to see yours."
+            "no_such_vm",
+            f"{self.user} has no VM {label}{detail}.",
+            "Run `tenure list` to see yours.",
         )
         refusal.vms = [label]
         return refusal
@@ -81,8 +83,8 @@ class Rights:
                 "Notes may not hold an ansible block or a tenure marker.",
                 "Set metadata with --meta.",
             )
-        if request.team:
-            self.check_team(request.team, owner)
+        if team := request.team_or(None):
+            self.check_team(team, owner)
 
     def check_team(self, team: str, owner: str) -> None:
         if team not in (teams := self.site.teams_of(owner)):

@@ -75,8 +75,8 @@ def _plan(
     if disks.added_mib:
         after = after.but(disk_mib=mirrored(planning.site, vm, guest).disk_mib + disks.added_mib)
     check_limits(planning.site, vm, after)
-    if request.team not in (None, vm.team):
-        after, changes["team"] = after.but(team=request.team), (vm.team, request.team)
+    if (team := request.team_or(vm.team)) != vm.team:
+        after, changes["team"] = after.but(team=team), (vm.team, team)
     writes: list[Step] = [*([Configure(wanted)] if found else []), *disks.growths]
     plan = VmPlan("configure", vm, after, sighting.power, changes, steps=tuple(writes))
     plan = _with_power(planning, plan, request, found, sighting)

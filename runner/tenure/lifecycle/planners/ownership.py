@@ -108,9 +108,10 @@ def adopt(planning: Planning) -> list[VmPlan]:
 def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[str]) -> VmPlan:
     vmid, name = guest.ref.vmid, _name(request, guest)
     if request.owner is None:
-        raise InvalidError("bad_value", f"Guest {vmid} needs an owner.", "Give one with --owner.")
-    if request.team:
-        planning.rights.check_team(request.team, request.owner)
+        hint = "Give one with --owner, or in its row of the table."
+        raise InvalidError("bad_value", f"Guest {vmid} needs an owner.", hint)
+    if team := request.team_or(None):
+        planning.rights.check_team(team, request.owner)
     power = "running" if planning.view.is_running(guest.ref) else "stopped"
     holder, namesake = planning.books.vms.live(vmid), planning.books.vms.live(name)
     planning.require_idle(vm for vm in (holder, namesake) if vm)
@@ -141,7 +142,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         kind=guest.ref.kind,
         state=State.ACTIVE,
         owner=request.owner,
-        team=request.team or base.team,
+        team=request.team_or(base.team),
         fingerprint=_fingerprint(guest),
         expires=request.lease and lease.grant(planning.rights, request.lease, planning.now),
         warned=None,

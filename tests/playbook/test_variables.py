@@ -82,3 +82,17 @@ def test_survey_names_beside_a_list_of_vms_are_named_in_an_error():
 )
 def test_an_operation_without_a_survey_ignores_its_names(operation, own):
     assert read_order({"operation": operation}, own | {"size": "large"}).vms == ()
+
+
+@pytest.mark.parametrize(("name", "advice"), [("disk", "tenure_vms"), ("image", "base_image")])
+def test_a_field_that_is_no_survey_name_is_refused_and_not_dropped(name, advice):
+    with pytest.raises(InvalidError, match=advice):
+        read_order({"operation": "create"}, {"vm_name": "web1"}, [name, "vm_name"])
+
+
+def test_a_play_may_fill_a_request_from_extra_vars_of_its_own():
+    for variables in (
+        {"vm_name": "web1", "base_image": "alpine"},
+        {"tenure_vms": [{"name": "web1", "image": "alpine"}]},
+    ):
+        assert read_order({"operation": "create"}, variables, ["image"]).vms[0].image == "alpine"

@@ -1,6 +1,6 @@
 """Reads an order from a playbook's variables, or from the action's own arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tenure.errors import InvalidError
@@ -32,7 +32,9 @@ _ON_EXISTING_VMS = ("configure", "start", "stop", "reboot", "delete", "renew", "
 _WITHOUT_SURVEY = ("reap", "reconcile", "destroy")
 
 
-def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Order:
+def read_order(
+    arguments: Mapping[str, Any], variables: Mapping[str, Any], extra_vars: Collection[str] = ()
+) -> Order:
     """With `operation`, variables fill what the arguments leave out. With `state` they do not."""
     fields = dict(arguments)
     if "operation" not in fields:
@@ -48,10 +50,15 @@ def read_order(arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> Or
         return validate(Order, given | fields)
     survey = _answers(variables, may_be_vmid=fields["operation"] != "create")
     names_one = survey.keys() & {"name", "vmid"}
-    if fields["operation"] in _ON_EXISTING_VMS and not (names_one or (given | fields).get("vms")):
-        raise InvalidError(
-            "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
-        )
+    if not (given | fields).get("vms"):
+        if fields["operation"] == "create" and "name" not in survey:
+            raise InvalidError("bad_value", "The new VM has no name.", "Give it one (vm_name).")
+        if fields["operation"] in _ON_EXISTING_VMS and not names_one:
+            raise InvalidError(
+                "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
+            )
+        if fields["operation"] in ("create", "configure"):
+            _check_none_is_dropped(extra_vars, survey)
     if survey and given.get("vms"):
         names = ", ".join(name for name in SURVEY_FIELDS if _is_given(variables.get(name)))
         raise InvalidError(
@@ -76,6 +83,17 @@ def as_variables(order: Order) -> dict[str, Any]:
     hidden = {"operation": True, "vms": {"__all__": {"password", "password_file"}}}
     fields = order.model_dump(mode="json", exclude_defaults=True, exclude=hidden)  # type: ignore[arg-type]
     return {name: fields[field] for name, field in ORDER_FIELDS.items() if field in fields}
+
+
+def _check_none_is_dropped(extra_vars: Collection[str], survey: Mapping[str, Any]) -> None:
+    """`-e cores=2` works, so `-e disk=20G` must not be taken and then ignored."""
+    survey_names = {field: name for name, field in SURVEY_FIELDS.items()}
+    # No variable says who the caller is, so one called `owner` is meant to have no effect.
+    for field in VmRequest.model_fields:
+        if field in extra_vars and field not in {*SURVEY_FIELDS, *survey, "owner"}:
+            name = survey_names.get(field)
+            hint = f"Use {name}." if name else "Set it in an entry of tenure_vms."
+            raise InvalidError("bad_value", f"{field} is not a variable of this playbook.", hint)
 
 
 def _answers(variables: Mapping[str, Any], *, may_be_vmid: bool) -> dict[str, Any]:

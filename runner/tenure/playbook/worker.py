@@ -95,7 +95,7 @@ def _listing(task: Task, context: Context) -> Report:
 
 
 def _own_order(task: Task, caller: Caller) -> Order:
-    order = read_order(task.arguments, task.variables)
+    order = read_order(task.arguments, task.variables, task.extra_vars)
     if caller.source == "shell":
         vms = tuple(vm.with_password_read(Path.cwd()) for vm in order.vms)
         return order.model_copy(update={"vms": vms})

@@ -198,3 +198,16 @@ def test_a_token_with_privilege_separation_is_told_why_its_grants_do_nothing(hea
     result = healthy.cli("doctor")
 
     assert (result.status, "--tokens 'tenure@pve!runner'" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"notify": {"default": "canary@example"}}, "notify.default"),
+        ({"users": {"bob": {"notify": "canary@example"}}}, "users.bob.notify"),
+    ],
+)
+def test_a_notice_url_that_can_never_work_fails(healthy, keys, named):
+    healthy.set_site(leases={"default": "14d"}, **keys)
+    result = healthy.cli("doctor")
+    assert (result.status, named in result.stdout, "canary" in result.stdout) == (1, True, False)

@@ -51,7 +51,8 @@ def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
     typist = Typist(
         newcomer.node,
         *(cluster.url, "y", "a wrong secret", cluster.token_secret, "4242", "9000"),
-        *("not a subnet", "127.60.0.0/24", "", "127.60.0.50-127.60.0.60", "", "60"),
+        *("not a subnet", "127.60.0.0/24", "", "127.60.0.50-60", "127.60.0.50-127.60.0.60"),
+        *("", "9999", "60"),
     )
 
     set_up(newcomer.config, ME, NO_FLAGS, typist)

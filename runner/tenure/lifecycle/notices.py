@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from tenure.errors import FailedError, TenureError
@@ -14,6 +15,9 @@ from tenure.model.site import Site
 from tenure.model.units import format_duration
 from tenure.model.vm import Vm
 from tenure.policy.lease import terms
+
+if TYPE_CHECKING:
+    from apprise import Apprise
 
 
 def notice_url(site: Site, user: str) -> str | None:
@@ -86,10 +90,20 @@ def _wording(site: Site, vm: Vm, kind: NoticeKind) -> tuple[str, str]:
     )
 
 
+def is_notice_url(url: str) -> bool:
+    """Whether Apprise knows what to do with it. Nothing is sent."""
+    return _sender(url) is not None
+
+
 def _send(url: str, title: str, body: str) -> bool:
+    sender = _sender(url)
+    return sender is not None and bool(sender.notify(title=title, body=body))
+
+
+def _sender(url: str) -> "Apprise | None":
     import apprise
 
     # Its log lines may quote the URL, which is a secret.
     logging.getLogger("apprise").disabled = True
     sender = apprise.Apprise()
-    return bool(sender.add(url) and sender.notify(title=title, body=body))
+    return sender if sender.add(url) else None

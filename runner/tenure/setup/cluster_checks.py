@@ -140,6 +140,9 @@ class _Inspection:
             if grant.role is privileges.NETWORK:
                 named = (link for link in links if link.bridge in grant.path.split("/"))
                 hint = f"{needs.zone_note(named, zones)} {hint}".strip()
+            is_named_by_site = grant.path.startswith(("/pool/", "/storage/", "/sdn/"))
+            if is_named_by_site and len(missing) == len(grant.role.privileges):
+                hint = f"Check that name first: the token cannot see if it exists. {hint}"
             message = f"{lacks}, needed to {grant.role.purpose}."
             yield failure("privileges", message, hint, *self._lines(grant))
         if not any(answers):

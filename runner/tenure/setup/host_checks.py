@@ -11,7 +11,7 @@ from pathlib import Path
 from tenure.launcher.isolation import ImageError, find_isolation
 from tenure.ledger import facts
 from tenure.ledger.ledger import Ledger
-from tenure.lifecycle.notices import notice_url
+from tenure.lifecycle.notices import is_notice_url, notice_url
 from tenure.model.site import Runner, Site
 from tenure.model.sitefile import SiteFile
 from tenure.model.sshkeys import local_public_keys
@@ -20,6 +20,7 @@ from tenure.setup.findings import Finding, failure, from_error, guarded, ok, war
 
 # A daily cron job, with some slack.
 _REAP_IS_OVERDUE = timedelta(hours=26)
+_ANY_USER = "tenure-doctor"
 
 
 def check_secrets(file: SiteFile) -> Iterator[Finding]:
@@ -121,6 +122,11 @@ def _check_leases(
     if not site.notify.default and (untold or not site.users):
         message = "VMs expire, and not every owner would get a notice first."
         yield warning("leases", message, "Set notify.default in the site file to an Apprise URL.")
+    keys = {f"users.{user}.notify": user for user, entry in site.users.items() if entry.notify}
+    for key, user in (keys | {"notify.default": _ANY_USER}).items():
+        if (url := notice_url(site, user)) and not is_notice_url(url):
+            message = f"{key} is not an Apprise URL, and no VM is deleted before its notice."
+            yield failure("leases", message, "Write it like mailto://mail.example.org?to=...")
     if last_reap is None or now - datetime.fromisoformat(last_reap) > _REAP_IS_OVERDUE:
         when = f"last ran at {last_reap}" if last_reap else "has never run"
         message = f"`tenure reap` {when}, and without it no lease ends."

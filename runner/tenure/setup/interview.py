@@ -236,21 +236,26 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
     if chosen := {key: value for key, value in given.items() if value}:
         place = {} if "bridge" in chosen else {"bridge": link.bridge, "vlan": link.vlan or None}
         return place | chosen
-    question = "Subnet for VMs, such as 192.0.2.0/24, or Enter for DHCP"
-    while subnet := dialogue.ask(question):
-        try:
-            network: dict[str, str | None] = {"subnet": subnet}
-            validate(Network, network | {"bridge": link.bridge})
-            network["gateway"] = dialogue.ask(
-                "Gateway", str(next(iter(ip_network(subnet).hosts())))
-            )
-            network["range"] = dialogue.ask("Addresses for tenure alone, as FIRST-LAST")
-            bridge = dialogue.ask("Bridge", link.bridge)
-            vlan = dialogue.ask("VLAN, or none", link.vlan or "none")
-            return _checked({"bridge": bridge, "vlan": None if vlan == "none" else vlan} | network)
-        except InvalidError as error:
-            dialogue.tell(str(error))
-    return {}
+    network: dict[str, str | None] = {"bridge": link.bridge}
+
+    def ask(key: str, question: str, default: str = "") -> str | None:
+        while True:
+            answer = dialogue.ask(question, default)
+            network[key] = None if answer in ("", "none") else answer
+            try:
+                _checked(network) if "range" in network else validate(Network, network)
+            except InvalidError as error:
+                dialogue.tell(str(error))
+            else:
+                return network[key]
+
+    if not (subnet := ask("subnet", "Subnet for VMs, such as 192.0.2.0/24, or Enter for DHCP")):
+        return {}
+    ask("gateway", "Gateway", str(next(iter(ip_network(subnet).hosts()))))
+    ask("range", "Addresses for tenure alone, as FIRST-LAST")
+    ask("bridge", "Bridge", link.bridge)
+    ask("vlan", "VLAN, or none", link.vlan or "none")
+    return network
 
 
 def _checked(network: Values) -> Values:

@@ -15,10 +15,18 @@ class TenureError(Exception):
     status: ClassVar[Status]
 
     def __init__(self, code: str, message: str, hint: str = "") -> None:
-        super().__init__(f"{message} {hint}".strip())
+        super().__init__()
         self.code = code
         self.message = message
         self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+    def name_subject(self, name: str) -> None:
+        """Say which of several VMs it is about, unless it does."""
+        if name not in self.message.replace(",", " ").replace(":", " ").rstrip(".").split():
+            self.message = f"{name}: {self.message}"
 
     def as_json(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message, "hint": self.hint}

@@ -36,7 +36,7 @@ def test_create_prints_the_documented_object(lab):
         (["create", "a", "--nope"], 2),
         (["crate", "a"], 2),
         (["create", "a", "a"], 2),
-        (["create", "a", "b", "--ip", "127.60.0.77"], 3),
+        (["create", "a", "b", "--ip", "127.60.0.77"], 2),
         (["create", "a", "--image", "debian"], 2),
         (["create", "a", "--node", "pve9"], 2),
         (["create", "a", "--storage", "ceph,x=1"], 2),

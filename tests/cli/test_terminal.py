@@ -48,3 +48,14 @@ def test_a_password_is_asked_for_unseen_and_a_near_end_is_mentioned(lab):
     assert "hunter2" not in terminal.before
     assert "tenure renew web1" in terminal.before
     assert any(write.params.get("cipassword") == "hunter2" for write in lab.cluster.writes)
+
+
+def test_one_long_name_does_not_fold_every_row(lab):
+    long_name = "a-rather-long-host-name.dev.lab.internal"
+    for name in (long_name, "web1"):
+        lab.create("alice", name, lease="30d")
+    terminal = on_terminal(lab, "list --all")
+    assert ended(terminal) == 0
+    header, name, rest, other = terminal.before.splitlines()
+    assert (name, max(map(len, (header, rest, other))) <= 80) == (long_name, True)
+    assert header.index("VMID") == rest.index("8000") == other.index("8001")

@@ -257,3 +257,10 @@ def test_a_vm_that_cannot_be_judged_does_not_hold_up_the_others(lab, status):
     lab.clock.skip("8d")
     assert lab.run("admin", "reap").status != "ok"
     assert [guest.status for guest in lab.guests().values()] == ["stopped", "stopped"]
+
+
+def test_plans_show_the_end_and_show_tells_when_a_stopped_vm_may_go(lab):
+    assert "expires: 2" in lab.cli("create", "web2", "--dry-run").stdout
+    reap_after(lab, "15d")
+    day = f"{lab.row('web1').reaped + timedelta(days=7):%Y-%m-%d}"
+    assert f"from {day}" in lab.cli("show", "web1").stdout

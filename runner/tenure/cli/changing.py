@@ -32,6 +32,9 @@ def order_of(operation: str, vms: Sequence[Any], **options: Any) -> Order:
 def chosen(session: Session, names: list[str] | None, filters: Filters) -> list[dict[str, Any]]:
     """The VMs that a command line names, or that its filters choose."""
     narrowed = replace(filters, everyone=False) != Filters()
+    if filters.everyone and not (names or narrowed):
+        hint = "Add one such as --state running or --tag."
+        raise InvalidError("usage", "--all chooses no VM: it widens another filter.", hint)
     if bool(names) == narrowed or (names and filters.everyone):
         hint = "Name them, or choose them with a filter such as --tag."
         raise InvalidError("usage", "Give either VMs or filters.", hint)

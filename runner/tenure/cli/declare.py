@@ -4,18 +4,30 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import typer
 from typer.core import TyperArgument, TyperCommand
 
-from tenure.errors import FailedError
+from tenure.errors import FailedError, InvalidError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Command(TyperCommand):
     """Shows arguments by their metavars alone. Typer would add Python's types and braces."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for word, following in pairwise(args):
+            # It would become a VM's name, in a record that is never pruned.
+            if word == "--password" and not following.startswith("-"):
+                raise InvalidError(
+                    "usage",
+                    "--password takes no value: it asks for the password.",
+                    "Put it last, or use --password-file.",
+                )
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(metavar for metavar, _ in self._arguments())]

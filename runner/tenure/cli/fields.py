@@ -17,6 +17,7 @@ SshTimeout = Annotated[
 ]
 
 _KEY_MATERIAL = re.compile(r"\n|AAAA|PRIVATE KEY|^\s*(?:ssh|ecdsa|sk)-\S+\s")
+_SECOND_META_KEY = re.compile(r"[, ](?:service|instance|(?:sub)?component|fostack|environment)=")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Fields:
     meta: Annotated[
         Texts, option(metavar="KEY=VALUE", help="Inventory metadata; KEY= removes. Repeat.")
     ] = None
-    team: Annotated[Text, option("--team", metavar="TEAM", help="Share it with a team.")] = None
+    team: Annotated[
+        Text, option("--team", metavar="TEAM", help="Share it with a team, or none.")
+    ] = None
     power: Annotated[Text, option(metavar="STATE", help="running or stopped.")] = None
     options: Annotated[
         Texts,
@@ -71,6 +74,10 @@ class Fields:
                 _pairs("--disks", (p if "=" in p else f"size={p}" for p in disk.split(",")))
                 for disk in self.disks
             ]
+        # Other commas stay, as in an LDAP name.
+        if joined := next(filter(_SECOND_META_KEY.search, self.meta or ()), None):
+            hint = "Repeat --meta for each."
+            raise InvalidError("bad_value", f"--meta {joined} holds several keys.", hint)
         for name in ("meta", "options"):
             request[name] = request[name] and _pairs(f"--{name}", request[name])
         return request

@@ -12,6 +12,15 @@ from tenure.cli import commands, output
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
 from tenure.startup import tune_collector
 
+# Where a command's unknown option belongs. None stands for any option.
+_ELSEWHERE = {
+    ("configure", "--lease"): "Use `tenure renew`.",
+    ("configure", "--owner"): "Use `tenure transfer`.",
+    ("configure", "--provision"): "Use `tenure provision`.",
+    ("play", None): "Options for ansible-playbook go after `--`.",
+    ("ssh", None): "Options for ssh go after `--`.",
+}
+
 
 def main() -> NoReturn:
     tune_collector()
@@ -48,4 +57,8 @@ def _usage_error(error: typer.TyperException, arguments: Sequence[str]) -> Inval
     hint = f"See `{context.command_path if context else 'tenure'} --help`."
     if arguments and arguments[0].startswith("-"):
         hint = f"Options follow the command. {hint}"
-    return InvalidError("usage", error.format_message().strip(), hint)
+    elif option := getattr(error, "option_name", None):
+        known = _ELSEWHERE.get((arguments[0], option)) or _ELSEWHERE.get((arguments[0], None))
+        hint = known or hint
+    message = " ".join(error.format_message().replace("Value error, ", "").split())
+    return InvalidError("usage", message if message.endswith((".", "?")) else f"{message}.", hint)

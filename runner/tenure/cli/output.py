@@ -10,6 +10,7 @@ from tenure.errors import TenureError
 from tenure.text import one_line, printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NARROWEST = 8
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -54,8 +55,24 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         if any(column)
     ]
     widths = [max(map(len, column)) for column in columns]
+    if widths and sys.stdout.isatty():
+        widths = _narrowed(widths, shutil.get_terminal_size().columns)
     for line in zip(*columns, strict=True):
-        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        text, start = "", 0
+        for cell, width in zip(line, widths, strict=True):
+            if len(text) > start:
+                # A cell that overflows ends its line, so that it does not fold every row.
+                say(text.rstrip())
+                text = ""
+            text, start = f"{text.ljust(start)}{cell}  ", start + width + 2
+        say(text.rstrip())
+
+
+def _narrowed(widths: list[int], room: int) -> list[int]:
+    excess, widest = sum(widths) + 2 * (len(widths) - 1) - room, widths.index(max(widths))
+    if excess <= 0 or widths[widest] - excess < _NARROWEST:
+        return widths
+    return [width - excess * (index == widest) for index, width in enumerate(widths)]
 
 
 def print_pairs(pairs: Mapping[str, object]) -> None:

@@ -90,6 +90,8 @@ def print_vm(vm: Entry) -> None:
             "address": vm["ip"] or "dhcp",
             "log in": console_line(vm) or ssh_line(vm),
             "expires": f"{short_time(vm['expires'])} UTC" if vm["expires"] else "never",
+            "deletion": (end := short_time(vm.get("earliest_deletion")))
+            and f"from {end} UTC, unless it is renewed",
             "tags": ", ".join(vm.get("tags", ())),
             "meta": json.dumps(vm["meta"], ensure_ascii=False) if vm.get("meta") else None,
             "notes": vm.get("notes"),
@@ -141,6 +143,8 @@ def print_outcomes(vms: Sequence[Entry]) -> None:
                 details.append(f"Give the installer the address {vm['ip']}.")
         elif vm["action"] == "settle":
             done += f", now {vm['power'] if vm['state'] == 'active' else vm['state']}"
+        elif vm["action"] == "reboot" and "power" in vm["changes"]:
+            done, details = "started, as it was stopped", []
         elif vm["action"] in ("start", "stop", "reboot", "expire"):
             details = []
         output.say(f"{vm['name']}: {done}")
@@ -195,6 +199,8 @@ def _value(field: str, value: Any) -> str:
         "sata",
     ):
         return gib(value)
+    if field == "expires":
+        return f"{short_time(value)} UTC"
     if field == "ssh_keys":
         return ", ".join(f"...{key[-8:]}" for key in value)
     if isinstance(value, dict):

@@ -32,8 +32,10 @@ def look_up(books: Books, rights: Rights, request: VmRequest, *, or_deleted: boo
     """The VM that a request names, if the caller may use it. Every command on a VM starts here."""
     history = books.vms.history(request.name or request.vmid or 0)
     vm = next(filter(rights.may_use, history), None)
-    if vm is None or request.vmid not in (None, vm.vmid):
+    if vm is None:
         raise rights.no_such_vm(request.label)
+    if request.vmid not in (None, vm.vmid):
+        raise rights.no_such_vm(request.label, f" with VMID {request.vmid}")
     # A deleted VM counts only while nobody else has its name or VMID.
     was_deleted = vm.state is State.DELETED and history[0].state in ENDED
     if vm.state in ENDED and not (or_deleted and was_deleted):

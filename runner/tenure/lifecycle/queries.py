@@ -107,6 +107,8 @@ def show_vm(context: Context, request: VmRequest) -> Report:
     vm, view = find_vm(context, request), ClusterView(context)
     seen = _observe(context, view, vm)
     entry = _as_json(context, seen)
+    if vm.reaped:
+        entry["earliest_deletion"] = timestamp(vm.reaped + lease.terms(context.site).grace)
     if guest := seen.guest:
         entry |= {
             "tags": list(guest.tags),

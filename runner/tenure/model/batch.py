@@ -71,6 +71,8 @@ class Batch:
         for who in entry.for_each:
             if who.startswith("@") and who[1:] not in site.teams:
                 raise self._error(index, f"there is no team {who}", suggest(who[1:], site.teams))
+            if who in site.teams and not site.mentions(who):
+                raise self._error(index, f"{who} is a team, not a user", f'Write "@{who}".')
             owners += site.teams[who[1:]] if who.startswith("@") else [who]
         return list(dict.fromkeys(owners))
 

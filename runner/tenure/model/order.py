@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from tenure.model.names import Key, SnapshotName, UserName
-from tenure.model.request import VmRequest
+from tenure.model.request import DHCP, VmRequest
 from tenure.model.validation import FieldError, Model
 
 MAX_VMS = 1000
@@ -84,8 +84,8 @@ class Order(Model):
         for index, vm in enumerate(self.vms):
             if not vm.name and (self.operation in _MAKES_VMS or not vm.vmid):
                 raise FieldError(("vms", index, "name"), "is required")
-        for field in ("name", "vmid") if self.operation in _MAKES_VMS else ():
+        for field in ("name", "vmid", "ip") if self.operation in _MAKES_VMS else ("ip",):
             for value, count in Counter(getattr(vm, field) for vm in self.vms).items():
-                if value is not None and count > 1:
+                if value is not None and (field, value) != ("ip", DHCP) and count > 1:
                     raise FieldError(("vms", field), f"{value} is given to {count} VMs")
         return self

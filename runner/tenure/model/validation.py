@@ -83,8 +83,16 @@ def validate(model: type[M], data: object, where: Callable[[Location], str] | No
     elif isinstance(cause, ValueError):
         problem = f": {cause}"
     else:
-        wording = error["msg"].replace("Input should", "must")
+        wording = error["msg"].replace("Input should", "must").replace(" after validation", "")
+        wording = wording.replace("Tuple should", "must")
         problem = " " + _EXPECTED.get(error["type"], wording[0].lower() + wording[1:])
-    name = ".".join(part for part in location if isinstance(part, str)) or "the input"
+    if location[:1] == ("vms",) and len(location) == 2 and error["type"] == "model_type":
+        problem, hint = " must hold mappings", "Write each entry like {name: web1}."
     prefix = f"{where(location)}: " if where else ""
-    raise InvalidError("bad_value", f"{prefix}{name}{problem}.", hint)
+    raise InvalidError("bad_value", f"{prefix}{_name(location)}{problem}.", hint)
+
+
+def _name(location: Location) -> str:
+    """A VM's field goes by its own name, which is also its flag's."""
+    keys = [part for part in location if isinstance(part, str)]
+    return ".".join(keys[1:] if keys[:1] == ["vms"] and keys[1:] else keys) or "the input"

@@ -156,7 +156,7 @@ class Connection:
             return InvalidError(
                 "untrusted_certificate",
                 f"The certificate of {url} is not trusted: {cause.verify_message.rstrip('.')}.",
-                "Set proxmox.ca_file to the cluster's pve-root-ca.pem, and use a name that the "
+                "Set ca_file to the cluster's pve-root-ca.pem, and use a name that the "
                 "certificate lists.",
             )
         if isinstance(error, SSLError) and "Fingerprints did not match" in str(error):

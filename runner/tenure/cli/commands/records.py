@@ -120,6 +120,7 @@ def export(
     common: Common,
     *,
     csv: Annotated[bool, option("--csv", help="Print CSV.")] = False,
+    last: Last = None,
 ) -> None:
     """Print audit entries whole, as JSON Lines or CSV."""
     from tenure.cli.session import open_session
@@ -128,7 +129,7 @@ def export(
         return json.dumps(value) if isinstance(value, dict | list) else value
 
     with open_session(common, "audit") as session:
-        entries = filters.entries(session.context)
+        entries = filters.entries(session.context, last)
         if common.json:
             output.print_json(entries=list(entries))
         elif csv:

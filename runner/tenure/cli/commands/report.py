@@ -42,7 +42,8 @@ def report(
     from tenure.report.page import render_page
 
     if sum(map(bool, (common.json, csv or only, html))) > 1:
-        raise InvalidError("usage", "--json and --html each give the whole report.", "Choose one.")
+        hint = "Choose one of --json, --html, and --csv or --only."
+        raise InvalidError("usage", "The report is asked for in two forms.", hint)
     with open_session(common, "report") as session:
         if only == "unowned":
             session.context.rights.require_admin("see unowned guests")

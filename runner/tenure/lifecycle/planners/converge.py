@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tenure.errors import RefusedError
+from tenure.errors import InvalidError, RefusedError
 from tenure.lifecycle.allocator import Allocator, name_taken
 from tenure.lifecycle.plan import VmPlan, unchanged
 from tenure.lifecycle.planners.configure import plan_change
@@ -51,31 +51,37 @@ def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:
     for request in planning.order.vms:
         owner, vm = request.owner or rights.user, planning.books.vms.live(request.label)
         rights.check_request(request, owner)
-        if vm and (vm.owner != owner or not rights.may_use(vm)):
-            raise name_taken(vm.name)
         if vm and batch and (vm.batch, vm.batch_owner) != (batch, rights.user):
             raise RefusedError(
                 "name_taken",
-                f"{vm.name} exists, and is no part of the batch {batch}.",
-                "Give the file's VM another name, or delete the existing one.",
+                f"{vm.name} exists outside the batch {batch}, as a VM does once it is transferred.",
+                "Take that name out of the file, or have the VM deleted.",
             )
+        if vm and (vm.owner != owner or not rights.may_use(vm)):
+            raise name_taken(vm.name)
         entries.append((request, owner, vm))
     planning.prepare(vm for _, _, vm in entries if vm)
     _check_count(planning, [(request, owner) for request, owner, vm in entries if vm is None])
-    allocator = Allocator(planning)
-    return [
-        existing(planning, allocator, request, vm)
-        if vm
-        else plan_new(planning, allocator, request, owner)
-        for request, owner, vm in entries
-    ]
+    allocator, plans = Allocator(planning), []
+    for request, owner, vm in entries:
+        try:
+            plans.append(
+                existing(planning, allocator, request, vm)
+                if vm
+                else plan_new(planning, allocator, request, owner)
+            )
+        except (InvalidError, RefusedError) as error:
+            if len(entries) > 1:
+                error.name_subject(request.label)
+            raise
+    return plans
 
 
 def _check_count(planning: Planning, new: list[tuple[VmRequest, str]]) -> None:
     """The number of VMs needs no word from the cluster, so too many are refused at once."""
     site, blank = planning.site, Vm("", "", 0, "qemu", "", "", State.CREATING, planning.now)
     drafts = [
-        (None, blank.but(owner=owner, team=request.team or site.default_team(owner)))
+        (None, blank.but(owner=owner, team=request.team_or(site.default_team(owner))))
         for request, owner in new
     ]
     check_growth(site, planning.books, drafts)
@@ -86,7 +92,7 @@ def _repeat(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm
     if plan.changes:
         raise RefusedError(
             "exists",
-            f"{vm.name} exists already, with another {', '.join(plan.changes)}.",
+            f"{vm.name} exists already, and differs in {', '.join(plan.changes)}.",
             f"Change it with `tenure configure {vm.name}`.",
         )
     # Counted from its creation, so that the very same command stays a repeat.

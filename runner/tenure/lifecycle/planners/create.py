@@ -3,6 +3,7 @@
 import secrets
 from typing import Any
 
+from tenure.clock import timestamp
 from tenure.errors import InvalidError
 from tenure.lifecycle.allocator import Allocator
 from tenure.lifecycle.plan import Making, VmPlan
@@ -42,7 +43,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         owner=owner,
         state=State.ACTIVE,
         created=planning.now,
-        team=request.team,
+        team=request.team_or(None),
         image=image_name,
         network=request.network,
         cores=(request.cores or guest.cores) * (request.sockets or guest.sockets),
@@ -89,7 +90,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
             source_node=template.node if template else source.node,
             template=template.vmid if template else None,
         ),
-        warnings=_warnings(image, typed, can_log_in=bool(own_keys or request.password)),
+        warnings=_warnings(image, typed, owner, can_log_in=bool(own_keys or request.password)),
     )
 
 
@@ -166,16 +167,19 @@ def _changes(vm: Vm, request: VmRequest) -> dict[str, tuple[Any, Any]]:
         "disk": in_gib(vm.disk_mib),
         "network": vm.network,
         "ip": vm.ip,
+        "team": vm.team,
+        "expires": vm.expires and timestamp(vm.expires),
+        "power": request.power == "stopped" and request.power,
         "tags": request.tags,
         "meta": request.meta,
     }
     return {name: (None, value) for name, value in values.items() if value}
 
 
-def _warnings(image: Image, typed: VmRequest, *, can_log_in: bool) -> tuple[str, ...]:
+def _warnings(image: Image, typed: VmRequest, owner: str, *, can_log_in: bool) -> tuple[str, ...]:
     if image.iso:
         ignored = [name for name in ("user", "ssh_keys", "password") if getattr(typed, name)]
         return tuple(f"An installer takes no {name}: set it on the console." for name in ignored)
     if can_log_in:
         return ()
-    return ("It gets no SSH key of yours. Give one in the request, or in the site file.",)
+    return (f"It gets no SSH key of {owner}. Give one in the request, or in the site file.",)

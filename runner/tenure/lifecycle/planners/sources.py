@@ -66,6 +66,9 @@ def _usable_nodes(planning: Planning, asked: str | None) -> list[str]:
             suggest(asked, allowed),
         )
     wanted = [asked] if asked else sorted(allowed or listing.nodes)
+    if not listing.nodes.keys() & set(wanted):
+        message = f"The cluster has no node {', '.join(wanted)}."
+        raise InvalidError("unknown_node", message, "Correct proxmox.nodes in the site file.")
     if online := [node for node in wanted if node in listing.nodes and listing.is_online(node)]:
         return online
     raise FailedError(

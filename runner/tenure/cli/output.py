@@ -70,7 +70,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 def _narrowed(widths: list[int], room: int) -> list[int]:
     excess, widest = sum(widths) + 2 * (len(widths) - 1) - room, widths.index(max(widths))
-    if excess <= 0 or widths[widest] - excess < _NARROWEST:
+    longest_cell_ends = sum(widths[: widest + 1]) + 2 * widest
+    if excess <= 0 or widths[widest] - excess < _NARROWEST or longest_cell_ends > room:
         return widths
     return [width - excess * (index == widest) for index, width in enumerate(widths)]
 

@@ -359,3 +359,41 @@ def test_a_volume_in_the_way_is_not_taken_for_a_race(lab):
     lab.cluster.fail_task("qmclone", "clone failed: rbd: create error: File exists", times=None)
     assert "File exists" in lab.run("alice", "create", "web1").error["message"]
     assert (len(sent(lab, "/clone")), lab.rows()) == (1, {})
+
+
+def test_a_privilege_that_doctor_does_not_know_is_not_sent_to_doctor(lab):
+    lab.cluster.fail("PUT", "*/config", 403, "Permission check failed (/, Sys.Modify)")
+    error = lab.run("alice", "create", {"name": "web1", "tags": "registered"}).error
+    assert ("Sys.Modify" in error["message"], "doctor" in error["hint"]) == (True, False)
+
+
+def test_a_slow_shutdown_under_ha_gets_its_whole_timeout(lab):
+    lab.create("alice", "web1")
+    context = lab.context("alice")
+    began = lab.clock.monotonic()
+    # As under HA: the request is taken at once, and the guest follows when it is ready.
+    context.proxmox.send = lambda _call: None
+    lab.cluster.before(
+        "GET",
+        "*/status/current",
+        lambda _: lab.clock.monotonic() - began > 200 and lab.cluster.stop(8000),
+        times=None,
+    )
+    lab.ok(context, "stop", "web1", timeout=300)
+    assert lab.guest("web1").status == "stopped"
+
+
+def test_a_container_whose_answer_was_lost_gets_no_write_while_it_is_being_made(lab):
+    context, looks = lab.context("alice"), iter([True, True, False])
+    running = []
+
+    def has_running_task(_node, _vmid):
+        running.append(next(looks, False))
+        return running[-1]
+
+    context.proxmox.has_running_task = has_running_task
+    lab.cluster.lose_answer("POST", "*/lxc")
+    at_the_next_write = []
+    lab.cluster.before("WRITE", "*/lxc/*", lambda _: at_the_next_write.extend(running))
+    lab.ok(context, "create", {"name": "box", "image": "alpine"})
+    assert at_the_next_write == [True, True, False]

@@ -252,3 +252,35 @@ def test_a_hibernated_vm_can_be_deleted(lab):
     lab.cluster.lock(8000, "suspended")
     lab.ok("alice", "delete", "web1")
     assert lab.guests() == {}
+
+
+def test_more_cores_than_the_node_has_are_refused_before_the_stop(lab):
+    lab.create("alice", "web1")
+    lab.create("alice", "box", image="alpine", cores=17)
+    with lab.cluster.recording() as requests:
+        for operation, name in (("configure", "web1"), ("create", "web2")):
+            report = lab.run("alice", operation, {"name": name, "cores": 9, "sockets": 2})
+            assert report.error["code"] == "too_many_cores"
+    assert not any(request.is_write for request in requests)
+
+
+def test_a_container_is_restarted_for_dhcp_and_not_for_another_address(lab):
+    lab.create("alice", "web1", image="alpine")
+    assert lab.guest("web1").config["features"] == "nesting=1"
+    assert verbs(configure(lab, ip="127.60.0.99")) == ["config"]
+    for address in ("dhcp", "127.60.0.98"):
+        assert verbs(configure(lab, ip=address)) == ["shutdown", "config", "start"]
+
+
+def test_asking_again_for_what_still_waits_for_a_restart_says_so(lab):
+    lab.create("alice", "web1")
+    configure(lab, cores=2, restart=False)
+    (again,) = lab.ok("alice", "configure", {"name": "web1", "cores": 2}).vms
+    assert again["warnings"] == ["Not in force until its next restart: cores."]
+
+
+def test_a_boot_order_is_written_after_a_new_cd_drive(lab):
+    drive = {"ide0": "local:iso/rocky-10.iso,media=cdrom"}
+    lab.create("admin", "web1", boot="ide0,scsi0", options=drive)
+    first, second = (w.params for w in lab.cluster.writes if w.path.endswith("/config"))
+    assert ("ide0" in first, "boot" in first, second["boot"]) == (True, False, "order=ide0;scsi0")

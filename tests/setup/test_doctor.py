@@ -50,6 +50,18 @@ FAULTS = {
     "insecure": (site(proxmox={"ca_file": None, "insecure": True}), "TLS", "warning", "checked"),
     "unknown node": (site(proxmox={"nodes": ["pve1", "pve9"]}), "nodes", "failed", "pve9"),
     "no template": (lambda lab: lab.cluster.delete(9001), "images", "failed", "9001"),
+    "own user data": (
+        lambda lab: lab.cluster.set_config(9000, cicustom="user=local:snippets/user.yml"),
+        *("images", "warning", "replaces the login and keys"),
+    ),
+    "mounted iso out of sight": (
+        lambda lab: (
+            lab.cluster.set_config(9000, ide0="local:iso/rocky-10.iso,media=cdrom"),
+            lab.set_site(images={"rocky": None, "alpine": None}),
+            lab.cluster.revoke("Datastore.Audit", "/storage/local"),
+        ),
+        *("privileges", "failed", "/storage/local,"),
+    ),
     "no iso": (site(images={"x": {"iso": "local:iso/x.iso"}}), "images", "failed", "x.iso"),
     "no admin": (site(admins=None), "admins", "warning", "Nobody"),
     "no key": (site(users={ME: None}), "SSH key", "warning", "no SSH key"),

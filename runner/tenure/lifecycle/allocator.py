@@ -1,7 +1,7 @@
 """Hands out names, VMIDs, addresses and room for the VMs of one plan."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -83,6 +83,18 @@ class Allocator:
         node = allocation.roomiest_node(nodes, capacity, self._committed, memory, overcommit)
         self._committed[node] += memory
         return node
+
+    def nodes_that_start(self, cores_by_node: Mapping[str, int]) -> list[str]:
+        """Proxmox accepts a VM with more cores than its node has, and then cannot start it."""
+        cpus = {name: node.cpus for name, node in self._view.listing().nodes.items() if node.cpus}
+        if fit := [node for node, cores in cores_by_node.items() if cores <= cpus.get(node, cores)]:
+            return fit
+        largest = max(cores_by_node, key=cpus.__getitem__)
+        raise RefusedError(
+            "too_many_cores",
+            f"{cores_by_node[largest]} cores are more than the {cpus[largest]} of {largest}.",
+            "Ask for fewer.",
+        )
 
     def grow_on(self, node: str, memory: int) -> None:
         if memory > 0 and self._site.proxmox.overcommit is not None:

@@ -249,7 +249,7 @@ class Driver:
         raise NoAnswerError(f"The task {task} is still running after {TASK_SECONDS} s.")
 
     def _read_back(self, step: Step) -> None:
-        for _ in self.context.clock.polls(step.patience):
+        for _ in self.context.clock.polls(step.patience()):
             if step.reached(self.look()):
                 return
         raise FailedError(

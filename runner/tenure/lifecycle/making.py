@@ -83,6 +83,11 @@ def made_guest(driver: Driver) -> Seen | None:
                     raise StuckError(driver.vm) from None
                 return None
         else:
+            # A container shows without a lock while its task still runs and has not pooled it.
+            if may_still_come and driver.context.proxmox.has_running_task(
+                seen.guest.ref.node, seen.guest.ref.vmid
+            ):
+                continue
             if seen.guest.text("lock") not in ("clone", "create"):
                 driver.vm = driver.vm.but(fingerprint=seen.guest.fingerprint)
                 return seen

@@ -4,7 +4,7 @@ A step is no action but a goal: shown the guest, it names the one request that i
 the driver can look before every write, look again after a lost answer, and read success back.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -45,8 +45,6 @@ class Step:
     verb: ClassVar[str]
     repeatable: ClassVar[bool] = True
     """Whether it may be sent again when its answer was lost."""
-    patience: ClassVar[float] = 0
-    """Seconds that the goal may take to show after the task has ended."""
     suits_hibernated: ClassVar[bool] = False
     """Whether it can be taken behind the lock that a hibernated guest keeps."""
 
@@ -55,6 +53,15 @@ class Step:
 
     def reached(self, seen: Seen) -> bool:
         return self.call(seen) is None
+
+    def patience(self) -> float:
+        """Seconds that the goal may take to show after the task has ended."""
+        return 0
+
+
+class _PowerStep(Step):
+    def patience(self) -> float:
+        return _HA_SECONDS
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,14 @@ class Configure(Step):
         if not differences(self.wanted, seen.vm, seen.guest):
             return True
         return not differences(self.wanted, seen.vm, seen.proxmox.with_pending(seen.guest))
+
+
+def configuring(wanted: Wanted) -> list[Step]:
+    """A new CD drive would put itself into the old boot order, so a new order comes after it."""
+    request = wanted.request
+    if request.boot and "media=cdrom" in " ".join((request.options or {}).values()):
+        return [Configure(replace(wanted, request=request.without("boot"))), Configure(wanted)]
+    return [Configure(wanted)]
 
 
 @dataclass(frozen=True)
@@ -102,30 +117,30 @@ class Grow(Step):
         return calls.resize(seen.guest, self.slot, self.mib)
 
 
-class Start(Step):
+class Start(_PowerStep):
     verb = "starting"
     suits_hibernated = True
-    patience = _HA_SECONDS
 
     def call(self, seen: Seen) -> Call | None:
         return None if seen.running else calls.start(seen.guest.ref)
 
 
 @dataclass(frozen=True)
-class ShutDown(Step):
+class ShutDown(_PowerStep):
     verb = "shutting down"
-    patience = _HA_SECONDS
     timeout: int = SHUTDOWN_SECONDS
 
     def call(self, seen: Seen) -> Call | None:
         return calls.shut_down(seen.guest.ref, self.timeout) if seen.running else None
 
+    def patience(self) -> float:
+        return self.timeout + super().patience()
+
 
 @dataclass(frozen=True)
-class PullPlug(Step):
+class PullPlug(_PowerStep):
     verb = "stopping"
     suits_hibernated = True
-    patience = _HA_SECONDS
     to_delete: bool = False
 
     def call(self, seen: Seen) -> Call | None:
@@ -135,11 +150,11 @@ class PullPlug(Step):
 
 
 @dataclass(frozen=True)
-class Reboot(Step):
+class Reboot(_PowerStep):
+    """Its task covers only the shutdown. Another process then starts the guest."""
+
     verb = "rebooting"
     repeatable = False
-    # The task covers only the shutdown. Another process then starts the guest.
-    patience = _HA_SECONDS
     timeout: int = SHUTDOWN_SECONDS
 
     def call(self, seen: Seen) -> Call:

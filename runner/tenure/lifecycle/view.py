@@ -49,6 +49,9 @@ class ClusterView:
     def guest(self, ref: GuestRef, snapshot: str | None = None) -> Guest:
         return self._ask((ref, snapshot), lambda proxmox: proxmox.guest(ref, snapshot=snapshot))
 
+    def guest_in_force(self, ref: GuestRef) -> Guest:
+        return self._ask(("in force", ref), lambda proxmox: proxmox.guest_in_force(ref))
+
     def sight(self, vm: Vm) -> Sighting:
         def look(proxmox: Proxmox) -> Sighting:
             guest = identity.find(proxmox, vm)

@@ -10,6 +10,7 @@ _STALE_DIGEST = re.compile(r"checksum miss?match|detected modified configuration
 _ALREADY_THERE = re.compile(r"(?:VM|CT) \d+ (?:already|not) running")
 _NOT_ON_NODE = re.compile(r"Configuration file .* does not exist|unable to find configuration file")
 _VMID_TAKEN = re.compile(r"config file already exists|(?:VM|CT) \d+ already exists|File exists")
+_BEYOND_OUR_ROLES = re.compile(r"Sys\.Modify|Sys\.Console|Mapping\.Use")
 _NO_QUORUM = re.compile(r"no quorum|\.conf\.tmp\.\d+' - Permission denied")
 
 
@@ -61,8 +62,8 @@ class ForbiddenError(InvalidError):
     """A 403. For a guest, it is also what a token limited to a pool sees once the guest is gone."""
 
     def __init__(self, text: str) -> None:
-        super().__init__(
-            "missing_privilege",
-            f"Proxmox refuses the token: {text.rstrip('.')}.",
-            "Run `tenure doctor` for the line that grants it.",
-        )
+        hint = "Run `tenure doctor` for the line that grants it."
+        if _BEYOND_OUR_ROLES.search(text):
+            hint = "A tag, an option or the template needs that: grant it, or do without."
+        message = f"Proxmox refuses the token: {text.rstrip('.')}."
+        super().__init__("missing_privilege", message, hint)

@@ -34,7 +34,8 @@ class ListedNode:
     name: str
     online: bool
     memory_mib: int | None
-    """None without Sys.Audit on the node."""
+    cpus: int | None
+    """Both are None without Sys.Audit on the node."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Listing:
             memory = int(row.get("maxmem") or 0) // 2**20
             if row.get("type") == "node":
                 online = row.get("status") != "offline"
-                listing.nodes[row["node"]] = ListedNode(row["node"], online, memory or None)
+                cpus = int(row.get("maxcpu") or 0) or None
+                listing.nodes[row["node"]] = ListedNode(row["node"], online, memory or None, cpus)
             elif row.get("type") in ("qemu", "lxc"):
                 listing.guests[int(row["vmid"])] = ListedGuest(
                     GuestRef(row["node"], row["type"], int(row["vmid"])),

@@ -10,7 +10,7 @@ from tenure.errors import TenureError
 from tenure.model.site import Image, Site
 from tenure.model.sitefile import SiteFile
 from tenure.model.vm import Vm
-from tenure.proxmox import discovery, privileges
+from tenure.proxmox import discovery, privileges, properties
 from tenure.proxmox.client import Proxmox, Storage
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.privileges import Grant, pveum
@@ -223,6 +223,12 @@ class _Inspection:
         if template.text("cipassword"):
             message = f"{subject} has a password, which every clone inherits."
             yield warning("images", message, on_its_node, f"qm set {vmid} --delete cipassword")
+        options = self._site.images[name].options or {}
+        snippets = properties.parse(options.get("cicustom", template.text("cicustom")))
+        for kind, lost in (("user", "the login and keys"), ("network", "the address")):
+            if kind in snippets:
+                message = f"{subject}: its cicustom {kind} data replaces {lost} that tenure sets."
+                yield warning("images", message, "Move the snippet's content to vendor data.")
         listed_pool = self._listing.guests[vmid].pool
         if listed_pool and listed_pool == self._site.proxmox.pool:
             message = f"{subject} is in the pool {listed_pool}, where the token could delete it."

@@ -63,6 +63,8 @@ def needs_of(site: Site, templates: Sequence[Guest]) -> Needs:
     }
     files = (image.iso or image.ostemplate or "" for image in images)
     shelves = {file.partition(":")[0] for file in files if ":" in file}
+    # Unless the token sees that a mounted ISO is shared, its template's clones stay on one node.
+    shelves |= {drive.storage for each in templates for drive in each.drives if drive.storage}
     links = {link for template in templates for link in links_of(template)}
     links |= {Link(network.bridge, str(network.vlan or "")) for network in site.networks.values()}
     if not site.networks and not all(image.template for image in images):

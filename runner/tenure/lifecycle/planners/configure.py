@@ -1,5 +1,6 @@
 """Plans changes to a guest that exists."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from tenure.lifecycle.planners import fields
 from tenure.lifecycle.planners.power import booted
 from tenure.lifecycle.planning import Planning
 from tenure.lifecycle.settings import Difference, Wanted, differences
-from tenure.lifecycle.steps import SHUTDOWN_SECONDS, Configure, ShutDown, Start, Step
+from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, configuring
 from tenure.lifecycle.view import Sighting
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.units import in_gib
@@ -68,19 +69,31 @@ def _plan(
         after = after.but(ip=vm.ip)
 
     if changes.keys() & {"cores", "sockets"}:
-        after = after.but(cores=(request.cores or guest.cores) * (request.sockets or guest.sockets))
+        after = after.but(cores=fields.total_cores(request, guest))
     if request.memory and "memory" in changes:
         after = after.but(memory_mib=request.memory)
         allocator.grow_on(guest.ref.node, request.memory - vm.memory_mib)
     if disks.added_mib:
         after = after.but(disk_mib=mirrored(planning.site, vm, guest).disk_mib + disks.added_mib)
     check_limits(planning.site, vm, after)
+    if changes.keys() & {"cores", "sockets"} and not guest.is_container:
+        allocator.nodes_that_start({guest.ref.node: after.cores})
     if (team := request.team_or(vm.team)) != vm.team:
         after, changes["team"] = after.but(team=team), (vm.team, team)
-    writes: list[Step] = [*([Configure(wanted)] if found else []), *disks.growths]
+    writes: list[Step] = [*(configuring(wanted) if found else []), *disks.growths]
     plan = VmPlan("configure", vm, after, sighting.power, changes, steps=tuple(writes))
     plan = _with_power(planning, plan, request, found, sighting)
-    return plan if plan.changes else unchanged(vm, sighting.power)
+    # `plan` and `apply` do without this, which would cost them a third request for each VM.
+    keeps_running = sighting.running and plan.power == "running" and not plan.restarts
+    if planning.order.operation == "configure" and keeps_running:
+        in_force = planning.view.guest_in_force(guest.ref)
+        if waiting := {d.field for d in differences(wanted, after, in_force)} - changes.keys():
+            plan = replace(plan, warnings=(*plan.warnings, _waits_for_a_restart(waiting)))
+    return plan if plan.changes else unchanged(vm, sighting.power, *plan.warnings)
+
+
+def _waits_for_a_restart(names: Iterable[str]) -> str:
+    return f"Not in force until its next restart: {', '.join(sorted(names))}."
 
 
 def _check_fixed_fields(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> None:
@@ -148,8 +161,9 @@ def _with_power(
     """Put a stop before the writes and a start after them, where they are needed."""
     order, after, warnings = planning.order, plan.after, []
     if now.guest.is_container:
-        found = [difference for difference in found if difference.field not in _LIVE_IN_CONTAINERS]
-    waiting = sorted({d.field for d in found if d.effect != "at once"})
+        # Proxmox neither starts nor ends a running container's DHCP client.
+        found = [d for d in found if d.field not in _LIVE_IN_CONTAINERS or DHCP in (d.old, d.new)]
+    waiting = {d.field for d in found if d.effect != "at once"}
     power = request.power or now.power
     restarts = now.running and power == "running" and bool(waiting) and order.restart
     stops = now.running and (restarts or power == "stopped")
@@ -162,7 +176,7 @@ def _with_power(
     elif "ip" in plan.changes and not now.guest.is_container:
         warnings.append("It has no cloud-init drive: set the new address inside the guest too.")
     if waiting and now.running and not stops:
-        warnings.append(f"Not in force until its next restart: {', '.join(waiting)}.")
+        warnings.append(_waits_for_a_restart(waiting))
     shut_down = ShutDown(order.timeout or SHUTDOWN_SECONDS)
     steps = (*([shut_down] if stops else []), *plan.steps, *([Start()] if starts else []))
     return replace(

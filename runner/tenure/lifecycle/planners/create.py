@@ -11,7 +11,7 @@ from tenure.lifecycle.planners import fields
 from tenure.lifecycle.planners.sources import Source, find_sources
 from tenure.lifecycle.planning import Planning
 from tenure.lifecycle.settings import Wanted
-from tenure.lifecycle.steps import Configure, SetPassword, Start, Step
+from tenure.lifecycle.steps import SetPassword, Start, Step, configuring
 from tenure.model.notes import Notes, marker_line
 from tenure.model.request import VmRequest
 from tenure.model.site import Image
@@ -32,7 +32,9 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
     sources = find_sources(planning, image_name, request)
     allocator.check_name(name)
     memory = request.memory or max(source.guest.memory_mib for source in sources.values())
-    source = sources[allocator.node(list(sources), memory)]
+    cores = {node: fields.total_cores(request, source.guest) for node, source in sources.items()}
+    nodes = list(sources) if image.ostemplate else allocator.nodes_that_start(cores)
+    source = sources[allocator.node(nodes, memory)]
     guest = source.guest
     vm = Vm(
         id=secrets.token_hex(16),
@@ -46,7 +48,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         team=request.team_or(None),
         image=image_name,
         network=request.network,
-        cores=(request.cores or guest.cores) * (request.sockets or guest.sockets),
+        cores=cores[source.node],
         memory_mib=request.memory or guest.memory_mib,
         placement={key: value for key, value in typed.given().items() if key in PLACEMENT},
         login="root" if image.ostemplate else request.user or guest.text("ciuser") or None,
@@ -69,7 +71,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         settings = settings.without("user", "ssh_keys")
     network = site.networks.get(request.network or "")
     wanted = Wanted(settings, network, mode, is_new=True, needs_cloud_init=bool(image.template))
-    steps: list[Step] = [Configure(wanted), *disks.growths]
+    steps: list[Step] = [*configuring(wanted), *disks.growths]
     if request.password and image.template:
         steps.append(SetPassword(request.password))
     power = request.power or "running"

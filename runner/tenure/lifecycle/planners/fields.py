@@ -90,8 +90,12 @@ def check_storages(site: Site, request: VmRequest) -> None:
             )
 
 
+def total_cores(request: VmRequest, guest: Guest) -> int:
+    return (request.cores or guest.cores) * (request.sockets or guest.sockets)
+
+
 def check_consistent(request: VmRequest, guest: Guest, notes: Notes) -> None:
-    total = (request.cores or guest.cores) * (request.sockets or guest.sockets)
+    total = total_cores(request, guest)
     memory = request.memory or guest.memory_mib
     problem = None
     if (request.vcpus or 0) > total:

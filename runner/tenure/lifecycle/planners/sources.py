@@ -180,6 +180,7 @@ def _installation(
             "ostemplate": _volume(planning, node, str(image.ostemplate), "vztmpl"),
             "net0": f"name=eth0,{place}",
             "unprivileged": "1",
+            "features": "nesting=1",  # As Proxmox's own wizard does: systemd needs it.
             "cores": "1",
             "memory": "512",
         }

@@ -18,11 +18,11 @@ from tests.support.lab import finished
 
 
 @contextmanager
-def command_at(lab, method, path, *arguments):
+def command_at(lab, method, path, *arguments, **options):
     """A real `tenure` whose job waits for an answer. Yield it, and a function that sends that."""
     arrived, released = threading.Event(), threading.Event()
     lab.cluster.after(method, path, lambda _: (arrived.set(), released.wait(300)))
-    process = lab.spawn(*arguments)
+    process = lab.spawn(*arguments, **options)
     try:
         while not arrived.wait(0.1):
             assert process.poll() is None, process.communicate()
@@ -169,3 +169,18 @@ def test_with_the_engine_in_a_vm_the_container_has_the_ledger_alone(lab, image):
         assert finished(process).status == 0
     assert [vm["state"] for vm in finished(reader).json["vms"]] == ["active"]
     check_closed(lab)
+
+
+def test_a_terminal_that_hangs_up_leaves_no_vm_down(lab):
+    lab.create("alice", "web1")
+    terminal, its_end = os.openpty()
+    change = ("configure", "web1", "--cores", "3", "--yes")
+    with command_at(lab, "POST", "*/shutdown", *change, stderr=its_end) as (process, answer):
+        os.close(its_end)
+        os.close(terminal)
+        process.send_signal(signal.SIGHUP)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(2)  # A launcher that dies of it does so before the job can go on.
+        answer()
+        process.wait(300)
+    assert (lab.guest("web1").status, lab.row("web1").pending) == ("running", None)

@@ -4,6 +4,8 @@ import logging
 import sys
 import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tenure.cli import output
@@ -30,7 +32,7 @@ class ProgressDisplay(logging.Handler):
         self._guard = threading.RLock()
 
     def show(self, progress: "Progress") -> None:
-        with self._guard:
+        with self._writing():
             if self._quiet:
                 return
             if sys.stderr.isatty():
@@ -40,17 +42,23 @@ class ProgressDisplay(logging.Handler):
                 output.note(f"{progress.vm}: {progress.text}")
 
     def emit(self, record: logging.LogRecord) -> None:
-        with self._guard:
+        with self._writing():
             if self._live:
                 self._live.console.print(printable(record.getMessage()))
             else:
                 output.note(record.getMessage())
 
     def clear(self) -> None:
-        with self._guard:
-            if self._live:
-                self._live.stop()
-            self._live, self._latest = None, {}
+        with self._writing():
+            live, self._live, self._latest = self._live, None, {}
+            if live:
+                live.stop()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A terminal that has hung up must not end the job in the middle of a change."""
+        with self._guard, suppress(OSError):
+            yield
 
     def _start(self) -> "Live":
         from rich.console import Console

@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 
+from tenure.launcher import artifacts
 from tests.support.lab import BOTH_DATABASES
 
 
@@ -156,3 +157,24 @@ def test_an_export_can_be_verified_without_tenure(lab):
     rows = list(csv.DictReader(io.StringIO(lab.cli("audit", "export", "--csv").stdout)))
     assert [row["action"] for row in rows] == ["begin", "reserve", "create", "end"]
     assert json.loads(rows[2]["tasks"]) == [task.upid for task in lab.cluster.tasks()]
+
+
+@BOTH_DATABASES
+def test_a_prune_during_verify_is_no_damage(lab, monkeypatch):
+    assert lab.cli("create", "web1").status == 0
+    lab.clock.skip("1h")
+
+    def check_seal(*arguments):
+        artifacts.prune(lab.context("admin"), lab.clock.now(), dry_run=False)
+        return artifacts.check_seal(*arguments)
+
+    monkeypatch.setattr("tenure.launcher.verify.check_seal", check_seal)
+    assert verdict(lab)["damage"] is None
+
+
+@pytest.mark.parametrize("database", ["postgresql"])
+def test_removed_artifacts_are_missed_however_the_site_file_was_named(lab):
+    (lab.folder / "sub").mkdir()
+    assert lab.cli("create", "web1", "--config", lab.folder / "sub/../tenure.yml").status == 0
+    shutil.rmtree(lab.state_dir / "artifacts")
+    assert "is missing" in verdict(lab)["damage"]["message"]

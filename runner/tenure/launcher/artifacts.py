@@ -65,7 +65,7 @@ def seal(context: Context, folder: RunFolder, job: Job) -> None:
         "seal",
         manifest=hashlib.sha256(manifest).hexdigest(),
         host=socket.gethostname(),
-        state_dir=str(folder.state_dir),
+        state_dir=str(folder.state_dir.resolve()),
     )
     with context.ledger.write() as books:
         if books.jobs.mark_sealed(job.id):
@@ -83,11 +83,13 @@ def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage |
     def damage(name: str, what: str) -> Damage:
         return Damage(f"The artifact {kept / name} {what}.", seal["seq"], job)
 
-    if any(books.audit.rows(Search(job=job, action="prune"), last=1)):
+    if was_pruned(books, job):
         raise LookupError(job)
     if not kept.exists():
         # A SQLite ledger travels with its artifacts, wherever the state directory is moved.
-        same_place = context.ledger.file is not None or seal["state_dir"] == str(state_dir)
+        same_place = context.ledger.file is not None or seal["state_dir"] == str(
+            state_dir.resolve()
+        )
         if same_place and seal["host"] == socket.gethostname():
             return damage("", "is missing")
         raise LookupError(job)
@@ -103,6 +105,10 @@ def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage |
             changed = "has been changed" if name in sealed else "was added after the seal"
             return damage(name, changed if name in found else "is missing")
     return None
+
+
+def was_pruned(books: Books, job: str) -> bool:
+    return any(books.audit.rows(Search(job=job, action="prune"), last=1))
 
 
 def prune(context: Context, before: datetime, *, dry_run: bool) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tenure.launcher.artifacts import check_seal
+from tenure.launcher.artifacts import check_seal, was_pruned
 from tenure.ledger.chain import Head
 from tenure.ledger.verify import Damage, verify_chain
 from tenure.lifecycle.context import Context
@@ -19,6 +19,16 @@ class Verdict:
 
 
 def verify(context: Context, checkpoint: Head | None) -> Verdict:
+    verdict = _verify_snapshot(context, checkpoint)
+    if verdict.damage and (job := verdict.damage.job):
+        with context.ledger.read() as books:
+            is_outdated = books.audit.head() != verdict.head and was_pruned(books, job)
+        if is_outdated:
+            return verify(context, checkpoint)
+    return verdict
+
+
+def _verify_snapshot(context: Context, checkpoint: Head | None) -> Verdict:
     with context.ledger.snapshot() as books:
         verdict = Verdict(books.audit.head())
 
@@ -30,6 +40,10 @@ def verify(context: Context, checkpoint: Head | None) -> Verdict:
             except (LookupError, PermissionError):
                 verdict.runs_unchecked += 1
                 return None
+            except FileNotFoundError as error:
+                return Damage(
+                    f"The artifact {error.filename} is missing.", entry["seq"], entry["job"]
+                )
             verdict.runs_checked += 1
             return damage
 

@@ -61,3 +61,8 @@ def test_a_batch_is_told_that_its_transferred_vm_has_left(lab):
     lab.ok("alice", "apply", "a", batch="lab")
     lab.ok("alice", "transfer", "a", to="bob")
     assert "transferred" in lab.run("alice", "apply", "a", batch="lab").error["message"]
+
+
+def test_a_remote_commands_password_option_is_not_ours(lab):
+    result = lab.cli("ssh", "nothing", "--json", "--", "tool", "--password", "x")
+    assert result.json["error"]["code"] == "no_such_vm"

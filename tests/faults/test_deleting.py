@@ -81,3 +81,46 @@ def test_the_stub_of_a_destroy_that_did_not_clear_up_is_reported(lab):
 
     assert f"qm destroy {vmid} --purge" in warning
     assert lab.row("web1").state == "deleted"
+
+
+def test_a_restore_is_seen_even_if_the_delete_had_sent_nothing(lab):
+    lab.create("alice", "web1")
+    backup = lab.guest("web1")
+    assert run_until(lab, 3, "alice", "delete", "web1")
+    assert (lab.row("web1").state, lab.guest("web1").status) == ("deleting", "running")
+    lab.cluster.delete(backup.vmid)
+    lab.cluster.restore(backup, pool="tenure")
+
+    reconcile_and_check(lab)
+
+    assert list(lab.guests()) == [backup.vmid]
+
+
+def test_a_guest_restored_during_its_grace_gets_a_new_one(lab):
+    lab.clock.skipped = -9 * 86400
+    lab.create("alice", "web1", lease="1h", power="stopped")
+    lab.clock.skip("2h")
+    lab.ok("admin", "reap")
+    lab.clock.skipped = 0
+    backup = lab.guest("web1")
+    lab.cluster.delete(backup.vmid)
+    lab.cluster.restore(backup, pool="tenure")
+
+    lab.ok("admin", "reap")
+
+    assert list(lab.guests()) == [backup.vmid]
+
+
+@pytest.mark.parametrize("order", [("alice", "delete", "web1"), ("admin", "reap")])
+def test_a_refusal_after_a_broken_destroy_does_not_hand_the_guest_back(lab, order):
+    lab.create("alice", "web1", lease="1h")
+    if "reap" in order:
+        lab.clock.skip("2h")
+        lab.ok("admin", "reap")
+        lab.clock.skip("8d")
+    lab.cluster.fail_task("qmdestroy", "unexpected status")
+    lab.cluster.fail("DELETE", "*", 500, "no", skip=1, times=None)
+
+    assert lab.run(*order).status == "failed"
+
+    assert (lab.row("web1").state, lab.guest("web1").status) == ("deleting", "stopped")

@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from tenure.ledger import migrations, tables
+from tenure.ledger import migrations, moving, tables
 from tenure.ledger.database import Database
 from tenure.ledger.jobs import FencedError
 from tenure.ledger.opening import stored_revision
@@ -129,9 +129,17 @@ def test_a_migration_that_fails_halfway_changes_nothing(lab, next_release):
     assert format_of(lab) == (CURRENT, False)
 
 
+def restore(lab, backup):
+    lab.close()
+    lab.set_site(ledger=None, ledger_password_file=None)
+    shutil.rmtree(lab.state_dir / "ledger", ignore_errors=True)
+    (lab.state_dir / "ledger").mkdir(parents=True)
+    backup.replace(lab.state_dir / "ledger" / "ledger.db")
+
+
 @BOTH_DATABASES
 def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
-    lab.create("alice", "web1")
+    web1 = lab.create("alice", "web1")
     assert run_until(lab, "after POST start", "alice", "create", "web2")
     backup = lab.folder / "backup.db"
     assert lab.cli("ledger", "backup", backup, user="alice").status == 3
@@ -139,13 +147,36 @@ def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
     assert lab.cli("ledger", "backup", backup, "--json").json["error"]["code"] == "file_exists"
     assert backup.stat().st_mode & 0o077 == 0
     with closing(Database.single_file(backup)) as copy:
-        assert contents(copy) == contents(lab.ledger.database)
-    lab.close()
-    lab.set_site(ledger=None, ledger_password_file=None)
-    (lab.state_dir / "ledger").mkdir(parents=True, exist_ok=True)
-    backup.replace(lab.state_dir / "ledger" / "ledger.db")
+        assert contents(copy) | {"vms": None} == contents(lab.ledger.database) | {"vms": None}
+    restore(lab, backup)
     reconcile_and_check(lab)
-    assert sorted(lab.rows()) == ["web1", "web2"]
+    assert (sorted(lab.rows()), lab.row("web1")) == (["web1", "web2"], web1)
+
+
+@pytest.mark.parametrize("moment", ["*/clone", "*/status/stop"])
+def test_a_restored_ledger_removes_no_vm_whose_change_has_since_ended(lab, moment):
+    backup = lab.folder / "backup.db"
+    lab.cluster.after("POST", moment, lambda _: moving.back_up(lab.ledger, backup))
+    lab.create("alice", "web1")
+    lab.cluster.fail("DELETE", "*", 500, "no")
+    assert lab.run("alice", "delete", "web1").status == "failed"
+    lab.ok("alice", "stop", "web1")
+    restore(lab, backup)
+
+    report = reconcile_and_check(lab)
+
+    assert (lab.guest("web1").status, lab.row("web1").state) == ("stopped", "active")
+    assert "check this VM" in report.vms[0]["warnings"][0]
+
+
+def test_a_backup_has_no_name_until_it_is_whole(lab, monkeypatch):
+    lab.create("alice", "web1")
+    backup, copy, there_meanwhile = lab.folder / "backup.db", moving._copy, []
+    monkeypatch.setattr(
+        moving, "_copy", lambda *books: (copy(*books), there_meanwhile.append(backup.exists()))
+    )
+    assert lab.cli("ledger", "backup", backup).status == 0
+    assert (there_meanwhile, list(lab.folder.glob("*backup*"))) == ([False], [backup])
 
 
 def test_copy_moves_everything_with_its_chain_and_retires_the_file(lab, target, monkeypatch):

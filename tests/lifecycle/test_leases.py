@@ -264,3 +264,15 @@ def test_plans_show_the_end_and_show_tells_when_a_stopped_vm_may_go(lab):
     reap_after(lab, "15d")
     day = f"{lab.row('web1').reaped + timedelta(days=7):%Y-%m-%d}"
     assert f"from {day}" in lab.cli("show", "web1").stdout
+
+
+@pytest.mark.parametrize("ending", ["release", "delete"])
+def test_a_notice_that_was_held_up_is_not_sent_about_a_vm_that_is_gone(lab, hook, ending):
+    lab.set_site(notify={"default": hook.url})
+    hook.working = False
+    lab.clock.skip("15d")
+    assert lab.run("admin", "reap").status == "failed"
+    lab.ok("admin", ending, "web1")
+    hook.working = True
+    lab.ok("admin", "reap")
+    assert hook.notices == []

@@ -328,3 +328,20 @@ def test_a_vm_can_be_kept_from_a_team_and_taken_out_of_one(lab):
     assert lab.run("carol", "stop", "web1").status == "refused"
     beyond = lab.run("alice", "configure", {"name": "web2", "team": "none"})
     assert (beyond.error["code"], lab.row("web2").team) == ("over_quota", "web")
+
+
+def test_a_released_guest_holds_its_old_address_until_it_has_stopped(lab):
+    old = lab.create("alice", "web1")
+    lab.ok("alice", "configure", {"name": "web1", "ip": "127.60.0.99"}, restart=False)
+    lab.ok("admin", "release", "web1")
+    lab.create("bob", "other")
+    assert lab.run("bob", "create", {"name": "web2", "ip": old.ip}).status == "refused"
+    lab.cluster.stop(old.vmid)
+    assert lab.create("bob", "web2", ip=old.ip).ip == old.ip
+
+
+def test_a_failed_change_never_takes_a_vm_back_to_a_quota_that_has_filled(lab):
+    lab.set_site(quotas={"default": {"vms": 1}, "teams": {"web": {"vms": 5}}})
+    lab.cluster.lock(lab.create("alice", "web1").vmid)
+    lab.run("alice", "configure", {"name": "web1", "team": "web", "cores": 2})
+    assert lab.row("web1").team == "web"

@@ -90,6 +90,13 @@ def test_a_field_that_is_no_survey_name_is_refused_and_not_dropped(name, advice)
         read_order({"operation": "create"}, {"vm_name": "web1"}, [name, "vm_name"])
 
 
+def test_a_field_beside_a_typed_list_is_refused_too():
+    with pytest.raises(InvalidError, match="entry of tenure_vms"):
+        read_order(
+            {"operation": "create"}, {"tenure_vms": [{"name": "a"}]}, ["image", "tenure_vms"]
+        )
+
+
 def test_a_play_may_fill_a_request_from_extra_vars_of_its_own():
     for variables in (
         {"vm_name": "web1", "base_image": "alpine"},

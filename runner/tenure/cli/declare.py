@@ -19,7 +19,8 @@ class _Command(TyperCommand):
     """Shows arguments by their metavars alone. Typer would add Python's types and braces."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for word, following in pairwise(args):
+        asks_for_password = any("--password" in parameter.opts for parameter in self.params)
+        for word, following in pairwise(args if asks_for_password else ()):
             # It would become a VM's name, in a record that is never pruned.
             if word == "--password" and not following.startswith("-"):
                 raise InvalidError(

@@ -11,6 +11,8 @@ LAST_REAP = "last-reap"
 MOVED_TO = "moved-to"
 OUTSIDE_ADDRESSES = "outside-addresses"
 """The static addresses last seen on guests that are not ours, by VMID."""
+ADDRESSES_UNTIL_STOP = "addresses-until-stop"
+"""Those that a released guest may still use though its settings have others, by VMID."""
 
 
 def last_address(network: str) -> str:

@@ -1,5 +1,9 @@
 """Copies a whole ledger: to a backup file, or to PostgreSQL for good."""
 
+import os
+import secrets
+from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -20,22 +24,29 @@ _PAGE_ROWS = 2000
 
 def back_up(ledger: Ledger, path: Path) -> None:
     """Write one moment of either kind of ledger to a new SQLite file."""
+    if os.path.lexists(path):
+        raise InvalidError("file_exists", f"{path} exists.", "Name a new file.")
+    # Until its commit the file is a sound, empty ledger, which must not pass for a backup.
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        path.touch(mode=0o600, exist_ok=False)
-    except FileExistsError:
-        raise InvalidError("file_exists", f"{path} exists.", "Name a new file.") from None
+        partial.touch(mode=0o600, exist_ok=False)
+        try:
+            _write_backup(ledger, partial)
+            partial.rename(path)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
         raise unwritable(path, error) from None
-    backup = Ledger(Database.single_file(path), path)
-    try:
+
+
+def _write_backup(ledger: Ledger, path: Path) -> None:
+    with closing(Ledger(Database.single_file(path), path)) as backup:
         migrate(backup, asked=True)
         with ledger.snapshot() as source, backup.write() as target:
             _copy(source, target)
-    except BaseException:
-        path.unlink()
-        raise
-    finally:
-        backup.close()
+            for vm in target.vms.all():
+                if vm.pending:
+                    target.vms.save(vm.but(pending=replace(vm.pending, from_backup=True)))
 
 
 def move(ledger: Ledger, database: Database, origin: Origin, now: datetime) -> None:

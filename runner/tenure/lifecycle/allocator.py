@@ -1,7 +1,7 @@
 """Hands out names, VMIDs, addresses and room for the VMs of one plan."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -153,7 +153,18 @@ class Allocator:
                 seen[key] = addresses
         if seen != remembered:
             self._planning.facts[facts.OUTSIDE_ADDRESSES] = seen
-        return self._books.vms.addresses().union(*seen.values())
+        return self._books.vms.addresses().union(*seen.values(), *self._held_until_stop())
+
+    def _held_until_stop(self) -> Iterable[list[str]]:
+        def may_run(vmid: int) -> bool:
+            listed = self._view.listing().guests.get(vmid)
+            return listed.status != "stopped" if listed else not self._view.vmid_is_free(vmid)
+
+        held = self._books.facts.get(facts.ADDRESSES_UNTIL_STOP) or {}
+        kept = {key: addresses for key, addresses in held.items() if may_run(int(key))}
+        if kept != held:
+            self._planning.facts[facts.ADDRESSES_UNTIL_STOP] = kept
+        return kept.values()
 
     def _read(self, listed: ListedGuest) -> Guest | None:
         if not self._view.listing().is_online(listed.ref.node):

@@ -13,7 +13,7 @@ from tenure.ledger.notices import Notice, NoticeKind
 from tenure.lifecycle.context import Context
 from tenure.model.site import Site
 from tenure.model.units import format_duration
-from tenure.model.vm import Vm
+from tenure.model.vm import ENDED, Vm
 from tenure.policy.lease import terms
 
 if TYPE_CHECKING:
@@ -64,7 +64,8 @@ def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] 
         if not notice or notice.delivered or (notice.sender and books.jobs.is_alive(notice.sender)):
             return None
         vm = books.vms.get(notice.vm_id)
-        if (url := notice_url(context.site, vm.owner)) is None:
+        is_outdated = vm.state in ENDED and notice.kind != "delete"
+        if is_outdated or (url := notice_url(context.site, vm.owner)) is None:
             books.notices.replace(vm.id, None)
             return None
         books.notices.update(replace(notice, sender=job.id))

@@ -45,7 +45,7 @@ def give_up(driver: Driver) -> None:
     vm, pending = driver.vm, driver.vm.pending
     if pending and pending.action == "create":
         driver.vm = vm.but(pending=replace(pending, stage="undoing"))
-    elif pending and pending.action in DELETIONS and not _may_be_destroyed(driver):
+    elif pending and pending.action in DELETIONS and _destroys(driver) <= {"refused"}:
         driver.vm = vm.but(state=State.ACTIVE, pending=Pending("restore", pending.power))
 
 
@@ -56,21 +56,30 @@ def settle(driver: Driver) -> Rest:
         driver.lock_patience = 0
     pending = driver.vm.pending or Pending("restore")
     try:
+        if pending.from_backup:
+            return _take_as_it_is(driver)
         if pending.action == "create":
             return _settle_new(driver, pending)
         driver.await_open_tasks()
-        if pending.action in DELETIONS and _was_restored(driver):
+        if pending.action in DELETIONS and _was_restored(driver, pending):
             driver.warnings.append("It has been restored since its delete began, so it is kept.")
             driver.vm = driver.vm.but(reaped=None)
             return at_rest(driver)
-        # The reaper's delete is not finished here: it must decide anew, after any renewal.
-        if pending.action == "delete":
+        # The reaper must decide anew, after any renewal, unless it is too late for that.
+        if pending.action == "delete" or (_is_half_destroyed(driver) and not driver.seen().running):
             return _finish_delete(driver)
         return _restore_power(driver, pending)
     except LostError:
         return gone(driver.vm)
     except TemplateError as error:
         return Rest(driver.vm.but(state=State.ACTIVE), error=error)
+
+
+def _take_as_it_is(driver: Driver) -> Rest:
+    fingerprint = driver.look().guest.fingerprint
+    driver.vm = driver.vm.but(fingerprint=fingerprint, reaped=None)
+    driver.warnings.append("The ledger's backup was taken during a change, so check this VM.")
+    return at_rest(driver)
 
 
 def _settle_new(driver: Driver, pending: Pending) -> Rest:
@@ -97,7 +106,8 @@ def _finish_delete(driver: Driver) -> Rest:
     except LockedError:
         raise StuckError(driver.vm) from None
     except (ProxmoxError, RefusedError, InvalidError) as refusal:
-        if isinstance(refusal, ProxmoxError) and not refusal.did_nothing:
+        broke_off = isinstance(refusal, ProxmoxError) and not refusal.did_nothing
+        if broke_off or _is_half_destroyed(driver):
             raise
         pending = driver.vm.pending or Pending("restore")
         driver.vm = driver.vm.but(state=State.ACTIVE, pending=Pending("restore", pending.power))
@@ -118,15 +128,17 @@ def _restore_power(driver: Driver, pending: Pending) -> Rest:
     return replace(at_rest(driver), error=error)
 
 
-def _may_be_destroyed(driver: Driver) -> bool:
+def _destroys(driver: Driver) -> set[str | None]:
+    """How the destroys that were sent have ended."""
+    return {intent.outcome for intent in driver.intents if intent.name == Destroy.verb}
+
+
+def _is_half_destroyed(driver: Driver) -> bool:
     """A destroy frees the disks first, so one that broke off may have left only a shell."""
-    return any(i.name == Destroy.verb and i.outcome != "refused" for i in driver.intents)
+    return "failed" in _destroys(driver)
 
 
-def _was_restored(driver: Driver) -> bool:
+def _was_restored(driver: Driver, pending: Pending) -> bool:
     """A restore copies the fingerprint, so only the tasks tell it from the guest that was there."""
-    if not driver.intents:
-        return False
     ref = driver.look().guest.ref
-    destroyed = any(i.name == Destroy.verb and i.outcome == "ok" for i in driver.intents)
-    return destroyed or driver.context.proxmox.restored_since(ref, driver.intents[0].sent)
+    return "ok" in _destroys(driver) or driver.context.proxmox.restored_since(ref, pending.began)

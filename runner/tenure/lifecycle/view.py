@@ -79,8 +79,8 @@ class ClusterView:
     def snapshots(self, ref: GuestRef) -> list[Snapshot]:
         return self._ask(("snapshots", ref), lambda proxmox: proxmox.snapshots(ref))
 
-    def started_after(self, ref: GuestRef, moment: datetime) -> bool:
-        return self._ask((ref, moment), lambda proxmox: proxmox.started_after(ref, moment))
+    def revived_after(self, ref: GuestRef, moment: datetime) -> bool:
+        return self._ask((ref, moment), lambda proxmox: proxmox.revived_after(ref, moment))
 
     def privileges(self, path: str) -> set[str]:
         return self._ask(("privileges", path), lambda proxmox: proxmox.privileges(path))

@@ -78,7 +78,8 @@ class Work:
             return self._conclude(replace(settling.gone(driver.vm), error=error))
         # Proxmox stores keys one at a time, so even a refused write may have left some behind.
         if before and not driver.intents:
-            untouched = before.but(revision=driver.vm.revision, reaped=driver.vm.reaped)
+            now = driver.vm
+            untouched = before.but(revision=now.revision, reaped=now.reaped, team=now.team)
             return self._conclude(Rest(untouched, error=error))
         settling.give_up(driver)
         driver.store()

@@ -48,6 +48,10 @@ class Pending:
     """The power that the VM must end with."""
     name: str | None = None
     """The name that a rollback brings back."""
+    began: int = 0
+    """For a delete: seconds since the epoch, as in Proxmox's task list."""
+    from_backup: bool = False
+    """The ledger is a copy, so the change may have ended long ago, and in any way."""
     stage: Literal["acting", "ready", "undoing"] = "acting"
     """For a new guest: `ready` once it is fully configured, `undoing` once it is given up."""
     source_node: str | None = None

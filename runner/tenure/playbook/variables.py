@@ -57,8 +57,10 @@ def read_order(
             raise InvalidError(
                 "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
             )
-        if fields["operation"] in ("create", "configure"):
-            _check_none_is_dropped(extra_vars, survey)
+    # A play's own list may be built from any extra var. One that is an extra var is not.
+    is_typed = "tenure_vms" in extra_vars or not (given | fields).get("vms")
+    if is_typed and fields["operation"] in ("create", "configure"):
+        _check_none_is_dropped(extra_vars, survey)
     if survey and given.get("vms"):
         names = ", ".join(name for name in SURVEY_FIELDS if _is_given(variables.get(name)))
         raise InvalidError(
@@ -91,7 +93,7 @@ def _check_none_is_dropped(extra_vars: Collection[str], survey: Mapping[str, Any
     # No variable says who the caller is, so one called `owner` is meant to have no effect.
     for field in VmRequest.model_fields:
         if field in extra_vars and field not in {*SURVEY_FIELDS, *survey, "owner"}:
-            name = survey_names.get(field)
+            name = survey and survey_names.get(field)
             hint = f"Use {name}." if name else "Set it in an entry of tenure_vms."
             raise InvalidError("bad_value", f"{field} is not a variable of this playbook.", hint)
 

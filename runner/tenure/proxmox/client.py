@@ -159,12 +159,12 @@ class Proxmox:
         rows = self.api.get("nodes", node, "tasks", source="active", vmid=vmid, limit=1000)
         return any(not row.get("endtime") and "proxy" not in row.get("type", "") for row in rows)
 
-    def started_after(self, ref: GuestRef, moment: datetime) -> bool:
-        """Whether the node's task list shows a start since then."""
-        return self._had_task(ref, _STARTS, int(moment.timestamp()) + 1)
+    def revived_after(self, ref: GuestRef, moment: datetime) -> bool:
+        """Whether the node's task list shows a start or a restore since then."""
+        return self._had_task(ref, _STARTS + _RESTORES, int(moment.timestamp()) + 1)
 
-    def restored_since(self, ref: GuestRef, moment: datetime) -> bool:
-        return self._had_task(ref, _RESTORES, int(moment.timestamp()))
+    def restored_since(self, ref: GuestRef, since: int) -> bool:
+        return self._had_task(ref, _RESTORES, since)
 
     def _had_task(self, ref: GuestRef, types: tuple[str, ...], since: int) -> bool:
         tasks = ("nodes", ref.node, "tasks")

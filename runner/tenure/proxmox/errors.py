@@ -10,6 +10,7 @@ _STALE_DIGEST = re.compile(r"checksum miss?match|detected modified configuration
 _ALREADY_THERE = re.compile(r"(?:VM|CT) \d+ (?:already|not) running")
 _NOT_ON_NODE = re.compile(r"Configuration file .* does not exist|unable to find configuration file")
 _VMID_TAKEN = re.compile(r"config file already exists|(?:VM|CT) \d+ already exists|File exists")
+_NOT_DESTROYED = re.compile(r"is running - destroy failed|container is running|protection mode")
 _BEYOND_OUR_ROLES = re.compile(r"Sys\.Modify|Sys\.Console|Mapping\.Use")
 _NO_QUORUM = re.compile(r"no quorum|\.conf\.tmp\.\d+' - Permission denied")
 
@@ -30,7 +31,7 @@ class ProxmoxError(FailedError):
     @property
     def did_nothing(self) -> bool:
         """Whether this is a clean refusal, and not a task that broke off halfway."""
-        undone = self.text.startswith("clone failed:")
+        undone = self.text.startswith("clone failed:") or bool(_NOT_DESTROYED.search(self.text))
         return bool(self.http_status) or undone or self.vmid_taken or self.worth_another_look
 
     @property

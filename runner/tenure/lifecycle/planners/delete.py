@@ -28,7 +28,7 @@ def plan_deletion(planning: Planning, vm: Vm) -> VmPlan:
     def plan(now: Sighting) -> VmPlan:
         check_unprotected(vm, now.guest)
         steps = (PullPlug(to_delete=True), Destroy())
-        pending = Pending("delete", now.power)
+        pending = Pending("delete", now.power, began=int(planning.now.timestamp()))
         return VmPlan("delete", vm, after, "stopped", changes, steps=steps, pending=pending)
 
     found = planning.on_guest("delete", vm, plan)

@@ -68,7 +68,7 @@ def _expired(planning: Planning, vm: Vm, sighting: Sighting) -> VmPlan:
         # Whatever happens to it meanwhile goes unwatched, so the grace starts over.
         action = "spare" if vm.reaped else "none"
         return VmPlan(action, vm, vm.but(reaped=None), sighting.power, warnings=(warning,))
-    ran = sighting.running or not vm.reaped or planning.view.started_after(guest.ref, vm.reaped)
+    ran = sighting.running or not vm.reaped or planning.view.revived_after(guest.ref, vm.reaped)
     due = lease.due_when_expired(planning.site, now, ran=ran, grace_from=_grace_from(planning, vm))
     if due is lease.Due.STOP or _owes_stop_notice(planning, vm):
         return VmPlan(
@@ -84,9 +84,8 @@ def _expired(planning: Planning, vm: Vm, sighting: Sighting) -> VmPlan:
     if due is lease.Due.DELETE:
         # No stop comes first, so Proxmox itself refuses if the VM has just been started.
         after, changes = vm.but(state=State.DELETED), {"state": ("expired", "deleted")}
-        return VmPlan(
-            "delete", vm, after, "stopped", changes, steps=(Destroy(),), pending=Pending("reap")
-        )
+        pending = Pending("reap", began=int(now.timestamp()))
+        return VmPlan("delete", vm, after, "stopped", changes, steps=(Destroy(),), pending=pending)
     return unchanged(vm, sighting.power)
 
 

@@ -60,6 +60,11 @@ def release(planning: Planning) -> list[VmPlan]:
     planning.facts[facts.OUTSIDE_ADDRESSES] = outside | {
         str(vm.vmid): sorted(vm.addresses) for vm in vms
     }
+    if moving := [vm for vm in vms if vm.rekeys_at_boot or vm.held_ip]:
+        earlier = planning.books.facts.get(facts.ADDRESSES_UNTIL_STOP) or {}
+        planning.facts[facts.ADDRESSES_UNTIL_STOP] = earlier | {
+            str(vm.vmid): sorted(vm.addresses) for vm in moving
+        }
     return [
         VmPlan(
             "release",

@@ -244,3 +244,12 @@ def test_a_container_is_unprivileged_and_gets_its_keys_at_creation(lab):
 def test_the_default_team_is_for_its_members_only(lab):
     lab.set_site(defaults={"team": "web"})
     assert (lab.create("alice", "hers").team, lab.create("bob", "his").team) == ("web", None)
+
+
+def test_list_gives_a_dhcp_address_once_the_agent_reports_it(lab):
+    vm = lab.create("alice", "web1", ip="dhcp", agent=True)
+    mac = lab.guest("web1").config["net0"].split(",")[0].partition("=")[2]
+    nic = {"name": "eth0", "hardware-address": mac, "ip-addresses": [{"ip-address": "127.31.0.9"}]}
+    lab.cluster.set_agent(vm.vmid, interfaces=[nic])
+    assert lab.cli("list", "--json", user="alice").json["vms"][0]["ip"] == "127.31.0.9"
+    assert lab.row("web1").ip is None

@@ -154,3 +154,14 @@ def test_an_adopted_guest_has_its_power_under_any_name_and_a_newcomer_has_not(la
 
     power = {vm["name"]: vm["power"] for vm in vms}
     assert power == {"legacy": "running", "new": "running", "gone": "unknown"}
+
+
+def test_a_stranger_under_a_vms_vmid_is_unowned_and_a_missing_guest_is_named(lab):
+    replaced, gone = (lab.create("alice", name).vmid for name in ("web1", "web2"))
+    for vmid in (replaced, gone):
+        lab.cluster.delete(vmid)
+    lab.cluster.add_vm(replaced, "stranger", status="running")
+    report = lab.cli("report", "--json").json
+    assert [guest["name"] for guest in report["unowned"]] == ["stranger"]
+    assert [vm["state"] for vm in report["vms"]] == ["lost", "active"]
+    assert report["warnings"] == ["The cluster does not list web2."]

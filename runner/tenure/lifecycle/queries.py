@@ -19,6 +19,7 @@ from tenure.model.validation import suggest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.policy.quota import Account
+from tenure.proxmox.census import leased_address
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import Listing
 
@@ -195,7 +196,11 @@ def _observe(context: Context, view: ClusterView, vm: Vm) -> _Observed:
         return _Observed(vm if vm.pending else _record_loss(context, vm))
     except (FailedError, TemplateError) as error:
         return _Observed(vm, warning=None if vm.pending else error.message)
-    return _Observed(vm.but(node=sighting.guest.ref.node), sighting.power, sighting.guest)
+    guest = sighting.guest
+    if sighting.running and not vm.ip and (guest.is_container or guest.agent_enabled):
+        with suppress(FailedError):
+            vm = vm.but(ip=leased_address(context.proxmox, guest))
+    return _Observed(vm.but(node=guest.ref.node), sighting.power, guest)
 
 
 def _record_loss(context: Context, vm: Vm) -> Vm:

@@ -7,7 +7,8 @@ from typing import Any
 
 from tenure.model.vm import Kind
 from tenure.proxmox.client import Proxmox
-from tenure.proxmox.guest import GuestRef
+from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError
+from tenure.proxmox.guest import Guest, GuestRef
 
 Row = dict[str, Any]
 
@@ -73,6 +74,14 @@ def interfaces(proxmox: Proxmox, ref: GuestRef) -> list[Row]:
         }
         for nic in _mappings(answer.get("result") if isinstance(answer, dict) else None)
     ]
+
+
+def leased_address(proxmox: Proxmox, guest: Guest) -> str | None:
+    """What a running guest says that DHCP gave it."""
+    try:
+        return address_on(interfaces(proxmox, guest.ref), guest.mac())
+    except (ProxmoxError, ForbiddenError, NoAnswerError):
+        return None
 
 
 def address_on(nics: list[Row], mac: str | None) -> str | None:

@@ -55,7 +55,13 @@ def gather(context: Context, within: timedelta) -> Figures:
         listing = context.proxmox.listing()
     except TenureError as error:
         warnings.append(f"{error.message} This report is from the ledger alone.")
-    guests = _own_guests(context, vms, listing) if listing else {}
+    guests: dict[int, ListedGuest] = {}
+    if listing:
+        verdicts = {vm.vmid: _is_listed(context, vm, listing) for vm in vms}
+        guests = {vmid: listing.guests[vmid] for vmid, verdict in verdicts.items() if verdict}
+        vms = [vm.but(state=State.LOST) if verdicts[vm.vmid] is False else vm for vm in vms]
+        if missing := [vm.name for vm in vms if _is_settled(vm) and vm.vmid not in listing.guests]:
+            warnings.append(f"The cluster does not list {', '.join(missing)}.")
     unowned = None
     if listing and rights.is_admin:
         owned = {vm.vmid for vm in vms if vm.state is not State.LOST}
@@ -100,22 +106,25 @@ def _sum(vms: Iterable[Vm]) -> Row:
     )
 
 
-def _own_guests(context: Context, vms: list[Vm], listing: Listing) -> dict[int, ListedGuest]:
-    """A guest with another name costs a request: it may be adopted, or new under that VMID."""
+def _is_settled(vm: Vm) -> bool:
+    return vm.state is State.ACTIVE and not vm.pending
 
-    def is_listed(vm: Vm) -> bool:
-        listed = listing.guests[vm.vmid]
-        if (listed.name or "").lower() == vm.name:
-            return True
-        # The listing has no status worth a request for a new guest, or one on a silent node.
-        if _power(listed) != "unknown":
-            with suppress(TenureError):
-                guest = context.proxmox.guest(listed.ref)
-                return guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid))
-        return False
 
-    present = (vm for vm in vms if vm.vmid in listing.guests and vm.state is not State.LOST)
-    return {vm.vmid: listing.guests[vm.vmid] for vm in present if is_listed(vm)}
+def _is_listed(context: Context, vm: Vm, listing: Listing) -> bool | None:
+    """Whether the guest under its VMID is its own, or None if that is not known.
+
+    The same name is taken on trust. Another costs a request: it may be adopted, or a stranger.
+    """
+    if vm.state is State.LOST or (listed := listing.guests.get(vm.vmid)) is None:
+        return None
+    if (listed.name or "").lower() == vm.name:
+        return True
+    # The listing has no status worth a request for a new guest, or one on a silent node.
+    if _power(listed) != "unknown" and _is_settled(vm):
+        with suppress(TenureError):
+            guest = context.proxmox.guest(listed.ref)
+            return guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid))
+    return None
 
 
 def _row(vm: Vm, listed: ListedGuest | None, now: datetime) -> Row:

@@ -219,3 +219,13 @@ def test_no_cluster_is_an_error_and_never_an_empty_inventory(each_ansible, clust
             assert listed.stdout == ""
             assert cause in " ".join(listed.stderr.split())
             assert "canary" not in listed.stderr
+
+
+def test_a_stopped_clone_does_not_lead_to_its_running_original(each_ansible, lab):
+    vm = lab.create("alice", "web1")
+    lab.cluster.clone(vm.vmid, 150, name="backup")
+
+    listed = each_ansible.with_site()
+
+    addresses = [listed.hosts[name]["ansible_host"] for name in ("web1", "backup")]
+    assert addresses == [vm.ip, "no-address.invalid"]

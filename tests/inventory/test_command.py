@@ -82,3 +82,10 @@ def test_a_host_is_found_whatever_the_case_of_its_name(lab):
     vm = lab.create("alice", "web1")
 
     assert lab.cli("inventory", "--host", "WEB1", user="alice").json["proxmox_vmid"] == vm.vmid
+
+
+def test_host_means_the_ledgers_vm_whatever_else_has_its_name(lab):
+    vm = lab.create("alice", "web1")
+    lab.cluster.set_config(vm.vmid, name="web1-old")
+    lab.cluster.add_vm(101, "web1")
+    assert lab.cli("inventory", "--host", "web1", "--json").json["host"]["proxmox_vmid"] == vm.vmid

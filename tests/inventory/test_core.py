@@ -203,3 +203,26 @@ def test_a_dotted_name_that_a_user_chose_is_never_dialled(lab, cluster):
     assert hosts["dc1.corp.example.org"]["ansible_host"].endswith(".invalid")
     assert hosts["www.example.org"]["ansible_host"] == fixed.ip
     assert "ansible_host" not in hosts["plain"] | hosts["old.example.org"]
+
+
+def test_a_vm_goes_by_its_name_in_the_ledger(lab):
+    lab.cluster.add_vm(101, "db")
+    lab.cluster.add_vm(102, "MixedCase")
+    adoptions = ({"vmid": 101, "name": "db-test"}, {"vmid": 102})
+    lab.ok("admin", "adopt", *(each | {"owner": "alice"} for each in adoptions))
+    hosts = inventory_for(lab.context("alice")).hosts
+    assert {name: host["proxmox_name"] for name, host in hosts.items()} == {
+        "db-test": "db",
+        "MixedCase": "MixedCase",
+    }
+
+
+def test_a_guest_that_gets_no_answer_costs_its_neighbours_nothing(lab):
+    lab.set_site(proxmox={"parallel": 1})
+    for vmid in range(100, 112):
+        lab.cluster.add_vm(vmid, f"vm{vmid}")
+    for vmid in (100, 104, 108):
+        lab.cluster.fail("GET", f"*/{vmid}/config", 595, "Connection refused", times=None)
+    inventory = inventory_for(lab.context("admin"))
+    failed = [name for name, host in inventory.hosts.items() if "proxmox_memory" not in host]
+    assert (failed, len(inventory.warnings)) == (["vm100", "vm104", "vm108"], 3)

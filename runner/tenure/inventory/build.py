@@ -18,7 +18,7 @@ from tenure.proxmox.listing import ListedGuest, Listing
 Variables = dict[str, Any]
 
 NO_ADDRESS = "no-address.invalid"
-"""The `ansible_host` of an owned VM that has no known address and a dot in its name."""
+"""The `ansible_host` of a guest whose name or address would lead to another machine."""
 
 
 @dataclass
@@ -73,6 +73,7 @@ class _Host:
     paths: list[Path]
     warning: str | None
     owned: bool
+    status: str
 
 
 def build(
@@ -93,9 +94,18 @@ def build(
             homes[vmid] = [inventory.add_path(path) for path in host.paths]
     wanted = {vmid: name for vmid, (name, _) in hosts.items()}
     taken = {*inventory.groups, *inventory.nodes, EXPIRING, UNOWNED}
+    running = (host for _, host in hosts.values() if host.status == "running")
+    answering = {host.variables.get("ansible_host"): host.name for host in running}
     for vmid, name in distinct_hosts(wanted, taken).items():
         _, host = hosts[vmid]
         inventory.hosts[name] = host.variables
+        address = host.variables.get("ansible_host")
+        if host.status == "stopped" and address and address in answering:
+            # As a clone that was made by hand has.
+            host.variables["ansible_host"] = NO_ADDRESS
+            inventory.warnings.append(
+                f"{name} ({vmid}) is stopped, and {answering[address]} runs at its address."
+            )
         if host.owned and "." in name:
             # Ansible would dial the name, and its owner may have chosen another machine's.
             host.variables.setdefault("ansible_host", NO_ADDRESS)
@@ -138,6 +148,8 @@ def _host(
         return None
     name = _name(listed, guest, holding)
     variables = guest_facts(listed, name, details, options.facts_prefix)
+    if holding and holding.name != name.lower():
+        name = holding.name
     groups = _cluster_groups(listed, details, options)
     placement, warning = Placement(), None
     if guest:
@@ -152,7 +164,9 @@ def _host(
     elif ownership and not listed.template:
         groups.append(UNOWNED)
     paths = [*((group,) for group in groups), *placement.paths]
-    return _Host(name, variables | placement.variables, paths, warning, holding is not None)
+    variables |= placement.variables
+    status = details.live.get("status", listed.status)
+    return _Host(name, variables, paths, warning, holding is not None, status)
 
 
 def _with_template_flag(listed: ListedGuest, guest: Guest | None) -> ListedGuest:

@@ -18,6 +18,8 @@ from tenure.proxmox.listing import ListedGuest, Listing
 
 # Of the five, one is the listing and one is kept for a login.
 _SPARE_REQUESTS = 3
+# So many guests in a row without an answer, and it is their node that is silent.
+_FAILURES_OF_A_NODE = 3
 
 
 @dataclass
@@ -72,7 +74,7 @@ def take_readings(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -
     reader = _Reader(proxmox, reads, ownership)
     reachable = [guest for guest in guests if guest.ref.node not in offline]
     answers = proxmox.each(reader.details, reachable)
-    if reader.silent_nodes:
+    if reader.unanswered:
         # A node that is down costs its guests their facts. An API that is down is an error.
         proxmox.listing()
     details = {guest.ref.vmid: answer for guest, answer in zip(reachable, answers, strict=True)}
@@ -81,7 +83,8 @@ def take_readings(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -
         f"The guests on {node} are listed without their facts and notes. {why}"
         for node, why in sorted((down | reader.silent_nodes).items())
     ]
-    return Readings(found, details, warnings + sorted(reader.warnings))
+    singly = (text for node, text in reader.warnings if node not in reader.silent_nodes)
+    return Readings(found, details, warnings + sorted(singly))
 
 
 def _catch_up(proxmox: Proxmox, rows: list[Row], offline: set[str], requests: int) -> None:
@@ -102,7 +105,10 @@ class _Reader:
     reads: Reads
     ownership: Ownership | None
     silent_nodes: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    unanswered: dict[str, list[int]] = field(default_factory=dict)
+    """By node, the guests that got no answer since the last one that did."""
+    warnings: list[tuple[str, str]] = field(default_factory=list)
+    """Each with its guest's node."""
 
     def details(self, listed: ListedGuest) -> Details:
         ref, details = listed.ref, Details()
@@ -113,12 +119,16 @@ class _Reader:
             details.config = dict(guest.config)
             if self.reads.live_facts:
                 details.live = self._live(guest)
-        except (UnreachableError, NoAnswerError) as error:
-            details.failure = self.silent_nodes[ref.node] = error.message
-        except (ProxmoxError, ForbiddenError) as error:
+        except (UnreachableError, NoAnswerError, ProxmoxError, ForbiddenError) as error:
             details.failure = error.message
-            self.warnings.append(f"{listed.name or 'A guest'} ({ref.vmid}): {error.message}")
+            warning = f"{listed.name or 'A guest'} ({ref.vmid}): {error.message}"
+            self.warnings.append((ref.node, warning))
+            if isinstance(error, UnreachableError | NoAnswerError):
+                (in_a_row := self.unanswered.setdefault(ref.node, [])).append(ref.vmid)
+                if len(in_a_row) >= _FAILURES_OF_A_NODE:
+                    self.silent_nodes[ref.node] = error.message
         else:
+            self.unanswered.get(ref.node, []).clear()
             running = details.live.get("status", listed.status) == "running"
             if running and self._wants_interfaces(listed, guest):
                 # An agent that is absent, booting or stuck is ordinary, and costs only an address.

@@ -84,3 +84,14 @@ def test_a_failure_on_a_vm_is_named_and_recorded(lab, steps, guest, own_key):
     assert "/tmp/flag" in result.stdout
     assert "failed on web1" in result.stderr
     assert [entry["outcome"] for entry in lab.audit(action="play")] == ["failed"]
+
+
+def test_whatever_answers_at_a_stopped_vms_address_is_left_alone(lab, steps, guest, own_key):
+    booted(lab, guest, "bob", "web1", ssh_keys=own_key)
+    lab.ok("bob", "stop", "web1")
+    playbook = write_playbook(lab, roles=["greet"])
+
+    result = lab.process("play", playbook, user="bob", env={"HOME": str(lab.folder)})
+
+    assert (result.status, "out of reach: web1" in result.stderr) == (1, True)
+    assert guest.shell("ls /tmp/greeting || true") == ""

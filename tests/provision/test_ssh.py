@@ -114,3 +114,14 @@ def test_through_the_gate_the_configuration_holds_ones_own_vms_and_no_path(lab, 
     assert [line for line in config.splitlines() if line.startswith("Host ")] == ["Host web1"]
     assert guest.host_key in config
     assert "File" not in config
+
+
+def test_no_key_is_kept_from_an_address_that_the_vm_has_left(lab, guest):
+    vm = lab.create(ME, "web1")
+    lab.cluster.set_config(vm.vmid, ipconfig0="ip=127.60.0.90/24")
+
+    assert lab.cli("ssh", "web1", "--json").json["error"]["code"] == "readdressed"
+    config = lab.cli("ssh-config")
+
+    assert (config.stdout, "left out: web1" in config.stderr) == ("", True)
+    assert lab.row("web1").host_keys is None

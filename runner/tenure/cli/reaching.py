@@ -74,7 +74,7 @@ def _unasked(context: Context) -> tuple[list[Vm], list[str]]:
     with context.ledger.read() as books:
         vms = books.vms.of(user, context.rights.teams)
     # A block for a team-mate's `git.example.org` would divert the reader's ssh from the real one.
-    doubtful = [vm for vm in vms if "." in vm.name and vm.owner != user]
+    doubtful = [vm for vm in vms if vm.owner != user and ("." in vm.name or vm.name == "localhost")]
     return [vm for vm in vms if vm not in doubtful], [
         f"{vm.name} is {vm.owner}'s, and could be another machine's name. Name it to get its block."
         for vm in doubtful

@@ -3,8 +3,10 @@
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
+from tenure.errors import FailedError
 from tenure.inventory.build import NO_ADDRESS
 from tenure.inventory.site import inventory_for
 from tenure.lifecycle.context import Context
@@ -12,6 +14,8 @@ from tenure.model.vm import Vm
 from tenure.provision.endpoint import Endpoint, as_arguments, host_key_options, known_hosts
 from tenure.provision.hostkeys import pin_on_first_contact
 from tenure.provision.waiting import MOST_AT_ONCE
+from tenure.proxmox.errors import ForbiddenError
+from tenure.proxmox.guest import GuestRef
 
 _SHARED_CONNECTIONS = {"ControlMaster": "auto", "ControlPersist": "15s", "BatchMode": "yes"}
 
@@ -58,16 +62,30 @@ def hosts_for(context: Context) -> Hosts:
             variables[name] = known
             vms |= {name: vm} if vm else {}
 
+    def is_stopped(name: str) -> bool:
+        """The listing lags behind a start, so the guest itself is asked."""
+        known = variables[name]
+        ref = GuestRef(known["proxmox_node"], known["proxmox_vmtype"], known["proxmox_vmid"])
+        try:
+            return known["proxmox_status"] != "running" and not context.proxmox.is_running(ref)
+        except (FailedError, ForbiddenError):
+            return bool(known["proxmox_status"] == "stopped")
+
+    stopped = list(compress(variables, context.proxmox.each(is_stopped, variables)))
+    for name in stopped:
+        # Whatever answers at its address is another machine.
+        variables[name] = variables[name] | {"ansible_host": NO_ADDRESS}
+
     def pinned(name: str) -> Vm:
-        if variables[name].get("proxmox_status") != "running":
+        if variables[name]["proxmox_status"] != "running":
             return vms[name]
         endpoint = Endpoint(vms[name], variables[name]["ansible_host"])
         return pin_on_first_contact(context, endpoint).vm
 
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         vms = dict(zip(vms, pool.map(pinned, vms), strict=True))
-    if stopped := [name for name in vms if variables[name].get("proxmox_status") == "stopped"]:
-        warnings.append(f"Stopped, and so out of reach: {', '.join(stopped)}.")
+    if ours := [name for name in stopped if name in vms]:
+        warnings.append(f"Stopped, and so out of reach: {', '.join(ours)}.")
     groups = {
         name: {
             "hosts": dict.fromkeys(host for host in group.hosts if host in variables),

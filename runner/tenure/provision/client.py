@@ -46,7 +46,11 @@ def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list
         except (LostError, TemplateError) as error:
             return error.message
         except (FailedError, RefusedError) as error:
-            return Endpoint(vm, vm.ip) if vm.ip and vm.state is State.ACTIVE else error.message
+            # Where the guest could not be checked, only a known host key keeps a stranger out.
+            is_safe = error.code in ("not_running", "expired") or vm.host_keys
+            if is_safe and vm.ip and vm.state is State.ACTIVE:
+                return Endpoint(vm, vm.ip)
+            return error.message if vm.name in error.message else f"{vm.name}: {error.message}"
 
     context.proxmox  # noqa: B018 - one client, made before the threads that share it
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:

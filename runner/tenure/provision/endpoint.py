@@ -7,9 +7,7 @@ from tenure.lifecycle import identity
 from tenure.lifecycle.context import Context
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
-from tenure.proxmox.census import address_on, interfaces
-from tenure.proxmox.client import Proxmox
-from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError
+from tenure.proxmox.census import leased_address
 from tenure.proxmox.guest import Guest
 
 
@@ -43,7 +41,14 @@ def locate(context: Context, vm: Vm) -> Endpoint:
     guest = identity.find(context.proxmox, vm)
     if not context.proxmox.is_running(guest.ref):
         raise FailedError("not_running", f"{vm.name} is stopped.", f"Run `tenure start {vm.name}`.")
-    if address := vm.ip or guest.address or _leased_address(context.proxmox, guest):
+    if vm.ip and guest.address not in (None, *vm.addresses) and not vm.host_keys:
+        # Whatever answered at the old address would have its keys kept as this VM's.
+        raise FailedError(
+            "readdressed",
+            f"{vm.name} has been given another address in Proxmox.",
+            "An admin can run `tenure reconcile`.",
+        )
+    if address := vm.ip or guest.address or leased_address(context.proxmox, guest):
         return Endpoint(vm, address)
     raise NoAddressError(vm, guest)
 
@@ -65,10 +70,3 @@ def as_arguments(options: dict[str, str]) -> list[str]:
 
 def _alias(vm: Vm) -> str:
     return f"tenure-{vm.id}-{vm.key_epoch}"
-
-
-def _leased_address(proxmox: Proxmox, guest: Guest) -> str | None:
-    try:
-        return address_on(interfaces(proxmox, guest.ref), guest.mac())
-    except (ProxmoxError, ForbiddenError, NoAnswerError):
-        return None

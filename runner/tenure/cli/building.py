@@ -1,8 +1,12 @@
 """Builds a site's image, when asked to or when a job finds it missing."""
 
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tenure.cli import output
+from tenure.errors import TenureError
 from tenure.launcher.engine import Engine, ImageInfo
 from tenure.launcher.isolation import ImageError, Isolation, find_isolation
 from tenure.model.site import DEFAULT_IMAGE
@@ -38,3 +42,22 @@ def isolation_for(session: "Session") -> Isolation:
             raise
         build_for(file, error.engine, None, quiet=session.common.quiet)
     return find_isolation(file.site.runner)
+
+
+def isolation_ahead(session: "Session") -> Callable[[], Isolation]:
+    """Ask the engine while the caller plans. Any trouble is met again by `isolation_for`."""
+    found: list[Isolation] = []
+
+    def look() -> None:
+        with suppress(TenureError):
+            found.append(find_isolation(session.context.site.runner))
+
+    # A daemon, so that a refusal does not wait for an engine that hangs.
+    looking = threading.Thread(target=look, daemon=True)
+    looking.start()
+
+    def result() -> Isolation:
+        looking.join()
+        return found[0] if found else isolation_for(session)
+
+    return result

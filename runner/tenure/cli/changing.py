@@ -4,10 +4,11 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from tenure.cli import output, render
-from tenure.cli.building import isolation_for
+from tenure.cli.building import isolation_ahead, isolation_for
 from tenure.cli.options import Change, Filters
 from tenure.cli.session import Session
 from tenure.errors import EXIT_CODES, FailedError, InvalidError
@@ -60,7 +61,10 @@ def carry_out(session: Session, change: Change, order: Order) -> Report:
     context = session.context
     if change.dry_run:
         return Report.predicted(preview(context, order), context.clock.now())
-    launcher = Launcher(context, lambda: isolation_for(session), verbosity=session.common.verbose)
+    # A create nearly always needs the engine, and asks no question after which the answer is old.
+    is_create = order.operation == "create"
+    isolation = isolation_ahead(session) if is_create else partial(isolation_for, session)
+    launcher = Launcher(context, isolation, verbosity=session.common.verbose)
     plan = launcher.plan(order)
     if not change.yes and _asks_first(order, plan):
         _confirm(session, order, plan)

@@ -55,6 +55,18 @@ class Watch:
             self.offences.append(f"an address was given twice: {request}")
 
 
+def count_clones(lab):
+    """A list that gains, as each clone is sent, how many are then running."""
+    running = []
+
+    def count(_):
+        tasks = lab.cluster.tasks()
+        running.append(sum(task.type == "qmclone" and not task.exitstatus for task in tasks))
+
+    lab.cluster.after("POST", "*/clone", count, times=None)
+    return running
+
+
 def is_guest_of(vm, guest):
     if (vm.vmid, vm.kind) != (guest.vmid, guest.kind):
         return False

@@ -9,7 +9,7 @@ from urllib3.exceptions import ReadTimeoutError
 from tenure.ledger.database import LedgerError
 from tenure.lifecycle import making
 from tests.faults.crashing import run_until
-from tests.faults.invariants import check_settled, reconcile_and_check
+from tests.faults.invariants import check_settled, count_clones, reconcile_and_check
 from tests.support.lab import BOTH_DATABASES
 from tests.support.postgres import free_port
 
@@ -64,13 +64,7 @@ def test_lock_time_outs_are_retried_with_backoff_to_a_deadline(lab, as_task, tim
 def test_full_clones_to_one_storage_are_bounded(lab):
     lab.set_site(proxmox={"full_clones": 2})
     lab.cluster.tune(clone_seconds=0.2)
-    running = []
-
-    def count(_):
-        tasks = lab.cluster.tasks()
-        running.append(sum(task.type == "qmclone" and not task.exitstatus for task in tasks))
-
-    lab.cluster.after("POST", "*/clone", count, times=None)
+    running = count_clones(lab)
     lab.ok("alice", "create", *({"name": f"web{number}", **FULL} for number in range(6)))
     assert (len(running), max(running) <= 2) == (6, True)
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from tenure.ledger.jobs import FencedError
-from tests.faults.invariants import check_history, check_settled, reconcile_and_check
+from tests.faults.invariants import check_history, check_settled, count_clones, reconcile_and_check
 from tests.faults.workers import Worker, race
 from tests.support.lab import BOTH_DATABASES
 
@@ -81,13 +81,7 @@ def test_exactly_one_of_eight_wins_a_name(lab):
 def test_separate_jobs_share_the_bound_on_full_clones(lab):
     lab.set_site(proxmox={"full_clones": 2})
     lab.cluster.tune(clone_seconds=0.5)
-    running = []
-
-    def count(_):
-        tasks = lab.cluster.tasks()
-        running.append(sum(task.type == "qmclone" and not task.exitstatus for task in tasks))
-
-    lab.cluster.after("POST", "*/clone", count, times=None)
+    running = count_clones(lab)
     line_up(lab, 4)
     reports = race(lab, *(("alice", "create", full_clone(f"web{number}")) for number in range(4)))
     assert endings(reports) == {"ok": 4}

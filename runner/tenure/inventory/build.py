@@ -165,8 +165,7 @@ def _host(
         groups.append(UNOWNED)
     paths = [*((group,) for group in groups), *placement.paths]
     variables |= placement.variables
-    status = details.live.get("status", listed.status)
-    return _Host(name, variables, paths, warning, holding is not None, status)
+    return _Host(name, variables, paths, warning, holding is not None, details.status(listed))
 
 
 def _with_template_flag(listed: ListedGuest, guest: Guest | None) -> ListedGuest:
@@ -192,7 +191,7 @@ def _reach(guest: Guest, details: Details) -> Variables:
 
 
 def _cluster_groups(listed: ListedGuest, details: Details, options: Options) -> list[str]:
-    ref, status = listed.ref, details.live.get("status", listed.status)
+    ref, status = listed.ref, details.status(listed)
     if options.extended_statuses and status == "running":
         status = details.live.get("qmpstatus", status)
     if listed.template:

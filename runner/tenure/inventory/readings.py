@@ -31,6 +31,9 @@ class Details:
     interfaces: list[Row] = field(default_factory=list)
     failure: str | None = None
 
+    def status(self, listed: ListedGuest) -> str:
+        return str(self.live.get("status", listed.status))
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -129,7 +132,7 @@ class _Reader:
                     self.silent_nodes[ref.node] = error.message
         else:
             self.unanswered.get(ref.node, []).clear()
-            running = details.live.get("status", listed.status) == "running"
+            running = details.status(listed) == "running"
             if running and self._wants_interfaces(listed, guest):
                 # An agent that is absent, booting or stuck is ordinary, and costs only an address.
                 with suppress(FailedError, InvalidError):

@@ -87,9 +87,8 @@ def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage |
         raise LookupError(job)
     if not kept.exists():
         # A SQLite ledger travels with its artifacts, wherever the state directory is moved.
-        same_place = context.ledger.file is not None or seal["state_dir"] == str(
-            state_dir.resolve()
-        )
+        here = str(state_dir.resolve())
+        same_place = context.ledger.file is not None or seal["state_dir"] == here
         if same_place and seal["host"] == socket.gethostname():
             return damage("", "is missing")
         raise LookupError(job)

@@ -50,6 +50,10 @@ def differences(wanted: Wanted, vm: Vm, guest: Guest) -> list[Difference]:
     return [found for part in parts for found in part(wanted, vm, guest)]
 
 
+def total_cores(request: VmRequest, guest: Guest) -> int:
+    return (request.cores or guest.cores) * (request.sockets or guest.sockets)
+
+
 def _processors(wanted: Wanted, vm: Vm, guest: Guest) -> Iterator[Difference]:
     request = wanted.request
     for key, has in (("cores", guest.cores), ("sockets", guest.sockets)):
@@ -58,8 +62,7 @@ def _processors(wanted: Wanted, vm: Vm, guest: Guest) -> Iterator[Difference]:
         if asked is not None and (asked != has or (guest.is_container and not guest.text(key))):
             yield Difference(key, has, asked, {key: asked}, "at boot")
     has_vcpus, vcpus = int(guest.text("vcpus") or 0), request.vcpus
-    total = (request.cores or guest.cores) * (request.sockets or guest.sockets)
-    if vcpus is None and has_vcpus > total:
+    if vcpus is None and has_vcpus > total_cores(request, guest):
         vcpus = 0
     if vcpus is not None and vcpus != has_vcpus:
         yield Difference("vcpus", has_vcpus, vcpus, {"vcpus": vcpus or None}, "at boot")

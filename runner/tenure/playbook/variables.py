@@ -50,7 +50,8 @@ def read_order(
         return validate(Order, given | fields)
     survey = _answers(variables, may_be_vmid=fields["operation"] != "create")
     names_one = survey.keys() & {"name", "vmid"}
-    if not (given | fields).get("vms"):
+    has_list = bool((given | fields).get("vms"))
+    if not has_list:
         if fields["operation"] == "create" and "name" not in survey:
             raise InvalidError("bad_value", "The new VM has no name.", "Give it one (vm_name).")
         if fields["operation"] in _ON_EXISTING_VMS and not names_one:
@@ -58,7 +59,7 @@ def read_order(
                 "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
             )
     # A play's own list may be built from any extra var. One that is an extra var is not.
-    is_typed = "tenure_vms" in extra_vars or not (given | fields).get("vms")
+    is_typed = "tenure_vms" in extra_vars or not has_list
     if is_typed and fields["operation"] in ("create", "configure"):
         _check_none_is_dropped(extra_vars, survey)
     if survey and given.get("vms"):

@@ -50,7 +50,8 @@ def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list
             is_safe = error.code in ("not_running", "expired") or vm.host_keys
             if is_safe and vm.ip and vm.state is State.ACTIVE:
                 return Endpoint(vm, vm.ip)
-            return error.message if vm.name in error.message else f"{vm.name}: {error.message}"
+            error.name_subject(vm.name)
+            return error.message
 
     context.proxmox  # noqa: B018 - one client, made before the threads that share it
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:

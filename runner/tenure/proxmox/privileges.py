@@ -82,8 +82,12 @@ def grant_lines(grants: Iterable[Grant], user: str, known: Mapping[str, set[str]
 def line_to_manage(access: ProxmoxAccess, vmid: int) -> str:
     """What lets the token change a guest that it did not make."""
     if access.pool:
-        return pveum("pool", "modify", access.pool, "--vms", str(vmid), "--allow-move", "1")
+        return line_to_pool(access.pool, [vmid])
     return _acl_line(f"/vms/{vmid}", user_of(access), _GUEST_ROLE)
+
+
+def line_to_pool(pool: str, vmids: Iterable[int]) -> str:
+    return pveum("pool", "modify", pool, "--vms", ",".join(map(str, vmids)), "--allow-move", "1")
 
 
 def _acl_line(path: str, user: str, role: str) -> str:

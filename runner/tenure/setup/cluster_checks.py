@@ -179,8 +179,7 @@ class _Inspection:
         if stray := [vm for vm, verdict in zip(outside, verdicts, strict=True) if verdict]:
             names = ", ".join(vm.name for vm in stray[:_MOST_NAMED])
             more = f" and {len(stray) - _MOST_NAMED} more" if len(stray) > _MOST_NAMED else ""
-            vmids = ",".join(str(vm.vmid) for vm in stray)
-            line = pveum("pool", "modify", pool, "--vms", vmids, "--allow-move", "1")
+            line = privileges.line_to_pool(pool, (vm.vmid for vm in stray))
             yield warning("guests", f"The token cannot manage {names}{more}.", _ON_A_NODE, line)
 
     def _check_image(self, name: str, image: Image) -> Iterator[Finding]:

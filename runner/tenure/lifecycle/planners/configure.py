@@ -11,7 +11,7 @@ from tenure.lifecycle.plan import VmPlan, unchanged
 from tenure.lifecycle.planners import fields
 from tenure.lifecycle.planners.power import booted
 from tenure.lifecycle.planning import Planning
-from tenure.lifecycle.settings import Difference, Wanted, differences
+from tenure.lifecycle.settings import Difference, Wanted, differences, total_cores
 from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, configuring
 from tenure.lifecycle.view import Sighting
 from tenure.model.request import DHCP, VmRequest
@@ -69,7 +69,7 @@ def _plan(
         after = after.but(ip=vm.ip)
 
     if changes.keys() & {"cores", "sockets"}:
-        after = after.but(cores=fields.total_cores(request, guest))
+        after = after.but(cores=total_cores(request, guest))
     if request.memory and "memory" in changes:
         after = after.but(memory_mib=request.memory)
         allocator.grow_on(guest.ref.node, request.memory - vm.memory_mib)

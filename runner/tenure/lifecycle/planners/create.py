@@ -10,7 +10,7 @@ from tenure.lifecycle.plan import Making, VmPlan
 from tenure.lifecycle.planners import fields
 from tenure.lifecycle.planners.sources import Source, find_sources
 from tenure.lifecycle.planning import Planning
-from tenure.lifecycle.settings import Wanted
+from tenure.lifecycle.settings import Wanted, total_cores
 from tenure.lifecycle.steps import SetPassword, Start, Step, configuring
 from tenure.model.notes import Notes, marker_line
 from tenure.model.request import VmRequest
@@ -32,7 +32,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
     sources = find_sources(planning, image_name, request)
     allocator.check_name(name)
     memory = request.memory or max(source.guest.memory_mib for source in sources.values())
-    cores = {node: fields.total_cores(request, source.guest) for node, source in sources.items()}
+    cores = {node: total_cores(request, source.guest) for node, source in sources.items()}
     nodes = list(sources) if image.ostemplate else allocator.nodes_that_start(cores)
     source = sources[allocator.node(nodes, memory)]
     guest = source.guest

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 from tenure.errors import InvalidError, RefusedError
 from tenure.lifecycle.allocator import Allocator
 from tenure.lifecycle.planning import Planning
+from tenure.lifecycle.settings import total_cores
 from tenure.lifecycle.steps import Grow
 from tenure.model.network import Network
 from tenure.model.notes import MAX_DESCRIPTION, Notes
@@ -88,10 +89,6 @@ def check_storages(site: Site, request: VmRequest) -> None:
                 f"The site does not allow the storage {storage}.",
                 suggest(storage, allowed),
             )
-
-
-def total_cores(request: VmRequest, guest: Guest) -> int:
-    return (request.cores or guest.cores) * (request.sockets or guest.sockets)
 
 
 def check_consistent(request: VmRequest, guest: Guest, notes: Notes) -> None:

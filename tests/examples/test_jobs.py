@@ -64,8 +64,9 @@ def test_the_schemas_accept_the_examples_and_catch_a_typo(lab):
         for path in paths:
             data = yaml.safe_load(path.read_text())
             jsonschema.validate(data, schema)
-            with pytest.raises(jsonschema.ValidationError):
-                jsonschema.validate(data | {"defaults": {"coers": 2}}, schema)
+            for slip in ({"coers": 2}, {"password": "abc"}):
+                with pytest.raises(jsonschema.ValidationError):
+                    jsonschema.validate(data | {"defaults": slip}, schema)
 
 
 def test_cron_and_systemd_run_the_same_working_commands(lab):

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,7 @@ def restore(lab, backup):
 def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
     web1 = lab.create("alice", "web1")
     assert run_until(lab, "after POST start", "alice", "create", "web2")
+    web2 = lab.row("web2")
     backup = lab.folder / "backup.db"
     assert lab.cli("ledger", "backup", backup, user="alice").status == 3
     assert lab.cli("ledger", "backup", backup).status == 0
@@ -149,6 +151,8 @@ def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
     with closing(Database.single_file(backup)) as copy:
         assert contents(copy) | {"vms": None} == contents(lab.ledger.database) | {"vms": None}
     restore(lab, backup)
+    marked = web2.but(pending=replace(web2.pending, from_backup=True), revision=web2.revision + 1)
+    assert lab.rows() == {"web1": web1, "web2": marked}
     reconcile_and_check(lab)
     assert (sorted(lab.rows()), lab.row("web1")) == (["web1", "web2"], web1)
 
@@ -167,6 +171,14 @@ def test_a_restored_ledger_removes_no_vm_whose_change_has_since_ended(lab, momen
 
     assert (lab.guest("web1").status, lab.row("web1").state) == ("stopped", "active")
     assert "check this VM" in report.vms[0]["warnings"][0]
+
+
+def test_a_backup_overwrites_no_file_that_appears_meanwhile(lab, monkeypatch):
+    lab.create("alice", "web1")
+    backup = lab.folder / "backup.db"
+    monkeypatch.setattr(moving, "_copy", lambda *_: backup.write_text("another's"))
+    assert lab.cli("ledger", "backup", backup, "--json").json["error"]["code"] == "file_exists"
+    assert backup.read_text() == "another's"
 
 
 def test_a_backup_has_no_name_until_it_is_whole(lab, monkeypatch):

@@ -24,17 +24,21 @@ _PAGE_ROWS = 2000
 
 def back_up(ledger: Ledger, path: Path) -> None:
     """Write one moment of either kind of ledger to a new SQLite file."""
+    exists = InvalidError("file_exists", f"{path} exists.", "Name a new file.")
     if os.path.lexists(path):
-        raise InvalidError("file_exists", f"{path} exists.", "Name a new file.")
+        raise exists
     # Until its commit the file is a sound, empty ledger, which must not pass for a backup.
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         partial.touch(mode=0o600, exist_ok=False)
         try:
             _write_backup(ledger, partial)
-            partial.rename(path)
+            path.touch(mode=0o600, exist_ok=False)  # One may have appeared during the copy.
+            partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+    except FileExistsError:
+        raise exists from None
     except OSError as error:
         raise unwritable(path, error) from None
 

@@ -16,6 +16,7 @@ from tenure.model.validation import FieldError, Model, validate
 
 DHCP = "dhcp"
 NO_TEAM = "none"
+_SHORTEST_PASSWORD, _LONGEST_PASSWORD = 5, 256
 
 # tenure identifies, counts or places a guest by these, so raw options may not set them.
 _RESERVED_OPTION = re.compile(
@@ -46,8 +47,8 @@ def _memory(mib: int) -> int:
 
 
 def _password(password: SecretStr) -> SecretStr:
-    if not 5 <= len(password) <= 256:
-        raise ValueError("it must have 5 to 256 characters")
+    if not _SHORTEST_PASSWORD <= len(password) <= _LONGEST_PASSWORD:
+        raise ValueError(f"it must have {_SHORTEST_PASSWORD} to {_LONGEST_PASSWORD} characters")
     return password
 
 
@@ -98,6 +99,11 @@ Options = Annotated[
     BeforeValidator(_flags_as_digits, json_schema_input_type=dict[str, str | int | bool]),
     AfterValidator(_options),
 ]
+Password = Annotated[
+    SecretStr,
+    Field(json_schema_extra={"minLength": _SHORTEST_PASSWORD, "maxLength": _LONGEST_PASSWORD}),
+    AfterValidator(_password),
+]
 Power = Annotated[Literal["running", "stopped"], AnyCase]
 
 
@@ -145,7 +151,7 @@ class VmRequest(Model):
     full: bool | None = None
     user: Login | None = None
     ssh_keys: SshKeys | None = None
-    password: Annotated[SecretStr, AfterValidator(_password)] | None = None
+    password: Password | None = None
     password_file: Path | None = None
     agent: bool | None = None
     boot: Annotated[str, AfterValidator(_boot_order)] | None = None

@@ -21,6 +21,7 @@ lint: $(READY) ## check style, types and playbooks
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/ansible-lint --offline
 
 format: $(READY) ## fix what ruff can

@@ -12,10 +12,10 @@ from benchmarks import ledgers
 from benchmarks.measure import Command, Meter
 from benchmarks.peer import FIRST_VMID, Peer
 from tenure.clock import Clock
-from tenure.demo.process import cluster_process
 from tenure.launcher.engine import find_engine
 from tenure.launcher.image import build_image
 from tenure.proxmox import calls
+from tenure_demo.process import cluster_process
 from tests.support.lab import TENURE, Lab
 
 LATENCY = 0.01
@@ -59,7 +59,7 @@ class Bench:
         def check_and_clear():
             proxmox = self.lab.context("admin").proxmox
             for ref in self._check(vmids):
-                for call in (calls.pull_plug(ref), calls.destroy(ref)):
+                for call in (calls.force_stop(ref), calls.destroy(ref)):
                     task = proxmox.send(call)
                     assert any(proxmox.task_end(task) for _ in Clock().polls(30))
 

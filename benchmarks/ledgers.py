@@ -15,10 +15,10 @@ _ROWS_IN_A_TRANSACTION = 20_000
 def add_vms(lab, count):
     """Other people's VMs. They are in the ledger only, since nothing measured looks at them."""
     now = lab.clock.now()
-    with lab.ledger.write() as books:
+    with lab.ledger.write() as db:
         for n in range(count):
             name, owner = f"other-{n}", f"user{n % 500}"
-            books.vms.save(
+            db.vms.save(
                 Vm(
                     secrets.token_hex(16),
                     name,
@@ -36,8 +36,8 @@ def grow_audit(lab, rows):
     """Repeat a real entry until the chain has this many rows. They go in bulk, to save minutes."""
     sample = lab.audit(action="create")[0]
     while True:
-        with lab.ledger.write() as books:
-            head, batch = books.audit.head(), []
+        with lab.ledger.write() as db:
+            head, batch = db.audit.head(), []
             previous = head.hash
             for seq in range(head.seq + 1, min(rows, head.seq + _ROWS_IN_A_TRANSACTION) + 1):
                 entry = sample | {"seq": seq, "actor": f"user{seq % 500}", "action": "configure"}
@@ -47,5 +47,5 @@ def grow_audit(lab, rows):
                 batch.append(columns | {"body": body, "hash": previous})
             if not batch:
                 return
-            books.connection.execute(sa.insert(tables.audit), batch)
-            books.connection.execute(sa.update(tables.head).values(seq=seq, hash=previous))
+            db.connection.execute(sa.insert(tables.audit), batch)
+            db.connection.execute(sa.update(tables.head).values(seq=seq, hash=previous))

@@ -1,6 +1,6 @@
 import pytest
 
-from tenure.demo.cluster import running_cluster
+from tenure_demo.cluster import running_cluster
 from tests.support import schema
 from tests.support.lab import Lab
 from tests.support.machine import need

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from tenure.demo.cluster import running_cluster
 from tenure.ledger.jobs import CLAIM_SECONDS
+from tenure_demo.cluster import running_cluster
 from tests.faults.invariants import Watch, check_history, check_settled
 from tests.faults.workers import Worker
 from tests.support.lab import Lab

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import yaml
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tenure.playbook.worker import Task, run_task
+from tenure.worker.task import Task, run_task
 from tests.support import postgres
 from tests.support.account import ROOT
 

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from tenure.lifecycle.report import Report
-from tenure.playbook.summary import stats
-from tenure.playbook.variables import SURVEY_FIELDS, VARIABLES
+from tenure.lifecycle.result import JobResult
+from tenure.model.variables import SURVEY_FIELDS, VARIABLES
+from tenure.worker.summary import stats
 from tests.awx.stand_in import PROJECT_URL, accepts, by_name
 from tests.support import postgres
 from tests.support.account import ROOT
@@ -160,4 +160,4 @@ def test_a_project_url_with_a_login_is_not_exported(lab):
 
 
 def test_no_stat_can_pass_for_an_answer_in_a_later_node():
-    assert stats(Report(), rehearsed=False).keys().isdisjoint(VARIABLES)
+    assert stats(JobResult(), rehearsed=False).keys().isdisjoint(VARIABLES)

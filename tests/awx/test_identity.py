@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from tenure.lifecycle import jobs
+from tenure.lifecycle.execution import jobs
 from tests.support.lab import public_key
 
 FORGED = {"tower_user_name": "alice", "awx_user_name": "alice"}
@@ -78,8 +78,8 @@ def test_a_launchers_job_cannot_be_taken_up_from_awx(lab, awx):
     report = awx.call("create", {"vm_name": "x"}, user="bob", environment={"TENURE_JOB": queued.id})
 
     assert report.error["code"] == "no_identity"
-    with lab.ledger.read() as books:
-        assert books.jobs.get(queued.id).state == "queued"
+    with lab.ledger.read() as db:
+        assert db.jobs.get(queued.id).state == "queued"
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
@@ -150,7 +150,7 @@ def test_a_key_is_never_read_from_the_jobs_files(lab, awx):
     (lab.folder / "key.pub").write_text(public_key("host"))
     by_path = {"vm_name": "web1", "publickey": str(lab.folder / "key.pub")}
 
-    with mock.patch("tenure.playbook.worker.local_public_keys", return_value=[public_key("host")]):
+    with mock.patch("tenure.worker.task.local_public_keys", return_value=[public_key("host")]):
         assert awx.call("create", by_path, user="dave").status == "invalid"
         assert last_entry(lab, "actor", "outcome", "awx_job") == ("dave", "invalid", "41")
         assert awx.call("create", {"vm_name": "web1"}, user="dave").status == "ok"

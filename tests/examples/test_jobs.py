@@ -100,8 +100,8 @@ def test_a_real_cron_stops_an_expired_vm_through_a_real_container(lab, image, by
     need(IS_ROOT and cron and shutil.which("nsenter"), "root, cron, unshare and nsenter")
     lab.set_site(runner={"engine": "podman", "image": image})
     lab.create("alice", "web1")
-    with lab.ledger.write() as books:
-        books.vms.save(lab.row("web1").but(expires=lab.clock.now() - timedelta(days=1)))
+    with lab.ledger.write() as db:
+        db.vms.save(lab.row("web1").replace(expires=lab.clock.now() - timedelta(days=1)))
 
     # The shipped file, with this test's account and paths, and its reap line due at once.
     table = (JOBS / "crontab").read_text().replace("/etc/tenure/tenure.yml", str(lab.config))

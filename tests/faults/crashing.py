@@ -22,8 +22,8 @@ class _MortalLedger(Ledger):
     def write(self):
         # Renewals come by the clock, and would shift the count on a slow machine.
         counts = threading.current_thread().name != "renewal"
-        with super().write() as books:
-            yield books
+        with super().write() as db:
+            yield db
             if counts:
                 self._moment("before a commit")
         if counts:

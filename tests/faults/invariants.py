@@ -138,13 +138,13 @@ def check_settled(lab, outsiders=()):
     assert guests.keys() - owned - set(outsiders) == set(), "guests without an owner"
     disk_owners = {int(vmid) for vmid in re.findall(r"-(\d+)-", " ".join(lab.cluster.volumes()))}
     assert disk_owners <= lab.cluster.guests().keys(), "disks without a guest"
-    with lab.ledger.read() as books:
+    with lab.ledger.read() as db:
         for query in (
             sa.select(tables.claims),
             sa.select(tables.steps),
             sa.select(tables.jobs).where(tables.jobs.c.state != "ended"),
         ):
-            assert books.connection.execute(query).all() == []
+            assert db.connection.execute(query).all() == []
 
 
 def reconcile_and_check(lab, outsiders=()):

@@ -7,7 +7,7 @@ import pytest
 from urllib3.exceptions import ReadTimeoutError
 
 from tenure.ledger.database import LedgerError
-from tenure.lifecycle import making
+from tenure.lifecycle.execution import create_guest
 from tests.faults.crashing import run_until
 from tests.faults.invariants import check_settled, count_clones, reconcile_and_check
 from tests.support.lab import BOTH_DATABASES
@@ -101,15 +101,15 @@ def test_a_proxy_s_error_page_does_not_prove_that_nothing_happened(lab):
 
 def test_a_clone_that_arrives_after_it_was_given_up_is_still_ours(lab, monkeypatch):
     lab.cluster.drop_request("POST", "*/clone")
-    made_guest, api = making.made_guest, lab.context("alice").proxmox.api
+    find_created_guest, api = create_guest.find_created_guest, lab.context("alice").proxmox.api
 
-    def then_deliver(driver):
-        found = made_guest(driver)
+    def then_deliver(runner):
+        found = find_created_guest(runner)
         if len(late := sent(lab, "/clone")) == 1:
             api.request("POST", late[0].path.split("/")[1:], late[0].params)
         return found
 
-    monkeypatch.setattr(making, "made_guest", then_deliver)
+    monkeypatch.setattr(create_guest, "find_created_guest", then_deliver)
     lab.create("alice", "web1")
     assert list(lab.guests()) == [8000]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenure.lifecycle.admission import confirmation, preview
+from tenure.lifecycle.execution.admission import confirmation, preview
 from tests.faults.crashing import run_until
 from tests.faults.invariants import reconcile_and_check
 from tests.support.lab import order_of

@@ -12,7 +12,7 @@ import pytest
 from tenure.clock import Clock
 from tenure.launcher.runfolder import run_folders
 from tenure.launcher.runs import watch_for_stall
-from tenure.lifecycle import jobs
+from tenure.lifecycle.execution import jobs
 from tests.faults.invariants import check_history, check_settled
 from tests.support.lab import finished
 

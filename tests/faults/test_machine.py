@@ -16,9 +16,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tenure.demo.cluster import running_cluster
 from tenure.lifecycle.context import Context
 from tenure.model.caller import Caller
+from tenure_demo.cluster import running_cluster
 from tests.faults.crashing import run_until
 from tests.faults.invariants import Watch, check_history, is_guest_of, reconcile_and_check
 from tests.support.lab import SITE, Lab

@@ -90,7 +90,7 @@ def test_separate_jobs_share_the_bound_on_full_clones(lab):
 
 
 def test_a_full_clone_waits_only_for_live_jobs_on_its_own_storage(lab, monkeypatch):
-    monkeypatch.setattr("tenure.lifecycle.copying.TASK_SECONDS", 30)
+    monkeypatch.setattr("tenure.lifecycle.execution.storage_queue.TASK_SECONDS", 30)
     lab.set_site(proxmox={"full_clones": 1})
     with held_at(lab, "POST", "*/clone", "alice", "create", full_clone("first")):
         refused = lab.run("bob", "create", full_clone("second"))
@@ -166,27 +166,27 @@ def test_a_frozen_worker_sends_nothing_and_records_nothing_once_it_is_taken_over
 
 def test_a_claim_is_exclusive_until_it_lapses_and_renewing_does_not_win_it_back(lab):
     vm = lab.create("alice", "web1")
-    with held_at(lab, "POST", "*/shutdown", "alice", "stop", "web1"), lab.ledger.read() as books:
-        holder = books.jobs.live_claims()[vm.id]
+    with held_at(lab, "POST", "*/shutdown", "alice", "stop", "web1"), lab.ledger.read() as db:
+        holder = db.jobs.live_claims()[vm.id]
     lab.lapse_claims()
-    with lab.ledger.write() as books:
-        assert books.jobs.live_claims() == {}
-        books.jobs.require_claim(holder, vm.id)
-        books.jobs.claim("another", vm.id)
-        assert books.jobs.renew(holder)
+    with lab.ledger.write() as db:
+        assert db.jobs.live_claims() == {}
+        db.jobs.require_claim(holder, vm.id)
+        db.jobs.claim("another", vm.id)
+        assert db.jobs.renew(holder)
         with pytest.raises(FencedError):
-            books.jobs.require_claim(holder, vm.id)
+            db.jobs.require_claim(holder, vm.id)
 
 
 def test_a_long_job_keeps_renewing_its_claim(lab, monkeypatch):
-    monkeypatch.setattr("tenure.lifecycle.executor.CLAIM_SECONDS", 0.1)
+    monkeypatch.setattr("tenure.lifecycle.execution.executor.CLAIM_SECONDS", 0.1)
     claimed = []
 
     def lapse_and_wait(_):
         lab.lapse_claims()
         for _ in range(6000):
-            with lab.ledger.read() as books:
-                claimed[:] = books.jobs.live_claims()
+            with lab.ledger.read() as db:
+                claimed[:] = db.jobs.live_claims()
             if claimed or threading.Event().wait(0.005):
                 return
 

@@ -5,11 +5,11 @@ import os
 from contextlib import ExitStack, closing
 
 from tenure.errors import TenureError
-from tenure.ledger.opening import open_ledger
-from tenure.lifecycle import jobs
+from tenure.ledger.connect import open_ledger
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.executor import execute
-from tenure.lifecycle.report import Report
+from tenure.lifecycle.execution import jobs
+from tenure.lifecycle.execution.executor import execute
+from tenure.lifecycle.result import JobResult
 from tenure.model.caller import Caller
 from tenure.model.sitefile import load_site
 from tests.support.lab import order_of
@@ -77,4 +77,4 @@ def _run(config, user, operation, vms, options):
             job = jobs.begin(context, jobs.draft(context, operation, "none"), order.labels)
             return execute(context, job, order)
     except TenureError as error:
-        return Report.of_error(error)
+        return JobResult.of_error(error)

@@ -23,7 +23,7 @@ def test_the_context_holds_the_code_that_its_label_names_and_no_demo(tmp_path):
     assert code_hash(copied) == code_hash()
     assert f"tenure.code-hash={code_hash()}" in containerfile
     assert 'EE_BASE_IMAGE="localhost/other:13"' in containerfile
-    assert not (code / "tenure/demo").exists()
+    assert not (code / "tenure_demo").exists()
     assert not list(code.rglob("__pycache__"))
 
 
@@ -98,7 +98,7 @@ def test_only_the_certificates_of_pip_cert_reach_the_context(tmp_path, monkeypat
         ("project/plugins/action/new.py", True),
         ("project/roles/new/templates/new.j2", True),
         ("runner/tenure/cli/new.py", False),
-        ("runner/tenure/demo/new.py", False),
+        ("runner/tenure_demo/new.py", False),
         ("project/plugins/__pycache__/new.pyc", False),
         ("project/playbooks/.create.yml.swp", False),
         ("project/README.md", False),

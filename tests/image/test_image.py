@@ -48,7 +48,7 @@ def test_the_code_hash_is_the_same_inside_outside_and_on_the_label(podman, image
 
 def test_the_image_compiles_nothing_at_start_and_holds_only_what_jobs_need(podman, image):
     trace = run_in(podman, image, "sh", "-c", f"python3 -v -c '{IMPORTS}' 2>&1").splitlines()
-    unwanted = ("tenure.demo", "typer", "rich", "docker", "ansible_builder", "fakepve")
+    unwanted = ("tenure_demo", "typer", "rich", "docker", "ansible_builder", "fakepve")
     script = f"from importlib.util import find_spec; print(*filter(find_spec, {unwanted}))"
 
     loaded = [line for line in trace if line.startswith("# code object from")]

@@ -12,10 +12,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from tenure.ledger import migrations, moving, tables
+from tenure.ledger import backup as backups
+from tenure.ledger import migrations, tables
+from tenure.ledger.connect import stored_revision
 from tenure.ledger.database import Database
 from tenure.ledger.jobs import FencedError
-from tenure.ledger.opening import stored_revision
 from tests.faults.crashing import run_until
 from tests.faults.invariants import check_history, reconcile_and_check
 from tests.support.lab import BOTH_DATABASES
@@ -43,9 +44,9 @@ def contents(database):
 
 
 def format_of(lab):
-    with lab.ledger.read() as books:
-        columns = {column["name"] for column in sa.inspect(books.connection).get_columns("vms")}
-        return stored_revision(books.connection), "colour" in columns
+    with lab.ledger.read() as db:
+        columns = {column["name"] for column in sa.inspect(db.connection).get_columns("vms")}
+        return stored_revision(db.connection), "colour" in columns
 
 
 @pytest.fixture
@@ -72,10 +73,8 @@ def target(lab, postgres):
 @BOTH_DATABASES
 def test_the_migrations_make_the_tables_that_the_code_expects(lab):
     assert ScriptDirectory(Path(migrations.__file__).parent).get_heads() == [tables.REVISION]
-    with lab.ledger.read() as books:
-        differences = compare_metadata(
-            MigrationContext.configure(books.connection), tables.metadata
-        )
+    with lab.ledger.read() as db:
+        differences = compare_metadata(MigrationContext.configure(db.connection), tables.metadata)
     extra = {(kind, index.name, index.unique) for kind, index in differences}
     assert extra == {("remove_index", "live_name", True), ("remove_index", "live_vmid", True)}
 
@@ -83,8 +82,8 @@ def test_the_migrations_make_the_tables_that_the_code_expects(lab):
 @BOTH_DATABASES
 def test_a_ledger_from_a_newer_release_is_refused_untouched(lab):
     lab.create("alice", "web1")
-    with lab.ledger.write() as books:
-        books.connection.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{NEXT}'")
+    with lab.ledger.write() as db:
+        db.connection.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{NEXT}'")
     before = contents(lab.ledger.database), len(lab.cluster.requests)
     for command in ("list", "delete web1 --yes", "ledger upgrade", "reconcile"):
         result = lab.cli(*command.split(), "--json")
@@ -151,7 +150,9 @@ def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
     with closing(Database.single_file(backup)) as copy:
         assert contents(copy) | {"vms": None} == contents(lab.ledger.database) | {"vms": None}
     restore(lab, backup)
-    marked = web2.but(pending=replace(web2.pending, from_backup=True), revision=web2.revision + 1)
+    marked = web2.replace(
+        pending=replace(web2.pending, from_backup=True), revision=web2.revision + 1
+    )
     assert lab.rows() == {"web1": web1, "web2": marked}
     reconcile_and_check(lab)
     assert (sorted(lab.rows()), lab.row("web1")) == (["web1", "web2"], web1)
@@ -160,7 +161,7 @@ def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
 @pytest.mark.parametrize("moment", ["*/clone", "*/status/stop"])
 def test_a_restored_ledger_removes_no_vm_whose_change_has_since_ended(lab, moment):
     backup = lab.folder / "backup.db"
-    lab.cluster.after("POST", moment, lambda _: moving.back_up(lab.ledger, backup))
+    lab.cluster.after("POST", moment, lambda _: backups.back_up(lab.ledger, backup))
     lab.create("alice", "web1")
     lab.cluster.fail("DELETE", "*", 500, "no")
     assert lab.run("alice", "delete", "web1").status == "failed"
@@ -176,23 +177,23 @@ def test_a_restored_ledger_removes_no_vm_whose_change_has_since_ended(lab, momen
 def test_a_backup_overwrites_no_file_that_appears_meanwhile(lab, monkeypatch):
     lab.create("alice", "web1")
     backup = lab.folder / "backup.db"
-    monkeypatch.setattr(moving, "_copy", lambda *_: backup.write_text("another's"))
+    monkeypatch.setattr(backups, "_copy", lambda *_: backup.write_text("another's"))
     assert lab.cli("ledger", "backup", backup, "--json").json["error"]["code"] == "file_exists"
     assert backup.read_text() == "another's"
 
 
 def test_a_backup_has_no_name_until_it_is_whole(lab, monkeypatch):
     lab.create("alice", "web1")
-    backup, copy, there_meanwhile = lab.folder / "backup.db", moving._copy, []
+    backup, copy, there_meanwhile = lab.folder / "backup.db", backups._copy, []
     monkeypatch.setattr(
-        moving, "_copy", lambda *books: (copy(*books), there_meanwhile.append(backup.exists()))
+        backups, "_copy", lambda *db: (copy(*db), there_meanwhile.append(backup.exists()))
     )
     assert lab.cli("ledger", "backup", backup).status == 0
     assert (there_meanwhile, list(lab.folder.glob("*backup*"))) == ([False], [backup])
 
 
 def test_copy_moves_everything_with_its_chain_and_retires_the_file(lab, target, monkeypatch):
-    monkeypatch.setattr("tenure.ledger.moving._PAGE_ROWS", 2)
+    monkeypatch.setattr("tenure.ledger.backup._PAGE_ROWS", 2)
     assert lab.cli("create", "web1").status == 0
     assert run_until(lab, "after PUT config", "alice", "create", "web2")
     assert lab.cli("ledger", "copy", target, "--json").json["error"]["code"] == "ledger_busy"
@@ -201,8 +202,8 @@ def test_copy_moves_everything_with_its_chain_and_retires_the_file(lab, target, 
     assert lab.cli("ledger", "copy", target).status == 0
     for command in ("list", "create web3"):
         assert lab.cli(*command.split(), "--json").json["error"]["code"] == "ledger_retired"
-    with lab.ledger.write() as books, pytest.raises(FencedError):
-        books.jobs.require_claim(books.intents.of(rows["web2"].id)[0].job, rows["web2"].id)
+    with lab.ledger.write() as db, pytest.raises(FencedError):
+        db.jobs.require_claim(db.intents.of(rows["web2"].id)[0].job, rows["web2"].id)
     lab.close()
     lab.set_site(ledger=target)
     assert lab.rows() == rows

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tenure.ledger import database as databases
-from tenure.ledger.opening import open_ledger
+from tenure.ledger.connect import open_ledger
 from tests.faults.invariants import check_history, reconcile_and_check
 from tests.faults.workers import race
 from tests.support.postgres import PASSWORD
@@ -83,8 +83,8 @@ def test_writers_take_turns_so_that_none_acts_on_a_stale_sum(lab):
     def count():
         with closing(open_ledger(lab.file)) as ledger:
             for _ in range(25):
-                with ledger.write() as books:
-                    books.facts.set("count", (books.facts.get("count") or 0) + 1)
+                with ledger.write() as db:
+                    db.key_values.set("count", (db.key_values.get("count") or 0) + 1)
 
     lab.rows()
     threads = [threading.Thread(target=count) for _ in range(4)]
@@ -92,8 +92,8 @@ def test_writers_take_turns_so_that_none_acts_on_a_stale_sum(lab):
         thread.start()
     for thread in threads:
         thread.join()
-    with lab.ledger.read() as books:
-        assert books.facts.get("count") == 100
+    with lab.ledger.read() as db:
+        assert db.key_values.get("count") == 100
 
 
 @pytest.mark.parametrize(("kind", "status"), [("nfs4", 2), ("cifs", 2), ("ext4", 0)])

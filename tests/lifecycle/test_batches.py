@@ -1,6 +1,6 @@
 import pytest
 
-from tenure.lifecycle.admission import confirmation, preview
+from tenure.lifecycle.execution.admission import confirmation, preview
 from tests.support.lab import order_of
 
 TEN = "name: ten\nvms:\n" + "".join(f"  - name: vm{number}\n" for number in range(10))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenure.lifecycle.admission import confirmation, preview
+from tenure.lifecycle.execution.admission import confirmation, preview
 from tenure.model.vm import State
 from tests.support.lab import order_of
 

@@ -137,10 +137,10 @@ def test_a_vm_started_between_the_reapers_look_and_its_delete_survives(lab):
 
 def test_a_vm_that_ran_unseen_between_two_reaps_gets_a_new_grace(lab):
     lab.ok("admin", "renew", {"name": "web1", "lease": "1s"})
-    with lab.ledger.write() as books:
+    with lab.ledger.write() as db:
         # The cluster's tasks carry real time, so here the past is written and no clock is moved.
         long_ago = lab.clock.now() - timedelta(days=8)
-        books.vms.save(books.vms.live("web1").but(expires=long_ago, reaped=long_ago))
+        db.vms.save(db.vms.live("web1").replace(expires=long_ago, reaped=long_ago))
     lab.cluster.stop(8000)
     lab.ok("admin", "reap")
     assert power(lab) == "stopped"

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from tenure.errors import InvalidError
 from tenure.model.adoptions import read_adoptions
 from tenure.model.cluster import base_url
+from tenure.model.job_request import JobRequest
 from tenure.model.notes import Notes, marker_line
-from tenure.model.order import Order
 from tenure.model.request import VmRequest
 from tenure.model.sshkeys import provisioning_public_key
 from tenure.model.units import lease_end
 from tenure.model.validation import validate
-from tenure.playbook.variables import as_variables, read_order
+from tenure.model.variables import as_variables, read_job_request
 from tests.support.lab import public_key
 
 NOW = datetime(2027, 1, 5, 10, 15, tzinfo=UTC)
@@ -121,8 +121,10 @@ def test_an_order_survives_its_way_through_playbook_variables():
         "tags": [],
         "full": False,
     }
-    order = validate(Order, {"operation": "apply", "batch": "b", "restart": False, "vms": [vm]})
-    assert read_order({"operation": "apply"}, as_variables(order)) == order
+    order = validate(
+        JobRequest, {"operation": "apply", "batch": "b", "restart": False, "vms": [vm]}
+    )
+    assert read_job_request({"operation": "apply"}, as_variables(order)) == order
 
 
 @SEEDED

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tenure.lifecycle import jobs
+from tenure.lifecycle.execution import jobs
 from tenure.sources import code_hash
 from tests.support.lab import ME, TENURE
 

@@ -1,12 +1,12 @@
 import pytest
 
 from tenure.errors import InvalidError
-from tenure.playbook.variables import SURVEY_FIELDS, read_order
+from tenure.model.variables import SURVEY_FIELDS, read_job_request
 from tests.support.lab import public_key
 
 
 def asked(operation, **variables):
-    (request,) = read_order({"operation": operation}, variables).vms
+    (request,) = read_job_request({"operation": operation}, variables).vms
     return request.given()
 
 
@@ -69,7 +69,7 @@ def test_digits_for_a_name_mean_a_vmid_except_for_a_new_vm():
 )
 def test_a_missing_or_doubtful_request_is_bad_input(arguments, variables):
     with pytest.raises(InvalidError):
-        read_order(arguments, variables)
+        read_job_request(arguments, variables)
 
 
 def test_survey_names_beside_a_list_of_vms_are_named_in_an_error():
@@ -81,18 +81,18 @@ def test_survey_names_beside_a_list_of_vms_are_named_in_an_error():
     ("operation", "own"), [("reap", {}), ("reconcile", {}), ("destroy", {"tenure_batch": "lab"})]
 )
 def test_an_operation_without_a_survey_ignores_its_names(operation, own):
-    assert read_order({"operation": operation}, own | {"size": "large"}).vms == ()
+    assert read_job_request({"operation": operation}, own | {"size": "large"}).vms == ()
 
 
 @pytest.mark.parametrize(("name", "advice"), [("disk", "tenure_vms"), ("image", "base_image")])
 def test_a_field_that_is_no_survey_name_is_refused_and_not_dropped(name, advice):
     with pytest.raises(InvalidError, match=advice):
-        read_order({"operation": "create"}, {"vm_name": "web1"}, [name, "vm_name"])
+        read_job_request({"operation": "create"}, {"vm_name": "web1"}, [name, "vm_name"])
 
 
 def test_a_field_beside_a_typed_list_is_refused_too():
     with pytest.raises(InvalidError, match="entry of tenure_vms"):
-        read_order(
+        read_job_request(
             {"operation": "create"}, {"tenure_vms": [{"name": "a"}]}, ["image", "tenure_vms"]
         )
 
@@ -102,4 +102,6 @@ def test_a_play_may_fill_a_request_from_extra_vars_of_its_own():
         {"vm_name": "web1", "base_image": "alpine"},
         {"tenure_vms": [{"name": "web1", "image": "alpine"}]},
     ):
-        assert read_order({"operation": "create"}, variables, ["image"]).vms[0].image == "alpine"
+        assert (
+            read_job_request({"operation": "create"}, variables, ["image"]).vms[0].image == "alpine"
+        )

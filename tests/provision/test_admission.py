@@ -2,10 +2,10 @@
 
 import pytest
 
-from tenure.lifecycle import jobs
+from tenure.api.changes import carry_out
+from tenure.lifecycle.execution import jobs
 from tenure.model.caller import Caller
-from tenure.playbook.operations import carry_out
-from tenure.playbook.worker import Task, run_task
+from tenure.worker.task import Task, run_task
 from tests.support.lab import ME, order_of
 
 pytestmark = pytest.mark.usefixtures("steps", "silent")
@@ -81,8 +81,8 @@ def test_a_guest_that_took_the_vmid_is_not_approached(lab):
 def test_a_stopped_or_expired_vm_says_what_to_do(lab, command):
     lab.create("alice", "off", power="stopped")
     old = lab.create("alice", "old", lease="1d")
-    with lab.ledger.write() as books:
-        books.vms.save(old.but(expires=old.created))
+    with lab.ledger.write() as db:
+        db.vms.save(old.replace(expires=old.created))
 
     stopped, expired = (lab.cli(*command, name, user="alice") for name in ("off", "old"))
 
@@ -104,8 +104,8 @@ def test_a_vm_that_another_job_holds_is_left_alone(lab):
     vm = lab.create("alice", "web1")
     context = lab.context("alice")
     other = jobs.begin(context, jobs.draft(context, "stop", "none"), ["web1"])
-    with lab.ledger.write() as books:
-        books.jobs.claim(other.id, vm.id)
+    with lab.ledger.write() as db:
+        db.jobs.claim(other.id, vm.id)
 
     assert provision(lab, "alice", "web1").error["code"] == "busy"
 

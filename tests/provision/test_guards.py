@@ -3,7 +3,7 @@
 import pytest
 
 from tenure.launcher.playhosts import hosts_for
-from tenure.lifecycle import jobs
+from tenure.lifecycle.execution import jobs
 from tenure.provision import hostkeys
 from tests.support.lab import ME, public_key
 
@@ -34,10 +34,10 @@ def test_a_team_mates_dotted_name_gets_a_block_only_when_named(lab):
 
 def test_host_keys_are_not_forgotten_while_a_job_has_the_vm(lab):
     context, key = lab.context(ME), public_key("host")
-    vm = hostkeys.pin(context, context.origin, lab.create(ME, "web1").but(host_keys=key))
+    vm = hostkeys.pin(context, context.origin, lab.create(ME, "web1").replace(host_keys=key))
     job = jobs.begin(context, jobs.draft(context, "provision", "none"), ["web1"])
-    with lab.ledger.write() as books:
-        books.jobs.claim(job.id, vm.id)
+    with lab.ledger.write() as db:
+        db.jobs.claim(job.id, vm.id)
 
     busy = lab.cli("ssh-config", "web1", "--forget-host-key", "--json").json
     assert (busy["error"]["code"], lab.row("web1").host_keys) == ("busy", key)

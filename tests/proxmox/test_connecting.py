@@ -2,9 +2,9 @@ import certifi
 import pytest
 
 from tenure.clock import Clock
-from tenure.demo.cluster import running_cluster
 from tenure.errors import InvalidError
 from tenure.proxmox.client import Proxmox
+from tenure_demo.cluster import running_cluster
 from tests.support import schema
 from tests.support.lab import Lab
 

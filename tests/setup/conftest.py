@@ -1,6 +1,6 @@
 import pytest
 
-from tenure.demo.cluster import running_cluster
+from tenure_demo.cluster import running_cluster
 from tests.setup.node import Node
 from tests.support import schema
 from tests.support.lab import Lab, public_key

@@ -3,8 +3,8 @@
 import shlex
 from itertools import pairwise
 
-from tenure.demo.control.handle import Handle, on_loop
-from tenure.demo.standin.access import PRIVILEGES
+from tenure_demo.control.handle import Handle, on_loop
+from tenure_demo.standin.access import PRIVILEGES
 
 
 class Node(Handle):

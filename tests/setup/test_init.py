@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from tenure.model.sitefile import load_site
-from tenure.setup.interview import Given, set_up
+from tenure.setup.init import Given, set_up
 from tests.setup.conftest import problems
 from tests.support.lab import ME
 

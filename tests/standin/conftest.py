@@ -1,6 +1,6 @@
 import pytest
 
-from tenure.demo.cluster import running_cluster
+from tenure_demo.cluster import running_cluster
 from tests.standin.client import Client
 
 

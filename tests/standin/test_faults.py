@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from tenure.demo.cluster import running_cluster
-from tenure.demo.process import cluster_process
+from tenure_demo.cluster import running_cluster
+from tenure_demo.process import cluster_process
 from tests.standin.client import ApiError, Client, eventually
 
 
@@ -132,11 +132,11 @@ def test_the_server_process_counts_requests_and_ends_on_sigterm(tmp_path):
 
 
 def test_the_server_process_ends_when_its_input_closes():
-    command = [sys.executable, "-m", "tenure.demo.server"]
+    command = [sys.executable, "-m", "tenure_demo.server"]
     done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60, check=True)
     assert '"url": "https://127.0.0.1:' in done.stdout
 
 
 def test_spawning_it_imports_no_server_code():
-    code = "import sys, tenure.demo.process; print({'fakepve', 'aiohttp'} & sys.modules.keys())"
+    code = "import sys, tenure_demo.process; print({'fakepve', 'aiohttp'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

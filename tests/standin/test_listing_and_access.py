@@ -2,7 +2,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from tenure.demo.cluster import running_cluster
+from tenure_demo.cluster import running_cluster
 from tests.standin.client import ApiError, Client, eventually
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tenure.demo.records import Request
+from tenure_demo.records import Request
 from tests.support import schema
 
 pytestmark = pytest.mark.skipif(not schema.available(), reason=schema.UNAVAILABLE)

@@ -22,20 +22,20 @@ from tenure.clock import Clock
 from tenure.errors import TenureError
 from tenure.ledger import tables
 from tenure.ledger.chain import Search
-from tenure.ledger.opening import open_ledger
-from tenure.lifecycle import jobs
-from tenure.lifecycle.admission import preview
+from tenure.ledger.connect import open_ledger
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.executor import execute
-from tenure.lifecycle.report import Report
+from tenure.lifecycle.execution import jobs
+from tenure.lifecycle.execution.admission import preview
+from tenure.lifecycle.execution.executor import execute
+from tenure.lifecycle.result import JobResult
 from tenure.model.caller import Caller, process_account
-from tenure.model.order import Order
+from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
 from tenure.model.sitefile import load_site
 from tenure.model.sshkeys import provisioning_public_key
 from tenure.model.units import parse_duration
 from tenure.model.validation import validate
-from tenure.playbook.worker import Task, run_task
+from tenure.worker.task import Task, run_task
 from tests.support import postgres
 
 ME = process_account()
@@ -158,9 +158,9 @@ class Lab:
         try:
             order = order_of(operation, *vms, **options)
             if dry_run:
-                return Report.predicted(preview(context, order), context.clock.now())
+                return JobResult.predicted(preview(context, order), context.clock.now())
         except TenureError as error:
-            return Report.of_error(error)
+            return JobResult.of_error(error)
         job = jobs.begin(context, jobs.draft(context, operation, "none"), order.labels)
         return execute(context, job, order, confirmed)
 
@@ -176,12 +176,12 @@ class Lab:
 
     def row(self, name):
         """The live row of that name, else the latest, else None."""
-        with self.ledger.read() as books:
-            return next(iter(books.vms.history(name)), None)
+        with self.ledger.read() as db:
+            return next(iter(db.vms.history(name)), None)
 
     def rows(self):
-        with self.ledger.read() as books:
-            return {vm.name: vm for vm in books.vms.all()}
+        with self.ledger.read() as db:
+            return {vm.name: vm for vm in db.vms.all()}
 
     def guest(self, name):
         return self.cluster.guest(self.row(name).vmid)
@@ -191,13 +191,13 @@ class Lab:
         return {v: g for v, g in self.cluster.guests().items() if not g.config.get("template")}
 
     def audit(self, **search):
-        with self.ledger.read() as books:
-            return [json.loads(row.body) for row in books.audit.rows(Search(**search))]
+        with self.ledger.read() as db:
+            return [json.loads(row.body) for row in db.audit.rows(Search(**search))]
 
     def lapse_claims(self):
         """As if every job had been silent for long. Claims run on the database's own clock."""
-        with self.ledger.write() as books:
-            books.connection.execute(sa.update(tables.jobs).values(renewed=0))
+        with self.ledger.write() as db:
+            db.connection.execute(sa.update(tables.jobs).values(renewed=0))
 
     def cli(self, *arguments, user=None, stdin=""):
         """Run a command in this process. Its worker is called directly, without Ansible."""
@@ -240,7 +240,7 @@ def finished(process):
 
 def order_of(operation, *vms, **options):
     requests = [vm if isinstance(vm, dict) else naming(str(vm)) for vm in vms]
-    return validate(Order, {"operation": operation, "vms": requests, **options})
+    return validate(JobRequest, {"operation": operation, "vms": requests, **options})
 
 
 def _words(arguments, user):

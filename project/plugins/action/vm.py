@@ -13,10 +13,10 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from tenure.lifecycle.context import Progress
-from tenure.playbook.result import task_result
-from tenure.playbook.summary import stats
-from tenure.playbook.variables import VARIABLES
-from tenure.playbook.worker import Task, run_task
+from tenure.model.variables import VARIABLES
+from tenure.worker.summary import stats
+from tenure.worker.task import Task, run_task
+from tenure.worker.task_result import task_result
 
 display = Display()
 

@@ -7,27 +7,27 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from tenure.api import queries
+from tenure.api.changes import prediction
 from tenure.cli import output, render
 from tenure.cli.building import isolation_ahead, isolation_for
 from tenure.cli.options import Change, Filters
 from tenure.cli.session import Session
 from tenure.errors import EXIT_CODES, FailedError, InvalidError
 from tenure.launcher.launch import Launcher
-from tenure.lifecycle import queries
-from tenure.lifecycle.admission import preview
-from tenure.lifecycle.plan import Plan
-from tenure.lifecycle.report import Report
-from tenure.model.order import Order
+from tenure.lifecycle.execution.admission import preview
+from tenure.lifecycle.planning.plan import Plan
+from tenure.lifecycle.result import JobResult
+from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
 from tenure.model.validation import validate
-from tenure.playbook.operations import prediction
 from tenure.policy import lease
 
 _ALWAYS_ASKS = ("delete", "destroy", "apply", "rollback")
 
 
-def order_of(operation: str, vms: Sequence[Any], **options: Any) -> Order:
-    return validate(Order, {"operation": operation, "vms": list(vms), **options})
+def order_of(operation: str, vms: Sequence[Any], **options: Any) -> JobRequest:
+    return validate(JobRequest, {"operation": operation, "vms": list(vms), **options})
 
 
 def chosen(session: Session, names: list[str] | None, filters: Filters) -> list[dict[str, Any]]:
@@ -53,25 +53,25 @@ def change_vms(
     session: Session, change: Change, operation: str, vms: Sequence[Any], **options: Any
 ) -> int:
     """Run an operation on these VMs, of which a filter may have found none."""
-    report = carry_out(session, change, order_of(operation, vms, **options)) if vms else Report()
+    report = carry_out(session, change, order_of(operation, vms, **options)) if vms else JobResult()
     return finish(session, change, report)
 
 
-def carry_out(session: Session, change: Change, order: Order) -> Report:
+def carry_out(session: Session, change: Change, job_request: JobRequest) -> JobResult:
     context = session.context
     if change.dry_run:
-        return Report.predicted(preview(context, order), context.clock.now())
+        return JobResult.predicted(preview(context, job_request), context.clock.now())
     # A create nearly always needs the engine, and asks no question after which the answer is old.
-    is_create = order.operation == "create"
+    is_create = job_request.operation == "create"
     isolation = isolation_ahead(session) if is_create else partial(isolation_for, session)
     launcher = Launcher(context, isolation, verbosity=session.common.verbose)
-    plan = launcher.plan(order)
-    if not change.yes and _asks_first(order, plan):
-        _confirm(session, order, plan)
-    return launcher.run(order, plan)
+    plan = launcher.plan(job_request)
+    if not change.yes and _asks_first(job_request, plan):
+        _confirm(session, job_request, plan)
+    return launcher.run(job_request, plan)
 
 
-def finish(session: Session, change: Change, report: Report, **more: Any) -> int:
+def finish(session: Session, change: Change, report: JobResult, **more: Any) -> int:
     """Print a report, and return its exit code."""
     session.display.clear()
     common = session.common
@@ -90,7 +90,7 @@ def finish(session: Session, change: Change, report: Report, **more: Any) -> int
     return EXIT_CODES[report.status]
 
 
-def print_problems(report: Report) -> None:
+def print_problems(report: JobResult) -> None:
     for warning in report.warnings:
         output.note(f"warning: {warning}")
     for vm in report.vms:
@@ -107,8 +107,8 @@ def remind_of_leases(session: Session) -> None:
     if not sys.stderr.isatty() or session.common.quiet:
         return
     now: datetime = context.clock.now()
-    with context.ledger.read() as books:
-        mine = books.vms.of(context.rights.user, context.rights.teams)
+    with context.ledger.read() as db:
+        mine = db.vms.of(context.permissions.user, context.permissions.teams)
     if soon := [vm.name for vm in mine if lease.expires_soon(context.site, vm, now)]:
         output.note(f"Expired or expiring soon. To keep: tenure renew {' '.join(soon)}")
 
@@ -118,23 +118,23 @@ def _from_cron(session: Session) -> bool:
     return session.action in ("apply", "reap", "reconcile") and not sys.stdout.isatty()
 
 
-def _asks_first(order: Order, plan: Plan) -> bool:
+def _asks_first(job_request: JobRequest, plan: Plan) -> bool:
     changing = [vm for vm in plan.vms if vm.changes_something]
-    if order.operation in _ALWAYS_ASKS:
+    if job_request.operation in _ALWAYS_ASKS:
         return bool(changing)
     return any(vm.restarts for vm in changing)
 
 
-def _confirm(session: Session, order: Order, plan: Plan) -> None:
+def _confirm(session: Session, job_request: JobRequest, plan: Plan) -> None:
     if not session.interactive:
-        what = "restart a VM" if order.operation == "configure" else order.operation
+        what = "restart a VM" if job_request.operation == "configure" else job_request.operation
         raise InvalidError(
             "needs_confirmation",
             f"There is no terminal on which to ask whether to {what}.",
             "Add --yes, or see the plan with --dry-run.",
         )
     session.display.clear()
-    expected = prediction(session.context, order, plan)
+    expected = prediction(session.context, job_request, plan)
     render.print_plan(expected.vms, lambda line: output.say(line, sys.stderr))
     deletes = any(vm.action == "delete" for vm in plan.vms)
     if not session.agrees("Deleting cannot be undone. Go ahead?" if deletes else "Go ahead?"):

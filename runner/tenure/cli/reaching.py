@@ -4,12 +4,12 @@ import shutil
 import signal
 import subprocess
 
+from tenure.api.queries import find_vm
 from tenure.cli import output
 from tenure.cli.options import Common
 from tenure.cli.session import open_session
 from tenure.errors import InvalidError
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.queries import find_vm
 from tenure.model.request import request_for
 from tenure.model.vm import Vm
 from tenure.provision import hostkeys
@@ -70,9 +70,9 @@ def _named(context: Context, names: list[str], *, forget: bool) -> list[Vm]:
 
 def _unasked(context: Context) -> tuple[list[Vm], list[str]]:
     """The VMs that get a block without being named, and why each of the others does not."""
-    user = context.rights.user
-    with context.ledger.read() as books:
-        vms = books.vms.of(user, context.rights.teams)
+    user = context.permissions.user
+    with context.ledger.read() as db:
+        vms = db.vms.of(user, context.permissions.teams)
     # A block for a team-mate's `git.example.org` would divert the reader's ssh from the real one.
     doubtful = [vm for vm in vms if vm.owner != user and ("." in vm.name or vm.name == "localhost")]
     return [vm for vm in vms if vm not in doubtful], [

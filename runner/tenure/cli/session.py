@@ -12,7 +12,7 @@ from pathlib import Path
 from tenure.cli.options import Change, Common
 from tenure.cli.progress import ProgressDisplay
 from tenure.errors import InvalidError, RefusedError, TenureError
-from tenure.ledger.opening import open_ledger
+from tenure.ledger.connect import open_ledger
 from tenure.lifecycle.context import Context
 from tenure.model import textfile
 from tenure.model.caller import Caller, process_account
@@ -79,7 +79,7 @@ def open_session(common: Common, action: str, change: Change | None = None) -> I
         keys = local_public_keys() if caller.source == "shell" else ()
         context = Context(file, ledger, caller, local_keys=keys, on_progress=display.show)
         try:
-            context.rights.check_caller(action)
+            context.permissions.check_caller(action)
             yield Session(common, context, display, action)
         except RefusedError as refusal:
             if gated or not rehearses:
@@ -110,10 +110,12 @@ def own_vm_names() -> list[str]:
     """For shell completion, which must stay silent."""
     try:
         with open_session(Common(quiet=True), "list") as session:
-            rights = session.context.rights
-            with session.context.ledger.read() as books:
+            permissions = session.context.permissions
+            with session.context.ledger.read() as db:
                 vms = (
-                    books.vms.all() if rights.is_admin else books.vms.of(rights.user, rights.teams)
+                    db.vms.all()
+                    if permissions.is_admin
+                    else db.vms.of(permissions.user, permissions.teams)
                 )
     except TenureError:
         return []

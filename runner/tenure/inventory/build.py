@@ -11,8 +11,8 @@ from tenure.inventory.options import Options
 from tenure.inventory.ownership import EXPIRING, UNOWNED, Holding, Ownership
 from tenure.inventory.readings import Details, Readings
 from tenure.inventory.services import FIXED_PATHS, Path, Placement, place
-from tenure.proxmox.census import Census, address_on
 from tenure.proxmox.guest import Guest
+from tenure.proxmox.inventory_reads import ClusterContents, address_on
 from tenure.proxmox.listing import ListedGuest, Listing
 
 Variables = dict[str, Any]
@@ -81,7 +81,9 @@ def build(
 ) -> Inventory:
     hooks, inventory = hooks or Hooks(), Inventory(warnings=list(readings.warnings))
     whole = ownership is None or ownership.whole
-    for path in _standing_paths(readings.census if whole else Census(), options, ownership):
+    for path in _standing_paths(
+        readings.census if whole else ClusterContents(), options, ownership
+    ):
         inventory.add_path(path)
     if options.nodes and whole:
         _add_nodes(inventory, readings.census, options, hooks)
@@ -116,7 +118,9 @@ def build(
     return inventory
 
 
-def _standing_paths(census: Census, options: Options, ownership: Ownership | None) -> list[Path]:
+def _standing_paths(
+    census: ClusterContents, options: Options, ownership: Ownership | None
+) -> list[Path]:
     """The groups that exist even when empty, so that a play may name them."""
     kinds = ["lxc", "qemu", "running", "stopped", "templates"]
     kinds += ["prelaunch", "paused"] if options.extended_statuses else []
@@ -128,7 +132,9 @@ def _standing_paths(census: Census, options: Options, ownership: Ownership | Non
     return [*FIXED_PATHS, *((group,) for group in groups)]
 
 
-def _add_nodes(inventory: Inventory, census: Census, options: Options, hooks: Hooks) -> None:
+def _add_nodes(
+    inventory: Inventory, census: ClusterContents, options: Options, hooks: Hooks
+) -> None:
     group = inventory.add_path((identifier(options.group_prefix, "nodes"),))
     for node in census.nodes:
         name = hooks.name_for(node) or node["name"]

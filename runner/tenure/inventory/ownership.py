@@ -12,7 +12,7 @@ from tenure.model.notes import marker_line
 from tenure.model.site import Site
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
-from tenure.policy.access import Rights
+from tenure.policy.access import Permissions
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest
 
@@ -48,7 +48,9 @@ class Ownership:
     """False for one user's view, in which nothing but these VMs exists."""
 
     @classmethod
-    def of(cls, site: Site, vms: Sequence[Vm], now: datetime, rights: Rights | None = None) -> Self:
+    def of(
+        cls, site: Site, vms: Sequence[Vm], now: datetime, permissions: Permissions | None = None
+    ) -> Self:
         """Give it every row, so that a group has the same name in everybody's view."""
         owners = distinct_groups("owner_", {vm.owner for vm in vms})
         teams = distinct_groups("team_", {*site.teams, *(vm.team for vm in vms if vm.team)})
@@ -59,8 +61,10 @@ class Ownership:
             lost, marker = vm.state is State.LOST, marker_line(vm.id, vm.vmid)
             return Holding(vm.name, vm.kind, lost, vm.fingerprint, marker, _variables(vm), groups)
 
-        visible = (vm for vm in vms if rights is None or rights.may_use(vm))
-        return cls({vm.vmid: holding(vm) for vm in visible}, rights is None or rights.is_admin)
+        visible = (vm for vm in vms if permissions is None or permissions.may_use(vm))
+        return cls(
+            {vm.vmid: holding(vm) for vm in visible}, permissions is None or permissions.is_admin
+        )
 
     def find(self, listed: ListedGuest, guest: Guest | None) -> Holding | None:
         holding = self.holdings.get(listed.ref.vmid)

@@ -9,11 +9,11 @@ from typing import Any, Self
 from tenure.errors import FailedError, InvalidError
 from tenure.inventory.options import Reads
 from tenure.inventory.ownership import Ownership
-from tenure.proxmox import census
-from tenure.proxmox.census import Census, Row
+from tenure.proxmox import inventory_reads
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError, UnreachableError
 from tenure.proxmox.guest import Guest
+from tenure.proxmox.inventory_reads import ClusterContents, Row
 from tenure.proxmox.listing import ListedGuest, Listing
 
 # Of the five, one is the listing and one is kept for a login.
@@ -37,7 +37,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Readings:
-    census: Census
+    census: ClusterContents
     details: dict[int, Details]
     warnings: list[str]
 
@@ -52,11 +52,11 @@ class Readings:
     def from_json(cls, text: str) -> Self:
         data = json.loads(text)
         details = {int(vmid): Details(**fields) for vmid, fields in data["details"].items()}
-        return cls(Census(**data["census"]), details, data["warnings"])
+        return cls(ClusterContents(**data["census"]), details, data["warnings"])
 
 
 def take_readings(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -> Readings:
-    found = census.take_census(proxmox, node_addresses=reads.node_details)
+    found = inventory_reads.read_contents(proxmox, node_addresses=reads.node_details)
     if not reads.guests:
         return Readings(replace(found, guests=[], pools=[]), {}, [])
     if not found.guests:
@@ -96,7 +96,7 @@ def _catch_up(proxmox: Proxmox, rows: list[Row], offline: set[str], requests: in
     places = Counter((row["node"], row["type"]) for row in late)
     for (node, kind), _ in places.most_common(requests):
         with suppress(FailedError, ForbiddenError):
-            live = census.live_rows(proxmox, node, kind)
+            live = inventory_reads.live_rows(proxmox, node, kind)
             for row in late:
                 now = live.get(int(row["vmid"]), {})
                 row.update({key: now[key] for key in ("name", "status", "template") if key in now})
@@ -136,12 +136,12 @@ class _Reader:
             if running and self._wants_interfaces(listed, guest):
                 # An agent that is absent, booting or stuck is ordinary, and costs only an address.
                 with suppress(FailedError, InvalidError):
-                    details.interfaces = census.interfaces(self.proxmox, ref)
+                    details.interfaces = inventory_reads.interfaces(self.proxmox, ref)
         return details
 
     def _live(self, guest: Guest) -> dict[str, Any]:
         snapshots = [snapshot.name for snapshot in self.proxmox.snapshots(guest.ref)]
-        return census.live_status(self.proxmox, guest.ref) | {"snapshots": snapshots}
+        return inventory_reads.live_status(self.proxmox, guest.ref) | {"snapshots": snapshots}
 
     def _wants_interfaces(self, listed: ListedGuest, guest: Guest) -> bool:
         if not guest.is_container and not guest.agent_enabled:

@@ -24,20 +24,20 @@ def inventory_for(context: "Context") -> Inventory:
 
 
 def ownership_for(context: "Context") -> Ownership | None:
-    if context.rights.is_admin and not _has_ledger(context.file):
+    if context.permissions.is_admin and not _has_ledger(context.file):
         return None
-    with context.ledger.read() as books:
-        return Ownership.of(context.site, books.vms.all(), context.clock.now(), context.rights)
+    with context.ledger.read() as db:
+        return Ownership.of(context.site, db.vms.all(), context.clock.now(), context.permissions)
 
 
 def read_ownership(file: SiteFile, clock: Clock) -> Ownership | None:
     """None without a ledger: calling every guest unowned could be a dangerous guess."""
     if not _has_ledger(file):
         return None
-    from tenure.ledger.opening import open_ledger  # SQLAlchemy is slow to import.
+    from tenure.ledger.connect import open_ledger  # SQLAlchemy is slow to import.
 
-    with closing(open_ledger(file, create=False)) as ledger, ledger.read() as books:
-        return Ownership.of(file.site, books.vms.all(), clock.now())
+    with closing(open_ledger(file, create=False)) as ledger, ledger.read() as db:
+        return Ownership.of(file.site, db.vms.all(), clock.now())
 
 
 def network_names(site: Site) -> dict[tuple[str | None, str], str]:

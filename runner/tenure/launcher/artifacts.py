@@ -11,14 +11,14 @@ from typing import Any
 
 from tenure.errors import FailedError, InvalidError
 from tenure.files import make_state_folder, unwritable
+from tenure.launcher.channel import PROGRESS_FILE, Channel
 from tenure.launcher.runfolder import RunFolder
 from tenure.ledger.chain import Search
-from tenure.ledger.entries import Origin
+from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import Job
-from tenure.ledger.ledger import Books
+from tenure.ledger.ledger import LedgerSession
 from tenure.ledger.verify import Damage
 from tenure.lifecycle.context import Context
-from tenure.playbook.channel import PROGRESS_FILE, Channel
 
 MANIFEST = "MANIFEST"
 
@@ -60,19 +60,19 @@ def seal(context: Context, folder: RunFolder, job: Job) -> None:
             f"Job {job.id} has ended, but is not sealed. {cause.message}",
             "Mend that, then run `tenure reconcile`.",
         ) from None
-    entry = Origin.of(job).entry(
+    entry = AuditOrigin.of(job).entry(
         context.clock.now(),
         "seal",
         manifest=hashlib.sha256(manifest).hexdigest(),
         host=socket.gethostname(),
         state_dir=str(folder.state_dir.resolve()),
     )
-    with context.ledger.write() as books:
-        if books.jobs.mark_sealed(job.id):
-            books.audit.append(entry)
+    with context.ledger.write() as db:
+        if db.jobs.mark_sealed(job.id):
+            db.audit.append(entry)
 
 
-def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage | None:
+def check_seal(context: Context, db: LedgerSession, seal: dict[str, Any]) -> Damage | None:
     """Raises PermissionError for another account's artifacts, and LookupError for absent ones.
 
     Artifacts that are on another host, or pruned on record, are not damage.
@@ -83,7 +83,7 @@ def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage |
     def damage(name: str, what: str) -> Damage:
         return Damage(f"The artifact {kept / name} {what}.", seal["seq"], job)
 
-    if was_pruned(books, job):
+    if was_pruned(db, job):
         raise LookupError(job)
     if not kept.exists():
         # A SQLite ledger travels with its artifacts, wherever the state directory is moved.
@@ -106,24 +106,24 @@ def check_seal(context: Context, books: Books, seal: dict[str, Any]) -> Damage |
     return None
 
 
-def was_pruned(books: Books, job: str) -> bool:
-    return any(books.audit.rows(Search(job=job, action="prune"), last=1))
+def was_pruned(db: LedgerSession, job: str) -> bool:
+    return any(db.audit.rows(Search(job=job, action="prune"), last=1))
 
 
 def prune(context: Context, before: datetime, *, dry_run: bool) -> list[str]:
     """Remove the sealed artifacts of jobs older than `before`. Return those jobs."""
-    context.rights.require_admin("prune artifacts")
+    context.permissions.require_admin("prune artifacts")
     pruned = []
     for kept in sorted(context.file.state_dir.glob("artifacts/[0-9]*")):
-        with context.ledger.read() as books:
-            job = books.jobs.get(kept.name)
+        with context.ledger.read() as db:
+            job = db.jobs.get(kept.name)
         if not job or not job.sealed or job.created >= before or not os.access(kept, os.W_OK):
             continue
         if not dry_run:
             # Recorded first: a kill in between must not leave what looks like damage.
             entry = context.origin.entry(context.clock.now(), "prune") | {"job": job.id}
-            with context.ledger.write() as books:
-                books.audit.append(entry)
+            with context.ledger.write() as db:
+                db.audit.append(entry)
             try:
                 shutil.rmtree(kept)
             except OSError as error:

@@ -58,13 +58,13 @@ def host_variables(context: Context, isolation: Isolation, label: str) -> dict[s
     } | listed["_meta"]["hostvars"]
     by_vmid = {str(host["proxmox_vmid"]): host for host in hosts.values() if host}
     by_lower = {name.lower(): host for name, host in hosts.items()}
-    with context.ledger.read() as books:
-        vm = books.vms.live(label.lower()) if label.isprintable() else None
+    with context.ledger.read() as db:
+        vm = db.vms.live(label.lower()) if label.isprintable() else None
     # A name means the ledger's VM, which has its VMID appended if a stranger has that name too.
     if vm and "tenure_owner" in by_vmid.get(str(vm.vmid), {}):
         return by_vmid[str(vm.vmid)]
     if (variables := hosts.get(label, (by_vmid | by_lower).get(label.lower()))) is None:
-        raise context.rights.no_such_vm(label)
+        raise context.permissions.no_such_vm(label)
     return variables
 
 

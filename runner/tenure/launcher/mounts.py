@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tenure.errors import InvalidError
 from tenure.launcher.ansible import Mount
-from tenure.model.order import Order
+from tenure.model.job_request import JobRequest
 from tenure.model.sitefile import SiteFile
 from tenure.provision.planning import role_folder
 
@@ -50,9 +50,9 @@ def masks(file: SiteFile, mounts: Iterable[Mount], blanks: Path) -> Iterator[Mou
             yield Mount(blank, f"{mount.target.rstrip('/')}/{path.relative_to(mount.source)}")
 
 
-def own_roles(file: SiteFile, order: Order) -> dict[str, Path]:
+def own_roles(file: SiteFile, job_request: JobRequest) -> dict[str, Path]:
     """The folder of each step that the order may run, where its role is on this host."""
-    if order.operation != "provision" or not file.site.provision:
+    if job_request.operation != "provision" or not file.site.provision:
         return {}
     folders = {name: role_folder(file, step) for name, step in file.site.provision.steps.items()}
     return {name: folder for name, folder in folders.items() if folder}

@@ -21,12 +21,12 @@ from tenure.launcher.mounts import masks, site_mounts
 from tenure.launcher.playhosts import Hosts, hosts_for
 from tenure.launcher.runfolder import RunFolder
 from tenure.launcher.runs import counting_signals, recorded_run
-from tenure.ledger.entries import Origin
-from tenure.ledger.opening import engine_in_vm
-from tenure.lifecycle import jobs
+from tenure.ledger.connect import engine_in_vm
+from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.executor import renewing
-from tenure.lifecycle.report import Outcome, Report
+from tenure.lifecycle.execution import jobs
+from tenure.lifecycle.execution.executor import renewing
+from tenure.lifecycle.result import JobResult, VmResult
 from tenure.model.textfile import expand_home, read_text
 from tenure.provision.endpoint import as_arguments
 
@@ -69,7 +69,7 @@ class _Watch:
         return sorted({*self.totals.get("failures", ()), *self.totals.get("dark", ())})
 
 
-def play(context: Context, request: Play, find_isolation: Callable[[], Isolation]) -> Report:
+def play(context: Context, request: Play, find_isolation: Callable[[], Isolation]) -> JobResult:
     """Ansible's output goes to stdout as it comes."""
     playbook = request.playbook.resolve()
     digest = hashlib.sha256(read_text(request.playbook).encode()).hexdigest()
@@ -80,7 +80,7 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
     for warning in hosts.warnings:
         log.warning("warning: %s", warning)
     if not hosts.variables:
-        log.warning("warning: %s has no VM for the playbook to reach.", context.rights.user)
+        log.warning("warning: %s has no VM for the playbook to reach.", context.permissions.user)
     recording = recorded_run(context, isolation, "play", sorted(hosts.variables))
     with (
         counting_signals() as signals,
@@ -102,21 +102,21 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
         now = context.clock.now()
         errors = {name: _failed(job.id, f"on {name}") for name in watch.failed}
         outcomes = [
-            Outcome(hosts.vms[name], "play", "unknown", error=errors.get(name))
+            VmResult(hosts.vms[name], "play", "unknown", error=errors.get(name))
             for name in reached
             if name in hosts.vms
         ]
         report = replace(
-            Report.of_error(error, job.id) if error else Report(job.id),
+            JobResult.of_error(error, job.id) if error else JobResult(job.id),
             changed=bool(totals.get("changed")),
             vms=[outcome.as_json(now) for outcome in outcomes],
         )
-        entry = Origin.of(job).entry(
+        entry = AuditOrigin.of(job).entry(
             now, "play", error=error, playbook=str(playbook), sha256=digest, vms=reached
         )
-        with context.ledger.write() as books:
-            books.audit.append(entry)
-            jobs.end(books, job, now, report)
+        with context.ledger.write() as db:
+            db.audit.append(entry)
+            jobs.end(db, job, now, report)
     return report
 
 

@@ -47,8 +47,8 @@ class Hosts:
 
 def hosts_for(context: Context) -> Hosts:
     inventory = inventory_for(context)
-    with context.ledger.read() as books:
-        rows = {vm.vmid: vm for vm in books.vms.all()}
+    with context.ledger.read() as db:
+        rows = {vm.vmid: vm for vm in db.vms.all()}
     templates = inventory.groups.get("proxmox_all_templates")
     variables: dict[str, dict[str, Any]] = {}
     vms: dict[str, Vm] = {}

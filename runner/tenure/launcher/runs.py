@@ -16,8 +16,8 @@ from tenure.launcher.isolation import Isolation
 from tenure.launcher.runfolder import RunFolder, run_folders
 from tenure.ledger.database import LedgerError
 from tenure.ledger.jobs import Job
-from tenure.lifecycle import jobs
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.execution import jobs
 from tenure.sources import code_hash
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -71,11 +71,11 @@ def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
     misses = 0
 
     def is_at_work(now: float) -> bool:
-        with suppress(LedgerError), context.ledger.read() as books:
-            stored = books.jobs.get(job.id)
+        with suppress(LedgerError), context.ledger.read() as db:
+            stored = db.jobs.get(job.id)
             if stored and stored.state == "queued":
                 return now - started < _START_SECONDS
-            return books.jobs.is_alive(job.id)
+            return db.jobs.is_alive(job.id)
         return True
 
     def has_stalled() -> bool:
@@ -102,13 +102,13 @@ def sweep(context: Context) -> list[str]:
 
 def _close(context: Context, folder: RunFolder, *, abandoned: bool = False) -> None:
     folder.remove_secrets()
-    with context.ledger.read() as books:
-        job = books.jobs.get(folder.job_id)
+    with context.ledger.read() as db:
+        job = db.jobs.get(folder.job_id)
     if job and not job.sealed:
         if job.state != "ended":
             # This fences a worker that lives on, and frees its VMs without the wait for a lapse.
-            with context.ledger.write() as books:
-                jobs.end(books, job, context.clock.now(), jobs.interrupted(job))
+            with context.ledger.write() as db:
+                jobs.end(db, job, context.clock.now(), jobs.interrupted(job))
         if abandoned or job.state != "ended":
             _end_worker(job, folder)
         seal(context, folder, job)

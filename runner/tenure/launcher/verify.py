@@ -21,22 +21,22 @@ class Verdict:
 def verify(context: Context, checkpoint: Head | None) -> Verdict:
     verdict = _verify_snapshot(context, checkpoint)
     if verdict.damage and (job := verdict.damage.job):
-        with context.ledger.read() as books:
-            is_outdated = books.audit.head() != verdict.head and was_pruned(books, job)
+        with context.ledger.read() as db:
+            is_outdated = db.audit.head() != verdict.head and was_pruned(db, job)
         if is_outdated:
             return verify(context, checkpoint)
     return verdict
 
 
 def _verify_snapshot(context: Context, checkpoint: Head | None) -> Verdict:
-    with context.ledger.snapshot() as books:
-        verdict = Verdict(books.audit.head())
+    with context.ledger.snapshot() as db:
+        verdict = Verdict(db.audit.head())
 
         def visit(entry: dict[str, Any]) -> Damage | None:
             if entry["action"] != "seal":
                 return None
             try:
-                damage = check_seal(context, books, entry)
+                damage = check_seal(context, db, entry)
             except (LookupError, PermissionError):
                 verdict.runs_unchecked += 1
                 return None
@@ -47,5 +47,5 @@ def _verify_snapshot(context: Context, checkpoint: Head | None) -> Verdict:
             verdict.runs_checked += 1
             return damage
 
-        verdict.damage = verify_chain(books.audit, checkpoint, visit)
+        verdict.damage = verify_chain(db.audit, checkpoint, visit)
     return verdict

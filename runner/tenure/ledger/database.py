@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from tenure.clock import Clock
 from tenure.errors import FailedError, InvalidError
-from tenure.ledger.handover import Turns
+from tenure.ledger.file_lock import LedgerFileLock
 
 _LOCK_WAIT_SECONDS = 30
 _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3")
@@ -23,7 +23,7 @@ class LedgerError(FailedError):
 
 
 class Database:
-    def __init__(self, engine: sa.Engine, label: str, turns: Turns | None = None) -> None:
+    def __init__(self, engine: sa.Engine, label: str, turns: LedgerFileLock | None = None) -> None:
         self.label = label
         """Where it is, without any password."""
         self.turns = turns
@@ -43,7 +43,9 @@ class Database:
             # An open file would keep pages that the other side has since changed.
             **({"poolclass": sa.NullPool} if engine_in_vm else _POOL),
         )
-        return cls(engine, str(path), Turns(path) if engine_in_vm and not borrowed else None)
+        return cls(
+            engine, str(path), LedgerFileLock(path) if engine_in_vm and not borrowed else None
+        )
 
     @classmethod
     def single_file(cls, path: Path) -> Self:

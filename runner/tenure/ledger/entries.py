@@ -18,7 +18,7 @@ _UNRECORDED = ("revision", "pending", "host_keys", "volumes")
 
 
 @dataclass(frozen=True)
-class Origin:
+class AuditOrigin:
     """Who and what an entry comes from."""
 
     caller: Caller

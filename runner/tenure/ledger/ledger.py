@@ -9,25 +9,25 @@ import sqlalchemy as sa
 from tenure.errors import InvalidError
 from tenure.ledger.chain import Chain
 from tenure.ledger.database import Database
-from tenure.ledger.facts import MOVED_TO, Facts
 from tenure.ledger.intents import Intents
 from tenure.ledger.jobs import Jobs
+from tenure.ledger.key_values import MOVED_TO, KeyValues
 from tenure.ledger.notices import Notices
 from tenure.ledger.vms import Vms
 
 
-class Books:
+class LedgerSession:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.audit = Chain(connection)
-        self.facts = Facts(connection)
+        self.key_values = KeyValues(connection)
         self.intents = Intents(connection)
         self.jobs = Jobs(connection)
         self.notices = Notices(connection)
         self.vms = Vms(connection)
 
     def refuse_if_retired(self) -> None:
-        if address := self.facts.get(MOVED_TO):
+        if address := self.key_values.get(MOVED_TO):
             raise InvalidError(
                 "ledger_retired",
                 f"This ledger has moved to {address}.",
@@ -45,20 +45,20 @@ class Ledger:
         self.database.close()
 
     @contextmanager
-    def read(self) -> Iterator[Books]:
+    def read(self) -> Iterator[LedgerSession]:
         """No transaction stays open, so the cluster may be asked meanwhile."""
         with self.database.connect() as connection:
-            yield Books(connection)
+            yield LedgerSession(connection)
 
     @contextmanager
-    def snapshot(self) -> Iterator[Books]:
+    def snapshot(self) -> Iterator[LedgerSession]:
         with self.database.snapshot() as connection:
-            yield Books(connection)
+            yield LedgerSession(connection)
 
     @contextmanager
-    def write(self) -> Iterator[Books]:
+    def write(self) -> Iterator[LedgerSession]:
         """All or nothing, and one writer at a time. Never ask the cluster inside it."""
         with self.database.transaction() as connection:
-            books = Books(connection)
-            books.audit.lock()
-            yield books
+            db = LedgerSession(connection)
+            db.audit.lock()
+            yield db

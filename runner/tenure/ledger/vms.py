@@ -77,7 +77,7 @@ class Vms:
 
     def save(self, vm: Vm) -> Vm:
         """Insert a VM of revision 0, or update a stored one."""
-        saved = vm.but(revision=vm.revision + 1)
+        saved = vm.replace(revision=vm.revision + 1)
         row = vars(saved) | {"state": vm.state.value, "pending": vm.pending and asdict(vm.pending)}
         if vm.revision:
             self._connection.execute(_UPDATE, row | {"key": vm.id})

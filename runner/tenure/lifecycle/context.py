@@ -7,12 +7,12 @@ from typing import Literal
 
 from tenure.clock import Clock
 from tenure.errors import InvalidError, RefusedError
-from tenure.ledger.entries import Origin
+from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.ledger import Ledger
 from tenure.model.caller import Caller
 from tenure.model.site import Site
 from tenure.model.sitefile import SiteFile
-from tenure.policy.access import Rights
+from tenure.policy.access import Permissions
 from tenure.proxmox.client import Proxmox
 
 
@@ -39,21 +39,21 @@ class Context:
         return self.file.site
 
     @cached_property
-    def rights(self) -> Rights:
-        return Rights(self.site, self.caller)
+    def permissions(self) -> Permissions:
+        return Permissions(self.site, self.caller)
 
     @cached_property
     def proxmox(self) -> Proxmox:
         return Proxmox.of_site(self.file, self.clock)
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> AuditOrigin:
         """For audit entries that belong to no job."""
-        return Origin(self.caller, self.file.digest)
+        return AuditOrigin(self.caller, self.file.digest)
 
     def audit_refusal(self, action: str, error: InvalidError | RefusedError) -> None:
         """For what is turned away before there is a job to record it."""
         vms = error.vms if isinstance(error, RefusedError) else ()
         entry = self.origin.refusal(self.clock.now(), action, vms, error)
-        with self.ledger.write() as books:
-            books.audit.append(entry)
+        with self.ledger.write() as db:
+            db.audit.append(entry)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from tenure.errors import FailedError, TenureError
-from tenure.ledger.entries import Origin
+from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import Job
-from tenure.ledger.ledger import Books
+from tenure.ledger.ledger import LedgerSession
 from tenure.ledger.notices import Notice, NoticeKind
 from tenure.lifecycle.context import Context
 from tenure.model.site import Site
@@ -26,15 +26,15 @@ def notice_url(site: Site, user: str) -> str | None:
     return url.get_secret_value().replace("{user}", quote(user, safe="@")) if url else None
 
 
-def queue_notice(context: Context, books: Books, vm: Vm, kind: NoticeKind) -> None:
+def queue_notice(context: Context, db: LedgerSession, vm: Vm, kind: NoticeKind) -> None:
     wanted = notice_url(context.site, vm.owner) is not None
-    books.notices.replace(vm.id, Notice(vm.id, kind, context.clock.now()) if wanted else None)
+    db.notices.replace(vm.id, Notice(vm.id, kind, context.clock.now()) if wanted else None)
 
 
 def deliver_notices(context: Context, job: Job) -> list[TenureError]:
     """Send what waits in the outbox. What fails stays there for the next `reap`."""
-    with context.ledger.read() as books:
-        waiting = books.notices.undelivered()
+    with context.ledger.read() as db:
+        waiting = db.notices.undelivered()
     errors: list[TenureError] = []
     for queued in waiting:
         if context.cancelled() or not (taken := _take(context, job, queued)):
@@ -49,26 +49,28 @@ def deliver_notices(context: Context, job: Job) -> list[TenureError]:
             )
             errors.append(error)
         now = context.clock.now()
-        with context.ledger.write() as books:
-            books.notices.update(replace(notice, sender=None, delivered=None if error else now))
-            books.audit.append(
-                Origin.of(job).entry(now, "notify", vm=vm, before=vm, error=error, kind=notice.kind)
+        with context.ledger.write() as db:
+            db.notices.update(replace(notice, sender=None, delivered=None if error else now))
+            db.audit.append(
+                AuditOrigin.of(job).entry(
+                    now, "notify", vm=vm, before=vm, error=error, kind=notice.kind
+                )
             )
     return errors
 
 
 def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] | None:
     """Reserve a notice, so that two reapers do not both send it."""
-    with context.ledger.write() as books:
-        notice = books.notices.get(queued.vm_id, queued.kind)
-        if not notice or notice.delivered or (notice.sender and books.jobs.is_alive(notice.sender)):
+    with context.ledger.write() as db:
+        notice = db.notices.get(queued.vm_id, queued.kind)
+        if not notice or notice.delivered or (notice.sender and db.jobs.is_alive(notice.sender)):
             return None
-        vm = books.vms.get(notice.vm_id)
+        vm = db.vms.get(notice.vm_id)
         is_outdated = vm.state in ENDED and notice.kind != "delete"
         if is_outdated or (url := notice_url(context.site, vm.owner)) is None:
-            books.notices.replace(vm.id, None)
+            db.notices.replace(vm.id, None)
             return None
-        books.notices.update(replace(notice, sender=job.id))
+        db.notices.update(replace(notice, sender=job.id))
     return notice, vm, url
 
 

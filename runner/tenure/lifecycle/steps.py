@@ -11,7 +11,7 @@ from typing import ClassVar
 from pydantic import SecretStr
 
 from tenure.errors import RefusedError
-from tenure.lifecycle.settings import Wanted, differences
+from tenure.lifecycle.config_diff import DesiredConfig, differences
 from tenure.model.vm import Vm
 from tenure.proxmox import calls
 from tenure.proxmox.calls import Call
@@ -67,10 +67,10 @@ class _PowerStep(Step):
 @dataclass(frozen=True)
 class Configure(Step):
     verb = "configuring"
-    wanted: Wanted
+    desired: DesiredConfig
 
     def call(self, seen: Seen) -> Call | None:
-        found = differences(self.wanted, seen.vm, seen.guest)
+        found = differences(self.desired, seen.vm, seen.guest)
         keys = {key: value for difference in found for key, value in difference.keys.items()}
         if not keys:
             return None
@@ -79,17 +79,17 @@ class Configure(Step):
         return calls.configure(seen.guest, keys | {"delete": deleted or None}, allocates=allocates)
 
     def reached(self, seen: Seen) -> bool:
-        if not differences(self.wanted, seen.vm, seen.guest):
+        if not differences(self.desired, seen.vm, seen.guest):
             return True
-        return not differences(self.wanted, seen.vm, seen.proxmox.with_pending(seen.guest))
+        return not differences(self.desired, seen.vm, seen.proxmox.with_pending(seen.guest))
 
 
-def configuring(wanted: Wanted) -> list[Step]:
+def configuring(desired: DesiredConfig) -> list[Step]:
     """A new CD drive would put itself into the old boot order, so a new order comes after it."""
-    request = wanted.request
+    request = desired.request
     if request.boot and "media=cdrom" in " ".join((request.options or {}).values()):
-        return [Configure(replace(wanted, request=request.without("boot"))), Configure(wanted)]
-    return [Configure(wanted)]
+        return [Configure(replace(desired, request=request.without("boot"))), Configure(desired)]
+    return [Configure(desired)]
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class ShutDown(_PowerStep):
 
 
 @dataclass(frozen=True)
-class PullPlug(_PowerStep):
+class ForceStop(_PowerStep):
     verb = "stopping"
     suits_hibernated = True
     to_delete: bool = False
@@ -146,7 +146,7 @@ class PullPlug(_PowerStep):
     def call(self, seen: Seen) -> Call | None:
         if self.to_delete:
             check_unprotected(seen.vm, seen.guest)
-        return calls.pull_plug(seen.guest.ref) if seen.running else None
+        return calls.force_stop(seen.guest.ref) if seen.running else None
 
 
 @dataclass(frozen=True)

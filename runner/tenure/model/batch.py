@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tenure.errors import InvalidError
+from tenure.model.job_request import MAX_VMS
 from tenure.model.names import Key, Words
-from tenure.model.order import MAX_VMS
 from tenure.model.request import VmRequest
 from tenure.model.site import Site
 from tenure.model.validation import Model, suggest, validate

@@ -127,7 +127,7 @@ class Vm:
         return "expired" if self.state is State.ACTIVE and self.expired(now) else self.state.value
 
     def with_new_host_keys(self) -> "Vm":
-        return self.but(key_epoch=self.key_epoch + 1, host_keys=None, rekeys_at_boot=False)
+        return self.replace(key_epoch=self.key_epoch + 1, host_keys=None, rekeys_at_boot=False)
 
-    def but(self, **changes: Any) -> "Vm":
+    def replace(self, **changes: Any) -> "Vm":
         return replace(self, **changes)

@@ -17,7 +17,7 @@ _SCHEDULER_MAY = ("reap", "reconcile")
 
 
 @dataclass(frozen=True)
-class Rights:
+class Permissions:
     site: Site
     caller: Caller
 
@@ -53,7 +53,7 @@ class Rights:
         if not self.is_admin:
             raise _not_admin(self.user, to)
 
-    def require_upkeep(self, to: str) -> None:
+    def require_maintainer(self, to: str) -> None:
         if self.caller.source != "scheduler":
             self.require_admin(to)
 

@@ -8,7 +8,7 @@ from tenure.errors import InvalidError, RefusedError
 from tenure.model.site import Leases, Site
 from tenure.model.units import lease_end
 from tenure.model.vm import Vm
-from tenure.policy.access import Rights
+from tenure.policy.access import Permissions
 
 
 class Due(Enum):
@@ -22,14 +22,14 @@ def terms(site: Site) -> Leases:
     return site.leases or Leases.model_construct()
 
 
-def grant(rights: Rights, asked: str | None, now: datetime) -> datetime | None:
+def grant(permissions: Permissions, asked: str | None, now: datetime) -> datetime | None:
     """The end of a lease that starts now."""
-    leases = terms(rights.site)
-    lease = asked or rights.site.defaults.lease or leases.default or leases.max
+    leases = terms(permissions.site)
+    lease = asked or permissions.site.defaults.lease or leases.default or leases.max
     end, latest = lease_end(lease, now), lease_end(leases.max, now)
     if end is not None and end <= now:
         raise InvalidError("bad_value", f"A lease of {lease} is over already.", "Ask for more.")
-    if latest is not None and (end is None or end > latest) and not rights.is_admin:
+    if latest is not None and (end is None or end > latest) and not permissions.is_admin:
         raise RefusedError(
             "lease_too_long",
             f"A lease of {lease} passes the site's maximum of {leases.max}.",

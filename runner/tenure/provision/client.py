@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from tenure.api.queries import find_vm
 from tenure.errors import FailedError, RefusedError, TenureError
 from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.identity import LostError, TemplateError
-from tenure.lifecycle.queries import find_vm
-from tenure.lifecycle.report import Report
+from tenure.lifecycle.guest_match import LostError, TemplateError
+from tenure.lifecycle.result import JobResult
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
-from tenure.provision.afterwards import with_vms
+from tenure.provision.after_create import with_vms
 from tenure.provision.endpoint import Endpoint, host_key_options, known_hosts, locate
 from tenure.provision.hostkeys import pin_on_first_contact
 from tenure.provision.waiting import MOST_AT_ONCE, await_ssh
@@ -59,7 +59,7 @@ def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list
     return [e for e in found if isinstance(e, Endpoint)], [e for e in found if isinstance(e, str)]
 
 
-def await_vms(context: Context, report: Report, seconds: int | None) -> Report:
+def await_vms(context: Context, report: JobResult, seconds: int | None) -> JobResult:
     """Wait until SSH answers on the report's VMs. One that stays silent fails, and is kept."""
 
     def wait(entry: dict[str, Any]) -> dict[str, Any]:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from tenure.errors import FailedError
-from tenure.lifecycle import identity
+from tenure.lifecycle import guest_match
 from tenure.lifecycle.context import Context
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
-from tenure.proxmox.census import leased_address
 from tenure.proxmox.guest import Guest
+from tenure.proxmox.inventory_reads import leased_address
 
 
 class NoAddressError(FailedError):
@@ -36,9 +36,9 @@ class Endpoint:
 def locate(context: Context, vm: Vm) -> Endpoint:
     """Check that the guest is ours and runs, and only then say where it is."""
     if vm.state is State.LOST:
-        raise identity.LostError(vm)
+        raise guest_match.LostError(vm)
     lease.check_may_run(vm, context.clock.now())
-    guest = identity.find(context.proxmox, vm)
+    guest = guest_match.find(context.proxmox, vm)
     if not context.proxmox.is_running(guest.ref):
         raise FailedError("not_running", f"{vm.name} is stopped.", f"Run `tenure start {vm.name}`.")
     if vm.ip and guest.address not in (None, *vm.addresses) and not vm.host_keys:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tenure.errors import FailedError
-from tenure.ledger.entries import Origin
+from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.planning import BusyError
+from tenure.lifecycle.planning.planning import BusyError
 from tenure.model.sshkeys import parse_keys
 from tenure.model.vm import Vm
 from tenure.provision.endpoint import Endpoint
@@ -31,21 +31,21 @@ def with_host_keys(endpoint: Endpoint) -> Endpoint:
     """Ask the server for its keys, unless the ledger has them. They stay unset if it is silent."""
     if endpoint.vm.host_keys:
         return endpoint
-    return replace(endpoint, vm=endpoint.vm.but(host_keys=_scan(endpoint)))
+    return replace(endpoint, vm=endpoint.vm.replace(host_keys=_scan(endpoint)))
 
 
-def pin(context: Context, origin: Origin, seen: Vm) -> Vm:
+def pin(context: Context, origin: AuditOrigin, seen: Vm) -> Vm:
     """Keep the keys that were seen, and return the row. The first to be kept stay."""
     if not seen.host_keys:
         return seen
-    with context.ledger.write() as books:
-        row = books.vms.get(seen.id)
+    with context.ledger.write() as db:
+        row = db.vms.get(seen.id)
         if row.host_keys or row.pending or row.key_epoch != seen.key_epoch:
             return row
-        pinned = books.vms.save(row.but(host_keys=seen.host_keys))
+        pinned = db.vms.save(row.replace(host_keys=seen.host_keys))
         keys = [_fingerprint(key) for key in seen.host_keys.splitlines()]
         now = context.clock.now()
-        books.audit.append(origin.entry(now, "pin_host_key", vm=pinned, before=row, keys=keys))
+        db.audit.append(origin.entry(now, "pin_host_key", vm=pinned, before=row, keys=keys))
     return pinned
 
 
@@ -62,14 +62,14 @@ def have_changed(endpoint: Endpoint) -> bool:
 
 
 def forget(context: Context, vm: Vm) -> Vm:
-    with context.ledger.write() as books:
-        row = books.vms.get(vm.id)
+    with context.ledger.write() as db:
+        row = db.vms.get(vm.id)
         # A job's last save would bring the keys back.
-        if row.pending or row.id in books.jobs.live_claims():
+        if row.pending or row.id in db.jobs.live_claims():
             raise BusyError([row])
-        fresh = books.vms.save(row.with_new_host_keys().but(rekeys_at_boot=row.rekeys_at_boot))
+        fresh = db.vms.save(row.with_new_host_keys().replace(rekeys_at_boot=row.rekeys_at_boot))
         now = context.clock.now()
-        books.audit.append(context.origin.entry(now, "forget_host_key", vm=fresh, before=row))
+        db.audit.append(context.origin.entry(now, "forget_host_key", vm=fresh, before=row))
     return fresh
 
 

@@ -10,32 +10,36 @@ from typing import Any
 
 from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
-from tenure.ledger.entries import Origin
+from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
 from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.driver import CancelledError
-from tenure.lifecycle.executor import conduct
-from tenure.lifecycle.report import Outcome, Report
-from tenure.lifecycle.waiting import once_idle
-from tenure.model.order import Order
+from tenure.lifecycle.execution.executor import run_job
+from tenure.lifecycle.execution.step_runner import CancelledError
+from tenure.lifecycle.execution.waiting import retry_when_idle
+from tenure.lifecycle.result import JobResult, VmResult
+from tenure.model.job_request import JobRequest
 from tenure.model.site import ProvisionStep
-from tenure.provision.afterwards import command_for
+from tenure.provision.after_create import command_for
 from tenure.provision.login import Login, log_in
 from tenure.provision.planning import Target, check_extra_vars, find_targets, role_folder
-from tenure.provision.steps import run_step
+from tenure.provision.run_role import run_step
 from tenure.provision.waiting import MOST_AT_ONCE
 
 
 def provision(
-    context: Context, job: Job, order: Order, extra_vars: Iterable[str], documented: Collection[str]
-) -> Report:
+    context: Context,
+    job: Job,
+    job_request: JobRequest,
+    extra_vars: Iterable[str],
+    documented: Collection[str],
+) -> JobResult:
     """Carry out a running job's order, and record how the job ended."""
 
-    def work() -> Report:
+    def work() -> JobResult:
         check_extra_vars(extra_vars, documented)
-        return _Provisioning(context, job, order).run()
+        return _Provisioning(context, job, job_request).run()
 
-    return conduct(context, job, order, work)
+    return run_job(context, job, job_request, work)
 
 
 @dataclass
@@ -51,17 +55,17 @@ class _Work:
 
 
 class _Provisioning:
-    def __init__(self, context: Context, job: Job, order: Order) -> None:
+    def __init__(self, context: Context, job: Job, job_request: JobRequest) -> None:
         self._context = context
         self._job = job
-        self._order = order
-        self._origin = Origin.of(job)
+        self._order = job_request
+        self._origin = AuditOrigin.of(job)
         self._held: set[str] = set()
         self._claims_seen = context.clock.monotonic()
 
-    def run(self) -> Report:
+    def run(self) -> JobResult:
         # A change that was left unfinished is not this job's to settle, so its VM stays busy.
-        works = once_idle(self._context, self._claim, lambda _: Report())
+        works = retry_when_idle(self._context, self._claim, lambda _: JobResult())
         # Outside the runner's folder, so that no key can become an artifact.
         with TemporaryDirectory(prefix="tenure-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
@@ -74,19 +78,19 @@ class _Provisioning:
         vms = [self._entry(work) for work in works]
         error = next((vm["error"] for vm in vms if vm["error"]), None)
         changed = any(set(work.outcomes.values()) - {"ok"} for work in works)
-        return Report(self._job.id, "failed" if error else "ok", changed, error, vms)
+        return JobResult(self._job.id, "failed" if error else "ok", changed, error, vms)
 
     def _claim(self) -> list[_Work]:
         context = self._context
-        with context.ledger.write() as books:
-            books.refuse_if_retired()
-            if not books.jobs.renew(self._job.id):
+        with context.ledger.write() as db:
+            db.refuse_if_retired()
+            if not db.jobs.renew(self._job.id):
                 raise FencedError(self._job.id)
-            targets = find_targets(context, books, self._order)
+            targets = find_targets(context, db, self._order)
             for target in targets:
                 vm = target.vm
-                books.jobs.claim(self._job.id, vm.id)
-                books.audit.append(
+                db.jobs.claim(self._job.id, vm.id)
+                db.audit.append(
                     self._origin.entry(
                         context.clock.now(), "reserve", vm=vm, before=vm, steps=target.steps
                     )
@@ -140,9 +144,9 @@ class _Provisioning:
         )
 
     def _require_claims(self) -> None:
-        with self._context.ledger.read() as books:
+        with self._context.ledger.read() as db:
             for vm_id in self._held:
-                books.jobs.require_claim(self._job.id, vm_id)
+                db.jobs.require_claim(self._job.id, vm_id)
         self._claims_seen = self._context.clock.monotonic()
 
     def _must_give_up(self) -> bool:
@@ -156,10 +160,10 @@ class _Provisioning:
     def _conclude(self, work: _Work) -> None:
         context, vm, error = self._context, work.target.vm, work.error
         now = context.clock.now()
-        with context.ledger.write() as books:
-            books.jobs.require_claim(self._job.id, vm.id)
-            books.jobs.release(vm.id)
-            books.audit.append(
+        with context.ledger.write() as db:
+            db.jobs.require_claim(self._job.id, vm.id)
+            db.jobs.release(vm.id)
+            db.audit.append(
                 self._origin.entry(
                     now, "provision", vm=vm, before=vm, error=error, steps=work.outcomes
                 )
@@ -173,6 +177,6 @@ class _Provisioning:
 
     def _entry(self, work: _Work) -> dict[str, Any]:
         power = "running" if work.login else "unknown"
-        outcome = Outcome(work.target.vm, "provision", power, error=work.error)
+        outcome = VmResult(work.target.vm, "provision", power, error=work.error)
         steps = work.outcomes | dict.fromkeys(work.steps_left, "skipped")
         return outcome.as_json(self._context.clock.now()) | {"steps": steps}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tenure.errors import FailedError, InvalidError
-from tenure.ledger.entries import Origin
+from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.context import Context
 from tenure.model.sshkeys import provisioning_key, provisioning_public_key
 from tenure.model.vm import Vm
@@ -59,7 +59,9 @@ class Login:
         }
 
 
-def log_in(context: Context, origin: Origin, vm: Vm, folder: Path, seconds: int | None) -> Login:
+def log_in(
+    context: Context, origin: AuditOrigin, vm: Vm, folder: Path, seconds: int | None
+) -> Login:
     """Wait until the VM lets its key in. Only then are host keys that were first seen pinned."""
     secret = str(context.file.provision_secret())
     key_file, denials = _write_key(secret, vm, folder), 0

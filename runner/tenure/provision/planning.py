@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from tenure.errors import InvalidError, RefusedError
-from tenure.ledger.ledger import Books
+from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.planners.fields import from_catalog
-from tenure.lifecycle.planning import Planning
-from tenure.lifecycle.report import Outcome, Report
-from tenure.lifecycle.view import ClusterView
-from tenure.model.order import Order
+from tenure.lifecycle.planning.cluster_cache import ClusterCache
+from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.planning.resolve import from_catalog
+from tenure.lifecycle.result import JobResult, VmResult
+from tenure.model.job_request import JobRequest
 from tenure.model.request import VmRequest
 from tenure.model.site import ProvisionStep, Site
 from tenure.model.sitefile import SiteFile
@@ -33,10 +33,10 @@ class Target:
     steps: tuple[str, ...]
 
 
-def find_targets(context: Context, books: Books, order: Order) -> list[Target]:
+def find_targets(context: Context, db: LedgerSession, job_request: JobRequest) -> list[Target]:
     """The order is admitted whole or not at all. Raises BusyError while another job has a VM."""
-    context.rights.check_caller("provision")
-    planning = Planning(context, ClusterView(context), books, order)
+    context.permissions.check_caller("provision")
+    planning = Planning(context, ClusterCache(context), db, job_request)
     targets = [Target(vm, _steps(context, request)) for request, vm in planning.named()]
     for target in targets:
         lease.check_may_run(target.vm, planning.now)
@@ -44,15 +44,15 @@ def find_targets(context: Context, books: Books, order: Order) -> list[Target]:
     return targets
 
 
-def preview(context: Context, order: Order) -> Report:
-    with context.ledger.read() as books:
-        targets = find_targets(context, books, order)
+def preview(context: Context, job_request: JobRequest) -> JobResult:
+    with context.ledger.read() as db:
+        targets = find_targets(context, db, job_request)
     now = context.clock.now()
     outcomes = (
-        Outcome(target.vm, "provision", "unknown", True, {"provision": (None, target.steps)})
+        VmResult(target.vm, "provision", "unknown", True, {"provision": (None, target.steps)})
         for target in targets
     )
-    return Report(changed=True, vms=[outcome.as_json(now) for outcome in outcomes])
+    return JobResult(changed=True, vms=[outcome.as_json(now) for outcome in outcomes])
 
 
 def check_extra_vars(given: Iterable[str], documented: Iterable[str]) -> None:
@@ -65,9 +65,11 @@ def check_extra_vars(given: Iterable[str], documented: Iterable[str]) -> None:
         )
 
 
-def steps_for_new(site: Site, order: Order, report: Report) -> dict[str, tuple[str, ...]]:
+def steps_for_new(
+    site: Site, job_request: JobRequest, report: JobResult
+) -> dict[str, tuple[str, ...]]:
     """The steps of each VM that the report shows as made, by its name."""
-    asked = {request.name: request.provision for request in order.vms}
+    asked = {request.name: request.provision for request in job_request.vms}
     steps = {
         vm["name"]: site.defaults.provision if asked[vm["name"]] is None else asked[vm["name"]]
         for vm in report.vms
@@ -76,8 +78,8 @@ def steps_for_new(site: Site, order: Order, report: Report) -> dict[str, tuple[s
     return {name: tuple(names) for name, names in steps.items() if names}
 
 
-def with_planned_steps(site: Site, order: Order, predicted: Report) -> Report:
-    steps = steps_for_new(site, order, predicted)
+def with_planned_steps(site: Site, job_request: JobRequest, predicted: JobResult) -> JobResult:
+    steps = steps_for_new(site, job_request, predicted)
 
     def planned(vm: dict[str, Any]) -> dict[str, Any]:
         if vm["name"] not in steps or why_not(site, vm):

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tenure.errors import FailedError
 from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.driver import CancelledError
+from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.model.vm import Vm
 from tenure.provision.endpoint import Endpoint, NoAddressError, locate
 

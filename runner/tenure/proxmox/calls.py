@@ -41,7 +41,7 @@ def start(ref: GuestRef) -> Call:
     return Call("POST", (*ref.path, "status", "start"))
 
 
-def pull_plug(ref: GuestRef) -> Call:
+def force_stop(ref: GuestRef) -> Call:
     return Call("POST", (*ref.path, "status", "stop"))
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from tenure.api import queries
 from tenure.clock import timestamp
 from tenure.errors import TenureError
-from tenure.lifecycle import queries
 from tenure.lifecycle.context import Context
 from tenure.model.notes import marker_line
 from tenure.model.units import in_gib
@@ -47,9 +47,11 @@ class Figures:
 
 
 def gather(context: Context, within: timedelta) -> Figures:
-    rights, now = context.rights, context.clock.now()
-    with context.ledger.read() as books:
-        vms = books.vms.all() if rights.is_admin else books.vms.of(rights.user, rights.teams)
+    permissions, now = context.permissions, context.clock.now()
+    with context.ledger.read() as db:
+        vms = (
+            db.vms.all() if permissions.is_admin else db.vms.of(permissions.user, permissions.teams)
+        )
     listing, warnings = None, []
     try:
         listing = context.proxmox.listing()
@@ -59,11 +61,11 @@ def gather(context: Context, within: timedelta) -> Figures:
     if listing:
         verdicts = {vm.vmid: _is_listed(context, vm, listing) for vm in vms}
         guests = {vmid: listing.guests[vmid] for vmid, verdict in verdicts.items() if verdict}
-        vms = [vm.but(state=State.LOST) if verdicts[vm.vmid] is False else vm for vm in vms]
+        vms = [vm.replace(state=State.LOST) if verdicts[vm.vmid] is False else vm for vm in vms]
         if missing := [vm.name for vm in vms if _is_settled(vm) and vm.vmid not in listing.guests]:
             warnings.append(f"The cluster does not list {', '.join(missing)}.")
     unowned = None
-    if listing and rights.is_admin:
+    if listing and permissions.is_admin:
         owned = {vm.vmid for vm in vms if vm.state is not State.LOST}
         strangers = (guest for vmid, guest in sorted(listing.guests.items()) if vmid not in owned)
         unowned = [_unowned_row(guest) for guest in strangers if not guest.template]
@@ -73,14 +75,14 @@ def gather(context: Context, within: timedelta) -> Figures:
     owners = [{"owner": owner} | _sum(theirs) for owner, theirs in sorted(by_owner.items())]
     quotas = [
         quota
-        for quota in queries.quotas(context, everyone=rights.is_admin)
+        for quota in queries.quotas(context, everyone=permissions.is_admin)
         if any(allowed is not None for allowed in quota["allowed"].values())
     ]
     expiring = (_row(vm, guests.get(vm.vmid), now) for vm in vms if vm.expired(now + within))
     return Figures(
         now,
         within,
-        None if rights.is_admin else rights.user,
+        None if permissions.is_admin else permissions.user,
         vms=[_row(vm, guests.get(vm.vmid), now) for vm in vms],
         owners=sorted(owners, key=lambda row: -row["memory_mib"]),
         total=_sum(vms),

@@ -14,7 +14,7 @@ from tenure.proxmox import discovery, privileges, properties
 from tenure.proxmox.client import Proxmox, Storage
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.privileges import Grant, pveum
-from tenure.setup import needs
+from tenure.setup import required_grants
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
 
 _ON_A_NODE = "As root on a node, run:"
@@ -73,8 +73,8 @@ class _Inspection:
             if image.template
         }
         listed = (guest for guests in self._listed.values() for guest in guests)
-        self._templates = needs.read_guests(self._proxmox, listing, listed)
-        wanted = needs.needs_of(self._site, self._templates)
+        self._templates = required_grants.read_guests(self._proxmox, listing, listed)
+        wanted = required_grants.required_grants_of(self._site, self._templates)
         # A template that is gone needs no grant. One that is only hidden does.
         there = (v for v in wanted.templates if not self._proxmox.vmid_is_free(v))
         self._needs = replace(wanted, templates=tuple(there))
@@ -123,7 +123,7 @@ class _Inspection:
     def _check_privileges(self) -> Iterator[Finding]:
         access, links = self._site.proxmox, self._needs.links
         vnets = {name for there in self._bridges.values() for name in there if there[name]}
-        zones = needs.zones_of(self._proxmox, links, vnets)
+        zones = required_grants.zones_of(self._proxmox, links, vnets)
         grants = privileges.grants_to_look(self._online)
         grants += self._needs.grants(self._version, access.pool, zones)
         answers = self._proxmox.each(lambda grant: grant.missing(self._proxmox), grants)
@@ -139,7 +139,7 @@ class _Inspection:
             hint = _ON_A_NODE
             if grant.role is privileges.NETWORK:
                 named = (link for link in links if link.bridge in grant.path.split("/"))
-                hint = f"{needs.zone_note(named, zones)} {hint}".strip()
+                hint = f"{required_grants.zone_note(named, zones)} {hint}".strip()
             is_named_by_site = grant.path.startswith(("/pool/", "/storage/", "/sdn/"))
             if is_named_by_site and len(missing) == len(grant.role.privileges):
                 hint = f"Check that name first: the token cannot see if it exists. {hint}"
@@ -209,7 +209,7 @@ class _Inspection:
         if not template.has_cloud_init:
             slots = ("ide2", "ide0", "ide3", "ide1", "sata5", "scsi30")
             slot = next((slot for slot in slots if slot not in template.config), slots[-1])
-            storage = next(iter(needs.storages_of(template)), "STORAGE")
+            storage = next(iter(required_grants.storages_of(template)), "STORAGE")
             message = f"{subject} has no cloud-init drive, so it may ignore keys and addresses."
             hint = f"See that its system has cloud-init. {on_its_node}"
             yield warning("images", message, hint, f"qm set {vmid} --{slot} {storage}:cloudinit")

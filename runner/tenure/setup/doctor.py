@@ -8,11 +8,11 @@ from pathlib import Path
 from tenure import __version__
 from tenure.clock import Clock
 from tenure.errors import TenureError
-from tenure.ledger.opening import open_ledger
+from tenure.ledger.connect import open_ledger
 from tenure.model.caller import Caller
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.model.vm import State, Vm
-from tenure.policy.access import Rights
+from tenure.policy.access import Permissions
 from tenure.setup import host_checks
 from tenure.setup.cluster_checks import check_cluster
 from tenure.setup.findings import Finding, from_error, guarded, ok
@@ -26,13 +26,13 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
     except TenureError as error:
         yield from_error("site file", error)
         return
-    rights, vms = Rights(file.site, caller), list[Vm]()
-    rights.check_caller("doctor")
+    permissions, vms = Permissions(file.site, caller), list[Vm]()
+    permissions.check_caller("doctor")
     yield ok("site file", str(file.path))
     yield from guarded("secrets", host_checks.check_secrets(file))
     yield from guarded("SSH key", host_checks.check_people(file.site, caller.user))
     yield from guarded("ledger", _check_ledger(file, clock, vms))
-    mine = [vm for vm in vms if vm.state is State.ACTIVE and rights.may_use(vm)]
+    mine = [vm for vm in vms if vm.state is State.ACTIVE and permissions.may_use(vm)]
     yield from check_cluster(file, clock, mine)
     yield from guarded("engine", host_checks.check_engine(file.site.runner))
 
@@ -40,6 +40,6 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
 def _check_ledger(file: SiteFile, clock: Clock, vms: list[Vm]) -> Iterator[Finding]:
     """Fills `vms` on the way."""
     with closing(open_ledger(file, create=False)) as ledger:
-        with ledger.read() as books:
-            vms += books.vms.all()
+        with ledger.read() as db:
+            vms += db.vms.all()
         yield from host_checks.check_ledger(file, ledger, clock.now())

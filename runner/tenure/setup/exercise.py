@@ -7,8 +7,8 @@ from typing import Any
 
 from tenure.errors import InvalidError, TenureError
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.report import Report
-from tenure.model.order import Order
+from tenure.lifecycle.result import JobResult
+from tenure.model.job_request import JobRequest
 from tenure.model.validation import suggest, validate
 from tenure.model.vm import Vm
 from tenure.setup.findings import Finding, failure, ok, warning
@@ -17,7 +17,7 @@ _SNAPSHOT: dict[str, Any] = {"snapshot": "exercise"}
 
 
 class Exercise:
-    def __init__(self, context: Context, run: Callable[[Order], Report]) -> None:
+    def __init__(self, context: Context, run: Callable[[JobRequest], JobResult]) -> None:
         self._context = context
         self._run = run
         self._name = f"tenure-exercise-{secrets.token_hex(4)}"
@@ -71,10 +71,10 @@ class Exercise:
         started = clock.monotonic()
         try:
             report = self._run(
-                validate(Order, {"operation": operation, "vms": [request], **options})
+                validate(JobRequest, {"operation": operation, "vms": [request], **options})
             )
         except TenureError as error:
-            report = Report.of_error(error)
+            report = JobResult.of_error(error)
         job = f"job {report.job}" if report.job else "no job"
         if not report.error:
             return ok(check, f"{clock.monotonic() - started:.1f} s, {job}")
@@ -84,8 +84,8 @@ class Exercise:
         return verdict(check, f"{report.error['message']} ({job})", report.error["hint"])
 
     def _row(self) -> Vm | None:
-        with self._context.ledger.read() as books:
-            return books.vms.live(self._name)
+        with self._context.ledger.read() as db:
+            return db.vms.live(self._name)
 
     def _check_gone(self, vm: Vm) -> Finding:
         if self._row() or not self._context.proxmox.vmid_is_free(vm.vmid):

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from tenure.launcher.isolation import ImageError, find_isolation
-from tenure.ledger import facts
+from tenure.ledger import key_values
 from tenure.ledger.ledger import Ledger
 from tenure.lifecycle.notices import is_notice_url, notice_url
 from tenure.model.site import Runner, Site
@@ -91,10 +91,10 @@ def check_engine(runner: Runner) -> Iterator[Finding]:
 
 
 def check_ledger(file: SiteFile, ledger: Ledger, now: datetime) -> Iterator[Finding]:
-    with ledger.read() as books:
-        vms, last_reap = books.vms.all(), books.facts.get(facts.LAST_REAP)
+    with ledger.read() as db:
+        vms, last_reap = db.vms.all(), db.key_values.get(key_values.LAST_REAP)
         unsettled = [vm for vm in vms if vm.pending or vm.state is State.STUCK]
-        quiet = not books.jobs.any_alive()
+        quiet = not db.jobs.any_alive()
     places = (ledger.file, file.state_dir / "artifacts", file.state_dir, *file.state_dir.parents)
     existing = [place for place in places if place and os.path.exists(place)]  # noqa: PTH110
     needed = [place for place in existing if file.state_dir in (place, *place.parents)]

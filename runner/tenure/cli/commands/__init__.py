@@ -11,8 +11,8 @@ from tenure.cli.declare import group
 
 # In the order of `tenure --help`. Each has a Typer of its own, called `app`.
 _MODULES = (
-    *("vms", "views", "access", "batches", "snapshots", "ownership", "inventory", "report"),
-    *("upkeep", "records", "setup", "image", "selfservice", "demo"),
+    *("vms", "listings", "ssh", "batches", "snapshots", "ownership", "inventory", "report"),
+    *("maintenance", "audit", "setup", "image", "selfservice", "demo"),
 )
 
 _HELP = """Proxmox VE VMs with an owner, a quota, an end date and an audit trail.

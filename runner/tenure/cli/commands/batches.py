@@ -13,7 +13,7 @@ from tenure.errors import EXIT_FOUND_SOMETHING
 if TYPE_CHECKING:
     from tenure.cli.session import Session
     from tenure.model.batch import Batch
-    from tenure.model.order import Order
+    from tenure.model.job_request import JobRequest
 
 app = typer.Typer()
 
@@ -26,17 +26,17 @@ def plan(file: BatchFile, common: Common, prune: Prune = False) -> int:
     """Show what `apply` would change. Exits 4 if there is anything."""
     from dataclasses import replace
 
+    from tenure.api.changes import prediction
     from tenure.cli import changing, render
     from tenure.cli.session import open_session
-    from tenure.lifecycle.admission import preview, quotas_after
-    from tenure.playbook.operations import prediction
+    from tenure.lifecycle.execution.admission import preview, quotas_after
 
     rehearsal = Change(dry_run=True)
     with open_session(common, "plan", rehearsal) as session:
         context = session.context
-        order = _order(session, file, prune=prune)
-        planned = preview(context, order)
-        report = prediction(context, order, planned)
+        job_request = _order(session, file, prune=prune)
+        planned = preview(context, job_request)
+        report = prediction(context, job_request, planned)
         # A VM that was deleted by hand is a difference, and no failure to plan.
         lost = [vm for vm in report.vms if vm["error"] and vm["error"]["code"] == "lost"]
         if len(lost) == sum(bool(vm["error"]) for vm in report.vms):
@@ -71,8 +71,8 @@ def apply(
 
     with open_session(common, "apply", change) as session:
         most = max_delete if change.yes else None
-        order = _order(session, file, prune=prune, max_delete=most, restart=not no_restart)
-        return make_vms(session, change, order)
+        job_request = _order(session, file, prune=prune, max_delete=most, restart=not no_restart)
+        return make_vms(session, change, job_request)
 
 
 @command(app, "destroy", "destroy ldap.yml")
@@ -82,8 +82,8 @@ def destroy(file: BatchFile, change: Change, common: Common) -> int:
     from tenure.cli.session import open_session
 
     with open_session(common, "destroy", change) as session:
-        order = order_of("destroy", [], batch=_batch(session, file).name)
-        return finish(session, change, carry_out(session, change, order))
+        job_request = order_of("destroy", [], batch=_batch(session, file).name)
+        return finish(session, change, carry_out(session, change, job_request))
 
 
 @command(app, "schema", "schema site > tenure.schema.json")
@@ -105,7 +105,7 @@ def _batch(session: "Session", file: str) -> "Batch":
     return Batch(session.read(file), "standard input" if file == "-" else file, folder)
 
 
-def _order(session: "Session", file: str, **options: Any) -> "Order":
+def _order(session: "Session", file: str, **options: Any) -> "JobRequest":
     from tenure.cli.changing import order_of
 
     batch = _batch(session, file)

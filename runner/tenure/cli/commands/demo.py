@@ -20,10 +20,10 @@ def demo(
 ) -> None:
     """Take a short tour of the real commands, on a stand-in cluster on loopback."""
     from tenure.cli.building import build_for
-    from tenure.demo.tour import take_tour
     from tenure.errors import TenureError
     from tenure.launcher.isolation import ImageError, find_isolation
     from tenure.model.site import Runner
+    from tenure_demo.tour import take_tour
 
     try:
         try:

@@ -52,15 +52,15 @@ def adopt(
     common: Common,
 ) -> int:
     """Admins: take in existing guests, without changing them."""
+    from tenure.api.queries import unowned_vmids
     from tenure.cli.changing import change_vms
     from tenure.cli.session import open_session
-    from tenure.lifecycle.queries import unowned_vmids
     from tenure.model.adoptions import read_adoptions
 
     if sum(map(bool, (vmids, pool or tag, csv))) != 1:
         raise InvalidError("usage", "Give VMIDs, or --pool or --tag, or --csv.", "Choose one way.")
     with open_session(common, "adopt", change) as session:
-        session.context.rights.require_admin("adopt a guest")
+        session.context.permissions.require_admin("adopt a guest")
         rows: list[dict[str, Any]]
         if csv:
             rows = [request.given() for request in read_adoptions(session.read(csv), csv)]

@@ -46,7 +46,7 @@ def report(
         raise InvalidError("usage", "The report is asked for in two forms.", hint)
     with open_session(common, "report") as session:
         if only == "unowned":
-            session.context.rights.require_admin("see unowned guests")
+            session.context.permissions.require_admin("see unowned guests")
         if html not in (None, "-") and not session.at_shell:
             raise RefusedError("gate", "A file on this host cannot be named.", "Give --html -.")
         figures = gather(session.context, _duration(within))

@@ -65,7 +65,7 @@ def gate(
     if (user is not None) == print_keys or common.acting_as:
         raise InvalidError("usage", "Give USER or --authorized-keys.", "See `tenure gate --help`.")
     if user is not None:
-        from tenure.cli.gate.passage import pass_through
+        from tenure.cli.gate.gate import pass_through
 
         return pass_through(user, common.config)
 

@@ -66,7 +66,7 @@ def init(
     """
     from tenure.cli.dialogue import Terminal
     from tenure.cli.session import current_caller
-    from tenure.setup.interview import Given, set_up
+    from tenure.setup.init import Given, set_up
 
     admin, path = current_caller(common).user, _new_site_file(common)
     given = Given(
@@ -149,7 +149,9 @@ def _exercise(common: Common, image: str | None) -> Iterator["Finding"]:
 
     change = Change(yes=True)
     with open_session(common, "create", change) as session:
-        exercise = Exercise(session.context, lambda order: carry_out(session, change, order))
+        exercise = Exercise(
+            session.context, lambda job_request: carry_out(session, change, job_request)
+        )
         for finding in exercise.findings(image):
             session.display.clear()
             yield finding

@@ -33,9 +33,9 @@ def create(
 @command(snapshot, "list", "snapshot list web1")
 def list_snapshots(vm: OneVm, common: Common) -> None:
     """List a VM's snapshots, oldest first."""
+    from tenure.api import queries
     from tenure.cli.render import short_time
     from tenure.cli.session import open_session
-    from tenure.lifecycle import queries
     from tenure.model.request import request_for
 
     with open_session(common, "snapshot_list") as session:

@@ -49,11 +49,13 @@ def create(
 
     with open_session(common, "create", change) as session:
         request = fields.as_request(session) | new.as_request(session)
-        order = order_of("create", [request | {"name": n} for n in names], ssh_timeout=timeout)
-        if order.vms[0].power == "stopped" and (wait or new.provision):
+        job_request = order_of(
+            "create", [request | {"name": n} for n in names], ssh_timeout=timeout
+        )
+        if job_request.vms[0].power == "stopped" and (wait or new.provision):
             message = f"--{'wait' if wait else 'provision'} needs a VM that runs."
             raise InvalidError("usage", message, "Leave it out, or let the VM start.")
-        status = make_vms(session, change, order, wait=wait)
+        status = make_vms(session, change, job_request, wait=wait)
         remind_of_leases(session)
         return status
 

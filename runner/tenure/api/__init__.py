@@ -1,0 +1,1 @@
+"""The one way in. Every front goes through the client."""

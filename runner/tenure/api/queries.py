@@ -1,0 +1,218 @@
+"""Questions about VMs. They start no job."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tenure.clock import timestamp
+from tenure.errors import FailedError, InvalidError
+from tenure.ledger.database import LedgerError
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.guest_match import LostError, TemplateError
+from tenure.lifecycle.planning.cluster_cache import ClusterCache
+from tenure.lifecycle.planning.planning import resolve_vm
+from tenure.lifecycle.planning.quota_usage import quota_json, used_by
+from tenure.lifecycle.result import JobResult, VmResult
+from tenure.model.request import VmRequest
+from tenure.model.units import in_gib
+from tenure.model.validation import suggest
+from tenure.model.vm import State, Vm
+from tenure.policy import lease
+from tenure.policy.quota import Account
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.inventory_reads import leased_address
+from tenure.proxmox.listing import Listing
+
+# Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
+_MOST_LIVE_LOOKS = 500
+_STATES = ("creating", "active", "expired", "deleting", "lost", "stuck", "running", "stopped")
+
+
+@dataclass(frozen=True)
+class Filter:
+    everyone: bool = False
+    owner: str | None = None
+    team: str | None = None
+    tag: str | None = None
+    batch: str | None = None
+    state: str | None = None
+    expiring: bool = False
+
+    def __post_init__(self) -> None:
+        for key, value in vars(self).items():
+            # An unset shell variable must not turn a filter into none.
+            if isinstance(value, str) and not value.strip():
+                raise InvalidError("bad_value", f"--{key} is empty.", "Give it a value.")
+        if self.state not in (None, *_STATES):
+            hint = suggest(str(self.state), _STATES)
+            raise InvalidError("bad_value", f"{self.state} is not a state.", hint)
+
+    @property
+    def by_power(self) -> bool:
+        return self.state in ("running", "stopped")
+
+
+@dataclass(frozen=True)
+class _Observed:
+    vm: Vm
+    power: str = "unknown"
+    guest: Guest | None = None
+    warning: str | None = None
+
+
+def list_vms(context: Context, chosen: Filter) -> JobResult:
+    """A warning means that the cluster could not be asked about some or all of them."""
+    vms, now = _rows(context, chosen), context.clock.now()
+    cluster, warnings = ClusterCache(context), []
+    try:
+        listing = context.proxmox.listing(only="node")
+        all_online = all(map(listing.is_online, listing.nodes))
+        # The whole listing grows with the cluster, so it is read only where it saves requests.
+        if chosen.tag or len(vms) > _MOST_LIVE_LOOKS or not all_online:
+            listing = cluster.listing()
+    except FailedError as error:
+        if chosen.tag:
+            raise
+        observed, warnings = [_Observed(vm) for vm in vms], [error.message]
+    else:
+        if chosen.tag:
+            tagged = {vmid for vmid, guest in listing.guests.items() if guest.has_tag(chosen.tag)}
+            vms = [vm for vm in vms if vm.vmid in tagged]
+        observed = _observe_all(context, cluster, listing, vms)
+    if chosen.by_power:
+        warnings += [f"{seen.vm.name}: {seen.warning}" for seen in observed if seen.warning]
+    shown = [
+        seen for seen in observed if chosen.state in (None, seen.vm.shown_state(now), seen.power)
+    ]
+    return JobResult(vms=[_as_json(context, seen) for seen in shown], warnings=warnings)
+
+
+def _rows(context: Context, chosen: Filter) -> list[Vm]:
+    permissions, now = context.permissions, context.clock.now()
+    if chosen.everyone:
+        permissions.require_admin("list everyone's VMs")
+    with context.ledger.read() as db:
+        if chosen.everyone or (permissions.is_admin and (chosen.owner or chosen.team)):
+            vms = db.vms.all()
+        elif chosen.batch:
+            # One's own batch of that name, and never a team-mate's.
+            vms = list(filter(permissions.may_use, db.vms.in_batch(permissions.user, chosen.batch)))
+        else:
+            vms = db.vms.of(permissions.user, permissions.teams)
+    for key in ("owner", "team", "batch"):
+        vms = [vm for vm in vms if getattr(chosen, key) in (None, getattr(vm, key))]
+    return [vm for vm in vms if not chosen.expiring or lease.expires_soon(context.site, vm, now)]
+
+
+def show_vm(context: Context, request: VmRequest) -> JobResult:
+    vm, cluster = find_vm(context, request), ClusterCache(context)
+    seen = _observe(context, cluster, vm)
+    entry = _as_json(context, seen)
+    if vm.reaped:
+        entry["earliest_deletion"] = timestamp(vm.reaped + lease.terms(context.site).grace)
+    if guest := seen.guest:
+        entry |= {
+            "tags": list(guest.tags),
+            "notes": guest.notes.text,
+            "meta": guest.notes.usable_meta(),
+            "disks": {slot: in_gib(disk.size_mib) for slot, disk in guest.disks.items()},
+            "protected": guest.flag("protection"),
+        }
+    return JobResult(vms=[entry | {"console": console_url(context, entry)}])
+
+
+def find_vm(context: Context, request: VmRequest) -> Vm:
+    with context.ledger.read() as db:
+        return resolve_vm(db, context.permissions, request)
+
+
+def unowned_vmids(context: Context, pool: str | None, tag: str | None) -> list[int]:
+    """The guests of a pool, or with a tag, that are neither templates nor in the ledger."""
+    with context.ledger.read() as db:
+        owned = db.vms.names()
+    matching = [
+        vmid
+        for vmid, guest in sorted(context.proxmox.listing().guests.items())
+        if pool in (None, guest.pool) and guest.has_tag(tag) and not guest.template
+    ]
+    if not matching:
+        hint = "Check the name, and that the token has Pool.Audit on a pool and VM.Audit on /vms."
+        raise InvalidError("no_such_guest", "The token sees no such guest.", hint)
+    return [vmid for vmid in matching if vmid not in owned]
+
+
+def list_snapshots(context: Context, request: VmRequest) -> list[dict[str, Any]]:
+    cluster = ClusterCache(context)
+    guest = cluster.guest_state(find_vm(context, request)).guest
+    return [
+        {"name": s.name, "taken": s.taken and timestamp(s.taken), "with_memory": s.with_memory}
+        for s in cluster.snapshots(guest.ref)
+    ]
+
+
+def console_url(context: Context, entry: dict[str, Any]) -> str | None:
+    """Where a guest made from an ISO is installed."""
+    image = context.site.images.get(entry["image"] or "")
+    if image is None or image.iso is None:
+        return None
+    url = context.site.proxmox.url[0]
+    return f"{url}/?console=kvm&novnc=1&vmid={entry['vmid']}&node={entry['node']}"
+
+
+def quotas(context: Context, *, everyone: bool = False) -> list[dict[str, Any]]:
+    site, permissions = context.site, context.permissions
+    users, teams = {permissions.user}, set(permissions.teams)
+    with context.ledger.read() as db:
+        if everyone:
+            permissions.require_admin("see everyone's quota")
+            users = {vm.owner for vm in db.vms.all()} | site.quotas.users.keys()
+            teams = set(site.teams)
+        accounts = [Account("user", user) for user in sorted(users)]
+        accounts += [Account("team", team) for team in sorted(teams & site.quotas.teams.keys())]
+        return [quota_json(site, account, used_by(site, db, account)) for account in accounts]
+
+
+def _observe_all(
+    context: Context, cluster: ClusterCache, listing: Listing, vms: list[Vm]
+) -> list[_Observed]:
+    def observe(vm: Vm) -> _Observed:
+        listed = listing.guests.get(vm.vmid)
+        if listed and not listing.is_online(listed.ref.node):
+            return _Observed(vm, warning=f"Its node {listed.ref.node} is offline.")
+        if listed and len(vms) > _MOST_LIVE_LOOKS and listed.name == vm.name:
+            power = listed.status if listed.status in ("running", "stopped") else "unknown"
+            return _Observed(vm.replace(node=listed.ref.node), power)
+        return _observe(context, cluster, vm)
+
+    return context.proxmox.each(observe, vms)
+
+
+def _observe(context: Context, cluster: ClusterCache, vm: Vm) -> _Observed:
+    if vm.state is State.LOST:
+        return _Observed(vm)
+    try:
+        state = cluster.guest_state(vm)
+    except LostError:
+        return _Observed(vm if vm.pending else _record_loss(context, vm))
+    except (FailedError, TemplateError) as error:
+        return _Observed(vm, warning=None if vm.pending else error.message)
+    guest = state.guest
+    if state.running and not vm.ip and (guest.is_container or guest.agent_enabled):
+        with suppress(FailedError):
+            vm = vm.replace(ip=leased_address(context.proxmox, guest))
+    return _Observed(vm.replace(node=guest.ref.node), state.power, guest)
+
+
+def _record_loss(context: Context, vm: Vm) -> Vm:
+    lost = vm.replace(state=State.LOST)
+    with suppress(LedgerError), context.ledger.write() as db:
+        if (stored := db.vms.get(vm.id)) != vm:
+            return stored
+        db.vms.save(lost)
+        db.audit.append(context.origin.entry(context.clock.now(), "lose", vm=lost, before=vm))
+    return lost
+
+
+def _as_json(context: Context, seen: _Observed) -> dict[str, Any]:
+    warnings = (seen.warning,) if seen.warning else ()
+    return VmResult(seen.vm, None, seen.power, warnings=warnings).as_json(context.clock.now())

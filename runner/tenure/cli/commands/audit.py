@@ -1,0 +1,226 @@
+"""Commands that read and check the record: jobs and the audit trail."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, time
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from tenure.cli import output
+from tenure.cli.declare import command, group
+from tenure.cli.options import Change, Common, Text, argument, option
+from tenure.errors import EXIT_FOUND_SOMETHING, InvalidError
+from tenure.text import counted
+
+if TYPE_CHECKING:
+    from tenure.lifecycle.context import Context
+
+app = typer.Typer()
+audit = group("List, verify, export and prune the audit trail.")
+app.add_typer(audit, name="audit")
+
+Last = Annotated[
+    int | None,
+    option("--last", "--limit", metavar="N", min=1, max=10**9, help="The newest N only."),
+]
+
+_CSV_COLUMNS = (
+    *("seq", "time", "actor", "as", "source", "awx_job", "job", "action", "vm", "vmid", "owner"),
+    *("team", "outcome", "error", "changes", "before", "after", "tasks", "isolation"),
+    *("image_digest", "site_hash", "hash"),
+)
+
+
+@dataclass(frozen=True)
+class AuditFilters:
+    vm: Annotated[Text, option("--vm", metavar="VM", help="About this VM.")] = None
+    user: Annotated[Text, option("--user", metavar="USER", help="Done by or as this user.")] = None
+    job: Annotated[Text, option("--job", metavar="JOB", help="Of this job.")] = None
+    since: Annotated[Text, option(metavar="TIME", help="A date, a time, or an age: 7d.")] = None
+    until: Annotated[Text, option(metavar="TIME", help="The same.")] = None
+    outcome: Annotated[
+        Literal["ok", "failed", "invalid", "refused"] | None, option(help="With this outcome.")
+    ] = None
+
+    def entries(self, context: "Context", last: int | None = None) -> Iterator[dict[str, Any]]:
+        from tenure.api.audit import audit_entries
+
+        since = _moment(context, "--since", self.since, time.min)
+        until = _moment(context, "--until", self.until, time(23, 59, 59))
+        filters = {"user": self.user, "job": self.job, "outcome": self.outcome}
+        return audit_entries(context, last, self.vm, since=since, until=until, **filters)
+
+
+@command(app, "jobs", "jobs", "jobs 20270105-101500-3f9a2c")
+def jobs(
+    *,
+    job: Annotated[Text, argument("[JOB]", "Show this job's output.")] = None,
+    last: Last = 50,
+    common: Common,
+) -> None:
+    """List past runs, or show the output of one."""
+    from tenure.api import audit
+    from tenure.cli.session import open_session
+    from tenure.launcher.artifacts import job_output, job_progress
+
+    with open_session(common, "jobs") as session:
+        context = session.context
+        found = [audit.one_job(context, job)] if job else audit.jobs(context, last or 50)
+        state_dir = context.file.state_dir
+    text = job and "".join(filter(None, (job_output(state_dir, job), job_progress(state_dir, job))))
+    if common.json:
+        output.print_json(job=job, jobs=found, **{"output": text} if job else {})
+    elif job:
+        error = found[0]["error"]
+        facts = found[0] | {"vms": ", ".join(found[0]["vms"]), "error": error and error["message"]}
+        output.print_pairs(facts)
+        output.say(text.rstrip() if text else "It left no output on this host.")
+    elif found:
+        rows = ((j["id"], _who(j), j["operation"], j["status"], _few(j["vms"])) for j in found)
+        output.print_table(("JOB", "BY", "OPERATION", "STATUS", "VMS"), rows)
+    elif not common.quiet:
+        output.note("No jobs yet.")
+
+
+@command(audit, "list", "audit list --vm web1", "audit list --outcome refused --since 7d")
+def list_entries(filters: AuditFilters, common: Common, last: Last = None) -> None:
+    """List audit entries, oldest first. With -v, also those that only frame a job."""
+    from tenure.cli.render import short_time
+    from tenure.cli.session import open_session
+    from tenure.ledger.entries import BOOKKEEPING
+
+    with open_session(common, "audit") as session:
+        entries = list(filters.entries(session.context, last))
+    if common.json:
+        return output.print_json(entries=entries)
+    shown = [e for e in entries if common.verbose or last or e["action"] not in BOOKKEEPING]
+    return output.print_table(
+        ("SEQ", "TIME (UTC)", "BY", "SOURCE", "ACTION", "VM", "OUTCOME"),
+        (
+            (
+                e["seq"],
+                short_time(e["time"]),
+                _who(e),
+                e["source"],
+                e["action"],
+                e["vm"],
+                e["outcome"],
+            )
+            for e in shown
+        ),
+    )
+
+
+@command(audit, "export", "audit export > audit.jsonl", "audit export --csv --since 30d")
+def export(
+    filters: AuditFilters,
+    common: Common,
+    *,
+    csv: Annotated[bool, option("--csv", help="Print CSV.")] = False,
+    last: Last = None,
+) -> None:
+    """Print audit entries whole, as JSON Lines or CSV."""
+    from tenure.cli.session import open_session
+
+    def cell(value: Any) -> Any:
+        return json.dumps(value) if isinstance(value, dict | list) else value
+
+    with open_session(common, "audit") as session:
+        entries = filters.entries(session.context, last)
+        if common.json:
+            output.print_json(entries=list(entries))
+        elif csv:
+            rows = ([cell(entry.get(column)) for column in _CSV_COLUMNS] for entry in entries)
+            output.print_csv(_CSV_COLUMNS, rows)
+        else:
+            for entry in entries:
+                print(json.dumps(entry, separators=(",", ":")))
+
+
+@command(audit, "verify", "audit verify", 'audit verify --head "$(cat checkpoint)"')
+def verify(
+    common: Common,
+    head: Annotated[
+        Text, option(metavar="CHECKPOINT", help="From `audit head`, kept elsewhere.")
+    ] = None,
+) -> int:
+    """Check every row of the chain and every sealed artifact. Exits 4 on damage."""
+    from tenure.cli.session import open_session
+    from tenure.launcher import verify as trail
+    from tenure.ledger.verify import parse_checkpoint
+
+    checkpoint = None if head is None else parse_checkpoint(head)
+    with open_session(common, "audit") as session:
+        verdict = trail.verify(session.context, checkpoint)
+    if common.json:
+        damage = verdict.damage and vars(verdict.damage)
+        output.print_json(**vars(verdict) | {"head": str(verdict.head), "damage": damage})
+    elif verdict.damage:
+        output.say(f"Damaged. {verdict.damage.message}")
+    elif not common.quiet:
+        rows, runs = counted(verdict.head.seq, "row"), counted(verdict.runs_checked, "run")
+        output.say(f"Intact: {rows}, and the artifacts of {runs}.")
+        if verdict.runs_unchecked:
+            output.say(
+                f"Those of {verdict.runs_unchecked} more are pruned, elsewhere or not yours."
+            )
+    return EXIT_FOUND_SOMETHING if verdict.damage else 0
+
+
+@command(audit, "head", "audit head > checkpoint")
+def print_head(common: Common) -> None:
+    """Print a checkpoint. Kept elsewhere, it shows a chain that was cut or rewritten."""
+    from tenure.cli.session import open_session
+
+    with open_session(common, "audit") as session, session.context.ledger.read() as db:
+        head = str(db.audit.head())
+    if common.json:
+        output.print_json(head=head)
+    else:
+        output.say(head)
+
+
+@command(audit, "prune", "audit prune --older-than 180d")
+def prune(
+    older_than: Annotated[str, option(metavar="TIME", help="An age such as 180d, or a date.")],
+    change: Change,
+    common: Common,
+) -> None:
+    """Admins: remove old artifacts, and record that. The chain itself is never pruned."""
+    from tenure.cli.session import open_session
+    from tenure.launcher import artifacts
+
+    with open_session(common, "prune", change) as session:
+        context = session.context
+        before = _moment(context, "--older-than", older_than, time.min) or context.clock.now()
+        pruned = artifacts.prune(context, before, dry_run=change.dry_run)
+    if common.json:
+        output.print_json(changed=bool(pruned), pruned=pruned)
+    elif not common.quiet and (pruned or change.dry_run or sys.stdout.isatty()):
+        # Cron mails whatever is printed, so there it does not say that it did nothing.
+        verb = "Would prune" if change.dry_run else "Pruned"
+        output.say(f"{verb} the artifacts of {counted(len(pruned), 'run')}.")
+
+
+def _moment(context: "Context", flag: str, text: str | None, day_at: time) -> datetime | None:
+    from tenure.model.units import parse_duration, parse_moment
+
+    if text is None:
+        return None
+    try:
+        if "-" in text:
+            return parse_moment(text, day_at=day_at)
+        return context.clock.now() - parse_duration(text)
+    except ValueError as error:
+        raise InvalidError("bad_value", f"{flag}: {error}.", "Give an age or a date.") from None
+
+
+def _who(entry: dict[str, Any]) -> str:
+    return f"{entry['actor']} as {entry['as']}" if entry["as"] else str(entry["actor"])
+
+
+def _few(names: list[str]) -> str:
+    return " ".join(names) if len(names) <= 2 else f"{names[0]} and {len(names) - 1} more"

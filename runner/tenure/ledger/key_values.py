@@ -1,0 +1,31 @@
+"""Small things that the ledger remembers by name."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure.ledger.tables import facts
+
+LAST_VMID = "last-vmid"
+LAST_REAP = "last-reap"
+MOVED_TO = "moved-to"
+OUTSIDE_ADDRESSES = "outside-addresses"
+"""The static addresses last seen on guests that are not ours, by VMID."""
+ADDRESSES_UNTIL_STOP = "addresses-until-stop"
+"""Those that a released guest may still use though its settings have others, by VMID."""
+
+
+def last_address(network: str) -> str:
+    return f"last-address:{network}"
+
+
+class KeyValues:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def get(self, name: str) -> Any:
+        return self._connection.scalar(sa.select(facts.c.value).where(facts.c.name == name))
+
+    def set(self, name: str, value: Any) -> None:
+        self._connection.execute(sa.delete(facts).where(facts.c.name == name))
+        self._connection.execute(sa.insert(facts), {"name": name, "value": value})

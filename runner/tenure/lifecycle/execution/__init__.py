@@ -1,0 +1,1 @@
+"""Admits a plan, runs its steps, and recovers from those that break off."""

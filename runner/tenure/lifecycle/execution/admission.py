@@ -1,0 +1,94 @@
+"""Plans an order and admits it whole, or not at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tenure.errors import RefusedError
+from tenure.ledger.ledger import LedgerSession
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.operations import PLANNERS
+from tenure.lifecycle.planning.cluster_cache import ClusterCache
+from tenure.lifecycle.planning.plan import Plan, VmPlan
+from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.planning.quota_usage import check_growth, growth, quota_json, used_by
+from tenure.model.job_request import JobRequest
+from tenure.model.vm import State
+
+Confirmed = Mapping[str, Mapping[str, Any]]
+"""A plan that the caller saw. Existing VMs are keyed by ID, since a name can change hands."""
+
+# These take in what already exists, so refusing would only hide it from the quota.
+_EXEMPT_FROM_QUOTA = ("adopt", "reconcile", "reap")
+
+
+def plan_job(
+    context: Context, cluster: ClusterCache, db: LedgerSession, job_request: JobRequest
+) -> Plan:
+    context.permissions.check_caller(job_request.operation)
+    planning = Planning(context, cluster, db, job_request)
+    vms = list(PLANNERS[job_request.operation](planning))
+    if job_request.operation not in _EXEMPT_FROM_QUOTA:
+        check_growth(context.site, db, [(plan.before, plan.reserved) for plan in vms])
+    return Plan(vms, planning.drift, planning.warnings, planning.facts)
+
+
+def preview(context: Context, job_request: JobRequest) -> Plan:
+    """Apply the policy and change nothing."""
+    with context.ledger.read() as db:
+        return plan_job(context, ClusterCache(context), db, job_request)
+
+
+def quotas_after(context: Context, plan: Plan) -> list[dict[str, Any]]:
+    """The quotas that the plan draws on, as they would then stand."""
+    site = context.site
+    changes = growth(site, [(vm.before, vm.after) for vm in plan.vms])
+    with context.ledger.read() as db:
+        return [
+            quota_json(site, account, used_by(site, db, account) + change)
+            for account, change in changes.items()
+            if any(change.values())
+        ]
+
+
+def confirmation(plan: Plan) -> Confirmed:
+    return {
+        _key(vm): {
+            "action": vm.action,
+            "fields": sorted(vm.changes),
+            "restarts": vm.restarts,
+            "destroys": _destroyed_guest(vm),
+        }
+        for vm in plan.vms
+    }
+
+
+def check_within(confirmed: Confirmed, plan: Plan, job_request: JobRequest) -> None:
+    """A job may turn out to need less than was confirmed, and never more."""
+    for vm in plan.vms:
+        if not vm.changes_something or vm.error:
+            continue
+        seen = confirmed.get(_key(vm))
+        beyond = (
+            seen is None
+            or (vm.restarts and not seen["restarts"])
+            or _destroyed_guest(vm) not in (None, seen["destroys"])
+        )
+        if seen and job_request.operation == "apply":
+            more_fields = vm.before is not None and not set(vm.changes) <= set(seen["fields"])
+            beyond = beyond or vm.action != seen["action"] or more_fields
+        if beyond:
+            raise RefusedError(
+                "plan_changed",
+                f"{vm.after.name} has changed since the plan was confirmed.",
+                "Run the command again to see the new plan.",
+            )
+
+
+def _destroyed_guest(vm: VmPlan) -> str | None:
+    """A lost row can be revived, or bound to another guest, and keep its ID."""
+    destroys = vm.pending is not None and vm.after.state is State.DELETED
+    return f"{vm.after.vmid}:{vm.after.fingerprint}" if destroys else None
+
+
+def _key(vm: VmPlan) -> str:
+    return vm.before.id if vm.before else f"new:{vm.after.name}"

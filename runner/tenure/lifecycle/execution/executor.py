@@ -1,0 +1,168 @@
+"""The one executor. It plans again, reserves, and has each VM taken through its steps."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from tenure.errors import FailedError, TenureError
+from tenure.ledger.database import LedgerError
+from tenure.ledger.entries import AuditOrigin
+from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
+from tenure.ledger.ledger import LedgerSession
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.execution import jobs
+from tenure.lifecycle.execution.admission import Confirmed, check_within, plan_job
+from tenure.lifecycle.execution.step_runner import CancelledError
+from tenure.lifecycle.execution.storage_queue import StorageQueues
+from tenure.lifecycle.execution.vm_task import VmTask
+from tenure.lifecycle.execution.waiting import retry_when_idle
+from tenure.lifecycle.notices import deliver_notices, queue_notice
+from tenure.lifecycle.planning.cluster_cache import ClusterCache, StaleCacheError
+from tenure.lifecycle.planning.plan import SETTLE, Plan, VmPlan
+from tenure.lifecycle.result import JobResult, VmResult
+from tenure.model.job_request import JobRequest
+from tenure.model.vm import Vm
+
+_MOST_VMS_AT_ONCE = 64
+_PLANNING_ROUNDS = 20
+
+
+def execute(
+    context: Context, job: Job, job_request: JobRequest, confirmed: Confirmed | None = None
+) -> JobResult:
+    """Carry out a running job's order, and record how the job ended."""
+    return run_job(
+        context, job, job_request, lambda: _Execution(context, job).run(job_request, confirmed)
+    )
+
+
+def run_job(
+    context: Context, job: Job, job_request: JobRequest, work: Callable[[], JobResult]
+) -> JobResult:
+    """Keep a job's claims alive while `work` runs, then record its end."""
+    refusal = None
+    with renewing(context, job):
+        try:
+            report = work()
+        except TenureError as error:
+            report = JobResult.of_error(error, job.id)
+            refusal = AuditOrigin.of(job).refusal(
+                context.clock.now(), job_request.operation, job_request.labels, error
+            )
+    try:
+        with context.ledger.write() as db:
+            if refusal:
+                db.audit.append(refusal)
+            jobs.end(db, job, context.clock.now(), report)
+    except LedgerError as error:
+        return replace(report, status="failed", error=error.as_json())
+    return report
+
+
+@contextmanager
+def renewing(context: Context, job: Job) -> Iterator[None]:
+    stop = threading.Event()
+
+    def renew() -> None:
+        while not stop.wait(CLAIM_SECONDS / 5):
+            # If this keeps failing, the claims lapse and the fence does the rest.
+            with suppress(LedgerError), context.ledger.write() as db:
+                db.jobs.renew(job.id)
+
+    thread = threading.Thread(target=renew, name="renewal", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+class _Execution:
+    def __init__(self, context: Context, job: Job) -> None:
+        self._context = context
+        self._job = job
+        self._origin = AuditOrigin.of(job)
+
+    def run(self, job_request: JobRequest, confirmed: Confirmed | None = None) -> JobResult:
+        context = self._context
+        plan, rows = retry_when_idle(context, lambda: self._admit(job_request, confirmed), self.run)
+        outcomes = self._carry_out(plan, rows)
+        undelivered = deliver_notices(context, self._job) if job_request.operation == "reap" else []
+        return JobResult.of(plan, outcomes, context.clock.now(), self._job.id, undelivered)
+
+    def _admit(self, job_request: JobRequest, confirmed: Confirmed | None) -> tuple[Plan, list[Vm]]:
+        context = self._context
+        cluster = ClusterCache(context)
+        for _ in range(_PLANNING_ROUNDS):
+            cluster.frozen = False
+            with context.ledger.read() as db:
+                plan_job(context, cluster, db, job_request)
+            if context.cancelled():
+                raise CancelledError
+            cluster.frozen = True
+            with suppress(StaleCacheError), context.ledger.write() as db:
+                db.refuse_if_retired()
+                if not db.jobs.renew(self._job.id):
+                    raise FencedError(self._job.id)
+                plan = plan_job(context, cluster, db, job_request)
+                if confirmed is not None:
+                    check_within(confirmed, plan, job_request)
+                if plan.touches_cluster and self._job.isolation == jobs.LEDGER_ONLY:
+                    # Every change to the cluster goes through a playbook.
+                    raise FailedError("busy", "The cluster changed while planning.", "Try again.")
+                for name, value in plan.facts.items():
+                    db.key_values.set(name, value)
+                if job_request.operation == "reconcile" and not job_request.vms:
+                    jobs.end_silent(db, context.clock.now())
+                return plan, [self._reserve(db, vm) for vm in plan.vms]
+        raise FailedError("busy", "Other jobs keep changing these VMs.", "Try again.")
+
+    def _reserve(self, db: LedgerSession, plan: VmPlan) -> Vm:
+        """Claim the VM for its steps. A plan without any is carried out here and now."""
+        if not plan.changes_something and plan.error is None:
+            return plan.after
+        row = db.vms.save(plan.reserved) if plan.reserved != plan.before else plan.reserved
+        if plan.pending:
+            db.jobs.claim(self._job.id, row.id)
+        elif plan.before:
+            db.jobs.release(row.id)  # This fences the holder of a lapsed claim.
+            db.intents.clear(row.id)
+        if plan.action != SETTLE:
+            action = "reserve" if plan.pending else plan.action
+            changes = None if plan.pending else plan.changes
+            entry = self._origin.entry(
+                self._context.clock.now(),
+                action,
+                vm=row,
+                before=plan.before,
+                error=plan.error,
+                changes=changes,
+            )
+            db.audit.append(entry)
+        if plan.before and plan.before.expires != row.expires:
+            db.notices.replace(row.id, None)
+        if plan.notice and not plan.pending:
+            queue_notice(self._context, db, row, plan.notice)
+        return row
+
+    def _carry_out(self, plan: Plan, rows: list[Vm]) -> list[VmResult]:
+        context = self._context
+        storages = {
+            vm.create_call.copies_to
+            for vm in plan.vms
+            if vm.create_call and vm.create_call.copies_to
+        }
+        queues = StorageQueues(storages, context.site.proxmox.full_clones)
+
+        def work(vm: VmPlan, row: Vm) -> VmResult:
+            if vm.pending is None:
+                return VmResult.expected(vm)
+            return VmTask(context, self._job, vm, row, queues).run()
+
+        if plan.touches_cluster:
+            context.proxmox  # noqa: B018 - one client, made before the threads that share it
+        with ThreadPoolExecutor(_MOST_VMS_AT_ONCE) as pool:
+            return list(pool.map(work, plan.vms, rows))

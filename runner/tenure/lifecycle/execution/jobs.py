@@ -1,0 +1,74 @@
+"""A job's first and last entries in the ledger."""
+
+from datetime import datetime
+from typing import Any
+
+from tenure.errors import FailedError
+from tenure.ledger.entries import AuditOrigin
+from tenure.ledger.jobs import Job, new_job_id
+from tenure.ledger.ledger import LedgerSession
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.planning.plan import Plan
+from tenure.lifecycle.result import JobResult
+from tenure.model.job_request import JobRequest
+
+LEDGER_ONLY = "ledger-only"
+
+_QUEUED_SECONDS = 3600
+
+
+def draft(context: Context, operation: str, isolation: str, **fields: Any) -> Job:
+    now = context.clock.now()
+    site_hash = context.file.digest
+    return Job(new_job_id(now), operation, context.caller, now, site_hash, isolation, **fields)
+
+
+def begin(context: Context, job: Job, vms: list[str]) -> Job:
+    with context.ledger.write() as db:
+        db.refuse_if_retired()
+        db.jobs.add(job)
+        db.audit.append(
+            AuditOrigin.of(job).entry(job.created, "begin", operation=job.operation, vms=vms)
+        )
+    return job
+
+
+def end(db: LedgerSession, job: Job, now: datetime, report: JobResult) -> None:
+    """The first end counts: a job that was given up for dead cannot rewrite it."""
+    if db.jobs.end(job.id, now, report.as_json()):
+        entry = AuditOrigin.of(job).entry(
+            now, "end", outcome=report.status, operation=job.operation
+        )
+        db.audit.append(entry | {"error": report.error})
+
+
+def interrupted(job: Job) -> JobResult:
+    error = FailedError(
+        "interrupted",
+        f"Job {job.id} ended before it had finished.",
+        "Run the command again, or `tenure reconcile`, to settle what it left.",
+    )
+    return JobResult.of_error(error, job.id)
+
+
+def end_silent(db: LedgerSession, now: datetime) -> None:
+    for job in db.jobs.silent(_QUEUED_SECONDS):
+        end(db, job, now, interrupted(job))
+
+
+def has_maintenance(context: Context, job_request: JobRequest, plan: Plan) -> bool:
+    """Whether a `reap` or `reconcile` has anything to record. Cron runs them all day."""
+    if any(vm.changes_something for vm in plan.vms):
+        return True
+    with context.ledger.read() as db:
+        if job_request.operation == "reap":
+            return bool(db.notices.undelivered())
+        return bool(db.jobs.silent(_QUEUED_SECONDS))
+
+
+def note_idle_maintenance(context: Context, plan: Plan) -> JobResult:
+    if plan.facts:
+        with context.ledger.write() as db:
+            for name, value in plan.facts.items():
+                db.key_values.set(name, value)
+    return JobResult.predicted(plan, context.clock.now())

@@ -1,0 +1,174 @@
+"""One VM's part of a job, from its claim to its audit entry."""
+
+from dataclasses import replace
+
+from tenure.errors import TenureError
+from tenure.ledger.database import LedgerError
+from tenure.ledger.entries import AuditOrigin
+from tenure.ledger.jobs import FencedError, Job
+from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.execution import recovery
+from tenure.lifecycle.execution.create_guest import StuckError, create_guest
+from tenure.lifecycle.execution.recovery import FinalState
+from tenure.lifecycle.execution.step_runner import LockedError, StepRunner
+from tenure.lifecycle.execution.storage_queue import StorageQueues
+from tenure.lifecycle.guest_match import LostError
+from tenure.lifecycle.notices import queue_notice
+from tenure.lifecycle.planning.plan import SETTLE, VmPlan
+from tenure.lifecycle.result import VmResult
+from tenure.lifecycle.steps import Start
+from tenure.model.vm import State, Vm
+from tenure.proxmox.errors import NoAnswerError, UnreachableError
+
+
+class VmTask:
+    def __init__(
+        self, context: Context, job: Job, plan: VmPlan, reserved: Vm, queues: StorageQueues
+    ) -> None:
+        self._context = context
+        self._origin = AuditOrigin.of(job)
+        self._plan = plan
+        self._reserved = reserved
+        self._queues = queues
+        self._runner = StepRunner(context, job.id, reserved, [])
+
+    def run(self) -> VmResult:
+        try:
+            outcome = self._settle() if self._plan.action == SETTLE else self._attempt()
+        except (LedgerError, FencedError) as error:
+            # What cannot be recorded is not done, not even an undo.
+            outcome = self._outcome(FinalState(self._runner.vm, error=error))
+        if outcome.error:
+            self._context.on_progress(Progress(outcome.vm.name, outcome.error.message, "failed"))
+        else:
+            self._context.on_progress(Progress(outcome.vm.name, "done", "done"))
+        return outcome
+
+    def _attempt(self) -> VmResult:
+        try:
+            final = self._take_steps()
+        except (LedgerError, FencedError):
+            raise
+        except TenureError as error:
+            return self._recover(error)
+        if self._plan.notice == "stop":
+            final = replace(final, vm=final.vm.replace(reaped=self._context.clock.now()))
+        return self._conclude(final, succeeded=True)
+
+    def _take_steps(self) -> FinalState:
+        runner, plan = self._runner, self._plan
+        if plan.create_call:
+            with self._queues.turn(runner, plan.create_call.copies_to):
+                create_guest(runner, plan.create_call, self._origin)
+        try:
+            for step in plan.steps:
+                if plan.create_call and isinstance(step, Start) and runner.vm.pending:
+                    runner.vm = runner.vm.replace(pending=replace(runner.vm.pending, stage="ready"))
+                runner.take(step)
+            runner.vm = runner.vm.replace(rekeys_at_boot=plan.after.rekeys_at_boot)
+            return recovery.final_state(runner)
+        except LostError:
+            if plan.after.state is not State.DELETED:
+                raise
+            return recovery.gone(runner.vm)
+
+    def _recover(self, error: TenureError) -> VmResult:
+        runner, before = self._runner, self._plan.before
+        if isinstance(error, LostError) and before:
+            return self._conclude(replace(recovery.gone(runner.vm), error=error))
+        # Proxmox stores keys one at a time, so even a refused write may have left some behind.
+        if before and not runner.intents:
+            now = runner.vm
+            untouched = before.replace(revision=now.revision, reaped=now.reaped, team=now.team)
+            return self._conclude(FinalState(untouched, error=error))
+        recovery.give_up(runner)
+        runner.store()
+        # A guest that was never made can be given up without a word from the cluster.
+        needs_cluster = before is not None or runner.may_have_changed
+        out_of_reach = needs_cluster and isinstance(error, NoAnswerError | UnreachableError)
+        if out_of_reach or isinstance(error, StuckError):
+            return self._leave_pending(error)
+        runner.say("undoing" if before is None else "restoring")
+        if isinstance(error, LockedError):
+            runner.lock_patience = 0
+        return self._settle(error)
+
+    def _settle(self, cause: TenureError | None = None) -> VmResult:
+        runner = self._runner
+        if cause is None:
+            with self._context.ledger.read() as db:
+                intents = db.intents.of(runner.vm.id)
+            runner = self._runner = StepRunner(self._context, runner.job, runner.vm, intents)
+            runner.say("settling an unfinished job")
+        try:
+            final = recovery.settle(runner)
+        except (LedgerError, FencedError):
+            raise
+        except TenureError as error:
+            if cause:
+                runner.warnings.append(f"It could not be undone: {error}")
+            return self._leave_pending(cause or error, stuck=isinstance(error, StuckError))
+        if cause and self._plan.before is None and final.vm.state is State.DELETED:
+            runner.warnings.append("The unfinished VM was undone: nothing of it is left.")
+        return self._conclude(replace(final, error=cause or final.error))
+
+    def _leave_pending(self, error: TenureError, *, stuck: bool = False) -> VmResult:
+        """The row stays visible and counted until another job can settle it."""
+        runner = self._runner
+        if stuck or isinstance(error, StuckError):
+            runner.vm = runner.vm.replace(state=State.STUCK)
+        else:
+            runner.warnings.append("Its change is unfinished: `tenure reconcile` settles it.")
+        final = FinalState(runner.vm, error=error)
+        with runner.storing() as db:
+            db.jobs.release(runner.vm.id)
+            db.audit.append(self._entry(final))
+        return self._outcome(final)
+
+    def _conclude(self, final: FinalState, *, succeeded: bool = False) -> VmResult:
+        runner = self._runner
+        final = replace(final, vm=final.vm.replace(pending=None, held_ip=None))
+        with runner.fenced() as db:
+            db.vms.save(final.vm.replace(revision=runner.vm.revision))
+            db.intents.clear(final.vm.id)
+            db.jobs.release(final.vm.id)
+            db.audit.append(self._entry(final))
+            was_reaped = self._reserved.pending and self._reserved.pending.action == "reap"
+            if was_reaped and final.vm.state is State.DELETED:
+                queue_notice(self._context, db, final.vm, "delete")
+            elif succeeded and self._plan.notice:
+                queue_notice(self._context, db, final.vm, self._plan.notice)
+        return self._outcome(final)
+
+    def _entry(self, final: FinalState) -> dict[str, object]:
+        return self._origin.entry(
+            self._context.clock.now(),
+            self._plan.action,
+            vm=final.vm,
+            before=self._plan.before,
+            error=final.error,
+            changes=self._plan.changes,
+            tasks=[intent.task for intent in self._runner.intents if intent.task],
+            warnings=self._runner.warnings,
+        )
+
+    def _outcome(self, final: FinalState) -> VmResult:
+        plan, runner = self._plan, self._runner
+        undone = plan.before is None and final.vm.state is State.DELETED
+        changes = {} if final.error else plan.changes
+        # Its quota went to the team at admission, and may no longer fit where it came from.
+        if final.error and plan.before and final.vm.team != plan.before.team:
+            changes = {"team": (plan.before.team, final.vm.team)}
+            runner.warnings.append(f"Its team is now {final.vm.team or 'none'} all the same.")
+        return VmResult(
+            final.vm,
+            plan.action,
+            final.power,
+            changed=final.error is None
+            or bool(changes)
+            or (runner.may_have_changed and not undone),
+            changes=changes,
+            restarts=plan.restarts and final.error is None,
+            warnings=(*plan.warnings, *runner.warnings),
+            error=final.error,
+        )

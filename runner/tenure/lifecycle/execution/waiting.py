@@ -1,0 +1,58 @@
+"""What a command does when another job has, or had, one of its VMs."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenure.errors import FailedError
+from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.execution.step_runner import CancelledError
+from tenure.lifecycle.planning.planning import BusyError
+from tenure.lifecycle.result import JobResult
+from tenure.model.job_request import JobRequest
+from tenure.model.request import VmRequest
+from tenure.model.vm import Vm
+
+T = TypeVar("T")
+
+CLAIM_WAIT_SECONDS = 30
+
+
+def retry_when_idle(
+    context: Context, attempt: Callable[[], T], settle: Callable[[JobRequest], JobResult]
+) -> T:
+    """Run `attempt`. If a VM is busy, wait for its claim to end or lapse, then settle it."""
+    patience: float = CLAIM_WAIT_SECONDS
+    settled: dict[str, JobResult] = {}
+    while True:
+        try:
+            return attempt()
+        except BusyError as busy:
+            started = context.clock.monotonic()
+            left = _wait_for_claims(context, busy, patience)
+            patience -= context.clock.monotonic() - started
+            for vm in left:
+                if vm.id in settled:
+                    error = settled[vm.id].error
+                    raise (FailedError(**error) if error else busy) from None
+        if left:
+            requests = tuple(VmRequest.model_construct(name=vm.name, vmid=vm.vmid) for vm in left)
+            report = settle(JobRequest.model_construct(operation="reconcile", vms=requests))
+            settled |= {vm.id: report for vm in left}
+
+
+def _wait_for_claims(context: Context, busy: BusyError, patience: float) -> list[Vm]:
+    """Return the VMs that were left unfinished."""
+    told: set[str] = set()
+    for _ in context.clock.polls(patience):
+        if context.cancelled():
+            raise CancelledError
+        with context.ledger.snapshot() as db:
+            claims = db.jobs.live_claims()
+            rows = [db.vms.get(vm.id) for vm in busy.vms]
+        if not (claimed := [vm for vm in rows if vm.id in claims]):
+            return [vm for vm in rows if vm.pending]
+        for vm in claimed:
+            if vm.id not in told:
+                told.add(vm.id)
+                context.on_progress(Progress(vm.name, f"waiting for job {claims[vm.id]}"))
+    raise busy

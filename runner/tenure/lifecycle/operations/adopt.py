@@ -1,0 +1,171 @@
+"""Plans `adopt` and `release`. Neither touches the guest."""
+
+import secrets
+from collections import Counter
+
+from tenure.errors import InvalidError, RefusedError
+from tenure.ledger import key_values
+from tenure.lifecycle.guest_match import LostError, updated_from
+from tenure.lifecycle.planning.plan import VmPlan, unchanged
+from tenure.lifecycle.planning.planning import BusyError, Planning
+from tenure.model.names import check_vm_name
+from tenure.model.request import VmRequest
+from tenure.model.vm import State, Vm
+from tenure.policy import lease
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.privileges import line_to_manage
+
+_NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Options")
+
+
+def release(planning: Planning) -> list[VmPlan]:
+    """Also the way out for a VM that can never be settled."""
+    vms = [vm for _, vm in planning.named()]
+    planning.permissions.require_admin("release a VM")
+    if claimed := [vm for vm in vms if vm.id in planning.claims]:
+        raise BusyError(claimed)
+    # The address stays out of use even if the token can no longer see the guest.
+    outside = planning.db.key_values.get(key_values.OUTSIDE_ADDRESSES) or {}
+    planning.facts[key_values.OUTSIDE_ADDRESSES] = outside | {
+        str(vm.vmid): sorted(vm.addresses) for vm in vms
+    }
+    if moving := [vm for vm in vms if vm.rekeys_at_boot or vm.held_ip]:
+        earlier = planning.db.key_values.get(key_values.ADDRESSES_UNTIL_STOP) or {}
+        planning.facts[key_values.ADDRESSES_UNTIL_STOP] = earlier | {
+            str(vm.vmid): sorted(vm.addresses) for vm in moving
+        }
+    return [
+        VmPlan(
+            "release",
+            vm,
+            vm.replace(
+                state=State.RELEASED, pending=None, held_ip=None, batch=None, batch_owner=None
+            ),
+            changes={"owner": (vm.owner, None)},
+        )
+        for vm in vms
+    ]
+
+
+def adopt(planning: Planning) -> list[VmPlan]:
+    planning.permissions.require_admin("adopt a guest")
+    listed = planning.cluster.listing().guests
+    refs = [
+        listed[request.vmid].ref for request in planning.job_request.vms if request.vmid in listed
+    ]
+    planning.cluster.prefetch(planning.cluster.guest, refs)
+    planning.cluster.prefetch(planning.cluster.is_running, refs)
+    planning.cluster.prefetch(planning.cluster.privileges, (f"/vms/{ref.vmid}" for ref in refs))
+    plans: dict[int, VmPlan] = {}
+    for request in planning.job_request.vms:
+        if request.vmid is None or request.vmid not in listed:
+            raise InvalidError(
+                "no_such_guest",
+                f"The token sees no guest with VMID {request.label}.",
+                "Check the VMID, and that the token has VM.Audit on /vms.",
+            )
+        if request.vmid in plans:
+            raise InvalidError("bad_value", f"VMID {request.vmid} is named twice.", "Name it once.")
+        guest = planning.cluster.guest(listed[request.vmid].ref)
+        if listed[request.vmid].template or guest.flag("template"):
+            raise RefusedError("template", f"{request.vmid} is a template.", "Leave it out.")
+        plans[request.vmid] = _adoption(
+            planning, request, guest, {p.after.name for p in plans.values()}
+        )
+    for vm_id, count in Counter(plan.after.id for plan in plans.values()).items():
+        if count > 1:
+            lost = planning.db.vms.get(vm_id)
+            raise RefusedError(
+                "name_taken",
+                f"Two of these guests could be the lost {lost.name}.",
+                "Adopt the real one first.",
+            )
+    return list(plans.values())
+
+
+def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[str]) -> VmPlan:
+    vmid, name = guest.ref.vmid, _name(request, guest)
+    if request.owner is None:
+        hint = "Give one with --owner, or in its row of the table."
+        raise InvalidError("bad_value", f"Guest {vmid} needs an owner.", hint)
+    if team := request.team_or(None):
+        planning.permissions.check_team(team, request.owner)
+    power = "running" if planning.cluster.is_running(guest.ref) else "stopped"
+    holder, namesake = planning.db.vms.live(vmid), planning.db.vms.live(name)
+    planning.require_idle(vm for vm in (holder, namesake) if vm)
+    if holder and not _is_lost(planning, holder):
+        if holder.owner == request.owner:
+            kept = "It is in the ledger already, and keeps its team and its lease."
+            return unchanged(holder, power, *([kept] if request.team or request.lease else []))
+        raise RefusedError(
+            "vmid_taken", f"{holder.name} belongs to {holder.owner}.", "Use `tenure transfer`."
+        )
+    # A lost row is rebound by its VMID, or by its name if the guest was restored under another.
+    lost = holder or (namesake if namesake and _is_lost(planning, namesake) else None)
+    if name in names or (namesake and (lost is None or namesake.id != lost.id)):
+        raise RefusedError(
+            "name_taken",
+            f"Guest {vmid} is called {name}, and the ledger has a VM of that name.",
+            "Adopt it under another with --name.",
+        )
+    blank = Vm(secrets.token_hex(16), name, vmid, "qemu", "", "", State.ACTIVE, planning.now)
+    # Another guest must not inherit a batch, which would destroy it, or a team, which could.
+    is_the_same = lost is not None and lost.fingerprint == guest.fingerprint
+    base = lost if lost and is_the_same and lost.owner == request.owner else blank
+    after = updated_from(planning.site, base, guest).replace(
+        id=lost.id if lost else blank.id,
+        revision=lost.revision if lost else 0,
+        name=name,
+        vmid=vmid,
+        kind=guest.ref.kind,
+        state=State.ACTIVE,
+        owner=request.owner,
+        team=request.team_or(base.team),
+        fingerprint=_fingerprint(guest),
+        expires=request.lease and lease.grant(planning.permissions, request.lease, planning.now),
+        warned=None,
+        reaped=None,
+    )
+    warnings = _missing_grants(planning, vmid)
+    if lost:
+        after = after.replace(key_epoch=lost.key_epoch).with_new_host_keys()
+    if lost and not is_the_same:
+        warnings += (f"It replaces the lost {lost.name}, but gets neither its team nor its batch.",)
+    changes = {"owner": (lost and lost.owner, request.owner)}
+    return VmPlan("adopt", lost, after, power, changes, warnings=warnings)
+
+
+def _is_lost(planning: Planning, vm: Vm) -> bool:
+    if vm.state is State.LOST:
+        return True
+    return isinstance(planning.on_guest("adopt", vm, lambda _: unchanged(vm)).error, LostError)
+
+
+def _name(request: VmRequest, guest: Guest) -> str:
+    try:
+        return request.name or check_vm_name(guest.name)
+    except ValueError as error:
+        raise InvalidError(
+            "bad_value", f"Guest {guest.ref.vmid}: {error}.", "Adopt it under another with --name."
+        ) from None
+
+
+def _fingerprint(guest: Guest) -> str:
+    if guest.fingerprint:
+        return guest.fingerprint
+    vmid = guest.ref.vmid
+    fix = (
+        "Give it a NIC."
+        if guest.is_container
+        else f"Run `qm set {vmid} --smbios1 uuid=$(uuidgen)`."
+    )
+    raise RefusedError(
+        "no_fingerprint", f"Guest {vmid} has nothing to tell it from a later one of that VMID.", fix
+    )
+
+
+def _missing_grants(planning: Planning, vmid: int) -> tuple[str, ...]:
+    if planning.cluster.privileges(f"/vms/{vmid}").issuperset(_NEEDED_ON_A_GUEST):
+        return ()
+    access = planning.site.proxmox
+    return (f"The token cannot manage it yet. On a node, run:\n  {line_to_manage(access, vmid)}",)

@@ -1,0 +1,195 @@
+"""Plans changes to a guest that exists."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from tenure.errors import InvalidError
+from tenure.lifecycle.config_diff import DesiredConfig, Difference, differences, total_cores
+from tenure.lifecycle.guest_match import network_of, updated_from
+from tenure.lifecycle.operations.power import booted
+from tenure.lifecycle.planning import resolve
+from tenure.lifecycle.planning.allocator import Allocator
+from tenure.lifecycle.planning.cluster_cache import Sighting
+from tenure.lifecycle.planning.plan import VmPlan, unchanged
+from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, configuring
+from tenure.model.request import DHCP, VmRequest
+from tenure.model.units import in_gib
+from tenure.model.vm import Pending, Vm
+from tenure.policy import lease
+from tenure.policy.quota import check_limits
+from tenure.proxmox.guest import Guest
+
+_AT_CREATION_ONLY = {
+    "password": "Change it inside the guest.",
+    "lease": "Use `tenure renew`.",
+    "provision": "Use `tenure provision`.",
+}
+_LIVE_IN_CONTAINERS = ("cores", "memory", "ip", "gateway")
+
+
+def configure(planning: Planning) -> list[VmPlan]:
+    allocator, plans = Allocator(planning), []
+    for request, vm in planning.targets():
+        for field, hint in _AT_CREATION_ONLY.items():
+            if getattr(request, field):
+                raise InvalidError("bad_value", f"{field} is set at creation only.", hint)
+        if vm.kind == "lxc" and request.ssh_keys is not None:
+            raise resolve.unchangeable(vm, "ssh_keys", "a container takes keys at creation only")
+        if request.node not in (None, vm.node, vm.placement.get("node")):
+            raise resolve.unchangeable(vm, "node", "tenure does not move VMs")
+        plans.append(plan_change(planning, allocator, request, vm))
+    return plans
+
+
+def plan_change(planning: Planning, allocator: Allocator, typed: VmRequest, vm: Vm) -> VmPlan:
+    return planning.on_guest(
+        "configure", vm, lambda state: _plan(planning, allocator, typed, vm, state)
+    )
+
+
+def _plan(
+    planning: Planning, allocator: Allocator, typed: VmRequest, vm: Vm, state: Sighting
+) -> VmPlan:
+    guest = state.guest
+    _check_fixed_fields(planning, typed, vm, guest)
+    request = _applicable(planning, typed, vm, guest)
+    resolve.check_consistent(request, guest, guest.notes)
+    disks = resolve.plan_disks(request, vm, guest, disk_was_typed=typed.disk is not None)
+    desired, after = _addressed(
+        planning, allocator, request, vm.replace(extra_disks=disks.slots), guest
+    )
+    found = differences(desired, after, guest)
+    changes: dict[str, tuple[Any, Any]] = {d.field: (d.old, d.new) for d in found}
+    for growth in disks.growths:
+        field = "disk" if guest.boot_disk and growth.slot == guest.boot_disk.slot else growth.slot
+        changes[field] = (in_gib(guest.disks[growth.slot].size_mib), in_gib(growth.mib))
+    if "meta" in changes:
+        planning.permissions.check_service(changes["meta"][1], vm.owner)
+    if "ip" not in changes:
+        after = after.replace(ip=vm.ip)
+
+    if changes.keys() & {"cores", "sockets"}:
+        after = after.replace(cores=total_cores(request, guest))
+    if request.memory and "memory" in changes:
+        after = after.replace(memory_mib=request.memory)
+        allocator.grow_on(guest.ref.node, request.memory - vm.memory_mib)
+    if disks.added_mib:
+        after = after.replace(
+            disk_mib=updated_from(planning.site, vm, guest).disk_mib + disks.added_mib
+        )
+    check_limits(planning.site, vm, after)
+    if changes.keys() & {"cores", "sockets"} and not guest.is_container:
+        allocator.nodes_that_start({guest.ref.node: after.cores})
+    if (team := request.team_or(vm.team)) != vm.team:
+        after, changes["team"] = after.replace(team=team), (vm.team, team)
+    writes: list[Step] = [*(configuring(desired) if found else []), *disks.growths]
+    plan = VmPlan("configure", vm, after, state.power, changes, steps=tuple(writes))
+    plan = _with_power(planning, plan, request, found, state)
+    # `plan` and `apply` do without this, which would cost them a third request for each VM.
+    keeps_running = state.running and plan.power == "running" and not plan.restarts
+    if planning.job_request.operation == "configure" and keeps_running:
+        in_force = planning.cluster.guest_in_force(guest.ref)
+        if waiting := {d.field for d in differences(desired, after, in_force)} - changes.keys():
+            plan = replace(plan, warnings=(*plan.warnings, _waits_for_a_restart(waiting)))
+    return plan if plan.changes else unchanged(vm, state.power, *plan.warnings)
+
+
+def _waits_for_a_restart(names: Iterable[str]) -> str:
+    return f"Not in force until its next restart: {', '.join(sorted(names))}."
+
+
+def _check_fixed_fields(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> None:
+    image = typed.image and resolve.image_name(planning.site, typed.image)
+    storage = guest.boot_disk and guest.boot_disk.storage
+    actual = {
+        "image": (image, vm.image or image),
+        "vmid": (typed.vmid, vm.vmid),
+        "owner": (typed.owner, vm.owner),
+        "node": (typed.node, guest.ref.node),
+        "storage": (typed.storage, storage),
+        "full": (typed.full, vm.placement.get("full", typed.full)),
+    }
+    for field, (asked, has) in actual.items():
+        if asked not in (None, has, vm.placement.get(field)):
+            raise resolve.unchangeable(vm, field, f"it is {has}")
+
+
+def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> VmRequest:
+    """The request, without what this kind of guest takes at creation only."""
+    resolve.check_storages(planning.site, typed.without("storage"))
+    request = resolve.without_outranked_options(resolve.with_size(planning.site, typed))
+    if guest.is_container:
+        resolve.check_container_fields(typed)
+        return request.without(*resolve.NOT_FOR_CONTAINERS, "ssh_keys")
+    if not guest.has_cloud_init:
+        if planning.job_request.operation == "configure" and (typed.user or typed.ssh_keys):
+            raise InvalidError(
+                "no_cloud_init",
+                f"{vm.name} has no cloud-init drive, so it cannot be given a user or keys.",
+                "Set them inside the guest.",
+            )
+        return request.without("user", "ssh_keys")
+    # At creation an empty list means the default keys, so only `configure` takes it to mean none.
+    if request.ssh_keys is None or not (
+        request.ssh_keys or planning.job_request.operation == "configure"
+    ):
+        return request.without("ssh_keys")
+    kept = (key for key in resolve.provisioning_keys(planning, vm) if key in guest.ssh_keys)
+    return request.model_copy(update={"ssh_keys": (*request.ssh_keys, *kept)})
+
+
+def _addressed(
+    planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm, guest: Guest
+) -> tuple[DesiredConfig, Vm]:
+    site = planning.site
+    here = network_of(site, guest, vm.network)
+    name = request.network or here
+    network = resolve.from_catalog("network", name, site.networks) if name else None
+    moves = name is not None and name != here
+    if name and moves:
+        planning.permissions.check_network(name, vm.owner)
+    has = guest.address or DHCP
+    if not moves and request.ip in (None, has) and not request.gateway:
+        return DesiredConfig(request), vm
+    if network and moves:
+        request = resolve.with_dns(request, network)
+    mode, address = resolve.plan_address(planning, allocator, request, name, vm, guest.address)
+    return DesiredConfig(request, network, mode), vm.replace(ip=address, network=name)
+
+
+def _with_power(
+    planning: Planning, plan: VmPlan, request: VmRequest, found: list[Difference], now: Sighting
+) -> VmPlan:
+    """Put a stop before the writes and a start after them, where they are needed."""
+    job_request, after, warnings = planning.job_request, plan.after, []
+    if now.guest.is_container:
+        # Proxmox neither starts nor ends a running container's DHCP client.
+        found = [d for d in found if d.field not in _LIVE_IN_CONTAINERS or DHCP in (d.old, d.new)]
+    waiting = {d.field for d in found if d.effect != "at once"}
+    power = request.power or now.power
+    restarts = now.running and power == "running" and bool(waiting) and job_request.restart
+    stops = now.running and (restarts or power == "stopped")
+    starts = power == "running" and (restarts or not now.running)
+    if starts:
+        lease.check_may_run(after, planning.now)
+        after = booted(after, now)
+    if now.guest.has_cloud_init and any(d.effect == "cloud-init" for d in found):
+        after = after.with_new_host_keys().replace(rekeys_at_boot=now.running and not stops)
+    elif "ip" in plan.changes and not now.guest.is_container:
+        warnings.append("It has no cloud-init drive: set the new address inside the guest too.")
+    if waiting and now.running and not stops:
+        warnings.append(_waits_for_a_restart(waiting))
+    shut_down = ShutDown(job_request.timeout or SHUTDOWN_SECONDS)
+    steps = (*([shut_down] if stops else []), *plan.steps, *([Start()] if starts else []))
+    return replace(
+        plan,
+        after=after,
+        power=power,
+        changes={**plan.changes, **({} if power == now.power else {"power": (now.power, power)})},
+        steps=steps,
+        pending=Pending("configure", "running" if restarts else None) if steps else None,
+        restarts=restarts,
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,189 @@
+"""Plans one new guest."""
+
+import secrets
+from typing import Any
+
+from tenure.clock import timestamp
+from tenure.errors import InvalidError
+from tenure.lifecycle.config_diff import DesiredConfig, total_cores
+from tenure.lifecycle.planning import resolve
+from tenure.lifecycle.planning.allocator import Allocator
+from tenure.lifecycle.planning.image_sources import Source, find_sources
+from tenure.lifecycle.planning.plan import CreateCall, VmPlan
+from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.steps import SetPassword, Start, Step, configuring
+from tenure.model.notes import Notes, marker_line
+from tenure.model.request import VmRequest
+from tenure.model.site import Image
+from tenure.model.units import in_gib
+from tenure.model.vm import Pending, State, Vm
+from tenure.policy import lease
+from tenure.policy.quota import check_limits
+from tenure.proxmox.calls import Call
+
+PLACEMENT = ("node", "storage", "full")
+
+
+def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: str) -> VmPlan:
+    site, name = planning.site, typed.label
+    image_name, request = _complete(planning, typed, owner)
+    image = site.images[image_name]
+    expires = lease.grant(planning.permissions, typed.lease, planning.now)
+    sources = find_sources(planning, image_name, request)
+    allocator.check_name(name)
+    memory = request.memory or max(source.guest.memory_mib for source in sources.values())
+    cores = {node: total_cores(request, source.guest) for node, source in sources.items()}
+    nodes = list(sources) if image.ostemplate else allocator.nodes_that_start(cores)
+    source = sources[allocator.node(nodes, memory)]
+    guest = source.guest
+    vm = Vm(
+        id=secrets.token_hex(16),
+        name=name,
+        vmid=allocator.vmid(request.vmid),
+        kind=guest.ref.kind,
+        node=source.node,
+        owner=owner,
+        state=State.ACTIVE,
+        created=planning.now,
+        team=request.team_or(None),
+        image=image_name,
+        network=request.network,
+        cores=cores[source.node],
+        memory_mib=request.memory or guest.memory_mib,
+        placement={key: value for key, value in typed.given().items() if key in PLACEMENT},
+        login="root" if image.ostemplate else request.user or guest.text("ciuser") or None,
+        ssh_port=image.ssh_port,
+        batch=planning.job_request.batch,
+        batch_owner=planning.permissions.user if planning.job_request.batch else None,
+        expires=expires,
+    )
+    resolve.check_consistent(request, guest, Notes(marker_line(vm.id, 999_999_999)))
+    disks = resolve.plan_disks(request, vm, guest, disk_was_typed=typed.disk is not None)
+    vm = vm.replace(disk_mib=guest.disk_mib + disks.added_mib, extra_disks=disks.slots)
+    check_limits(site, None, vm)
+    mode, address = resolve.plan_address(planning, allocator, request, request.network, vm, None)
+    vm = vm.replace(ip=address)
+
+    own_keys = _keys(planning, typed, owner) or guest.ssh_keys
+    keys = (*own_keys, *resolve.provisioning_keys(planning, vm))
+    settings = request.model_copy(update={"ssh_keys": keys or None})
+    if not image.template:
+        settings = settings.without("user", "ssh_keys")
+    network = site.networks.get(request.network or "")
+    desired = DesiredConfig(
+        settings, network, mode, is_new=True, needs_cloud_init=bool(image.template)
+    )
+    steps: list[Step] = [*configuring(desired), *disks.growths]
+    if request.password and image.template:
+        steps.append(SetPassword(request.password))
+    power = request.power or "running"
+    if power == "running":
+        steps.append(Start())
+    template = source.template
+    return VmPlan(
+        "create",
+        None,
+        vm,
+        power,
+        _changes(vm, request),
+        _making(planning, source, request, keys),
+        tuple(steps),
+        Pending(
+            "create",
+            power,
+            source_node=template.node if template else source.node,
+            template=template.vmid if template else None,
+        ),
+        warnings=_warnings(image, typed, owner, can_log_in=bool(own_keys or request.password)),
+    )
+
+
+def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, VmRequest]:
+    """Lay the request over its image and the site's defaults, and check what it names."""
+    site, permissions = planning.site, planning.permissions
+    defaults = site.defaults.model_copy(update={"team": site.default_team(owner)})
+    only_image = next(iter(site.images)) if len(site.images) == 1 else None
+    if (asked := typed.image or defaults.image or only_image) is None:
+        raise InvalidError(
+            "no_image", f"{typed.name} needs an image.", f"Choose from {', '.join(site.images)}."
+        )
+    name = resolve.image_name(site, asked)
+    image = site.images[name]
+    resolve.check_storages(site, typed)
+    if image.ostemplate:
+        resolve.check_container_fields(typed)
+    of_image = VmRequest.model_construct(
+        user=image.user, storage=image.storage, disk=image.disk, options=image.options
+    )
+    base = of_image.over(resolve.with_size(site, defaults))
+    if image.template and typed.full is False:
+        base = base.without("storage")
+    if typed.storage:
+        base = base.without("full")
+    request = resolve.with_size(site, typed).over(base)
+    if image.ostemplate:
+        request = request.without(*resolve.NOT_FOR_CONTAINERS)
+
+    network = typed.network or request.network or next(iter(site.networks), None)
+    if not typed.network and network:
+        network = resolve.network_holding(site, typed.ip, network)
+    if network:
+        known = resolve.from_catalog("network", network, site.networks)
+        permissions.check_network(network, owner)
+        request = resolve.with_dns(request, known)
+    permissions.check_service(request.meta or {}, owner)
+    for step in request.provision or ():
+        resolve.from_catalog("step", step, site.provision.steps if site.provision else {})
+    return name, resolve.without_outranked_options(request).model_copy(update={"network": network})
+
+
+def _keys(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, ...]:
+    site, context = planning.site, planning.context
+    listed = site.users[owner].ssh_keys if owner in site.users else ()
+    local = context.local_keys if owner == context.caller.actor else ()
+    return typed.ssh_keys or listed or site.defaults.ssh_keys or local
+
+
+def _making(
+    planning: Planning, source: Source, request: VmRequest, keys: tuple[str, ...]
+) -> CreateCall:
+    pool = planning.site.proxmox.pool
+
+    def call(vm: Vm) -> Call:
+        # The marker goes in with the call that makes the guest, so no guest of ours lacks it.
+        notes = Notes(marker_line(vm.id, vm.vmid)).with_request(request.notes, request.meta)
+        params: dict[str, Any] = {"description": notes.description, "pool": pool}
+        if vm.kind == "qemu":
+            return source.call(vm.vmid, params | {"name": vm.name})
+        password = request.password and request.password.get_secret_value()
+        access = {"ssh-public-keys": "\n".join(keys) or None, "password": password}
+        return source.call(vm.vmid, params | access | {"hostname": vm.name})
+
+    verb = "cloning" if source.template else "creating"
+    return CreateCall(verb, call, request.vmid is not None, source.copies_to)
+
+
+def _changes(vm: Vm, request: VmRequest) -> dict[str, tuple[Any, Any]]:
+    values = {
+        "image": vm.image,
+        "cores": vm.cores,
+        "memory": vm.memory_mib,
+        "disk": in_gib(vm.disk_mib),
+        "network": vm.network,
+        "ip": vm.ip,
+        "team": vm.team,
+        "expires": vm.expires and timestamp(vm.expires),
+        "power": request.power == "stopped" and request.power,
+        "tags": request.tags,
+        "meta": request.meta,
+    }
+    return {name: (None, value) for name, value in values.items() if value}
+
+
+def _warnings(image: Image, typed: VmRequest, owner: str, *, can_log_in: bool) -> tuple[str, ...]:
+    if image.iso:
+        ignored = [name for name in ("user", "ssh_keys", "password") if getattr(typed, name)]
+        return tuple(f"An installer takes no {name}: set it on the console." for name in ignored)
+    if can_log_in:
+        return ()
+    return (f"It gets no SSH key of {owner}. Give one in the request, or in the site file.",)

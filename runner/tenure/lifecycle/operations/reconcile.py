@@ -1,0 +1,77 @@
+"""Plans `reconcile`: settle what jobs left unfinished, and compare the rest with the cluster."""
+
+from tenure.errors import FailedError
+from tenure.lifecycle.guest_match import LostError, TemplateError
+from tenure.lifecycle.planning.plan import SETTLE, Drift, VmPlan
+from tenure.lifecycle.planning.planning import Planning
+from tenure.model.units import format_size
+from tenure.model.vm import State, Vm
+from tenure.proxmox.errors import ForbiddenError
+
+
+def reconcile(planning: Planning) -> list[VmPlan]:
+    """With VMs named, it only settles those, and their owners may ask for it."""
+    if planning.job_request.vms:
+        return _settlements(planning, [vm for _, vm in planning.named(or_deleted=True)])
+    planning.permissions.require_maintainer("reconcile")
+    planning.cluster.listing()  # Fails at once if the cluster cannot be asked at all.
+    vms = planning.db.vms.all()
+    idle = [vm for vm in vms if planning.is_idle(vm)]
+    planning.cluster.prefetch(planning.cluster.measured, idle)
+    plans = [plan for vm in idle if (plan := _compare(planning, vm))]
+    _report_unowned(planning, {vm.vmid for vm in vms if vm.state is not State.LOST}, plans)
+    return [*_settlements(planning, vms), *plans]
+
+
+def _settlements(planning: Planning, vms: list[Vm]) -> list[VmPlan]:
+    return [
+        VmPlan(SETTLE, vm, vm, pending=vm.pending)
+        for vm in vms
+        if vm.pending and vm.id not in planning.claims
+    ]
+
+
+def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
+    def report(kind: str, message: str) -> None:
+        planning.drift.append(Drift(kind, vm.vmid, vm.name, message))
+
+    try:
+        after, power = planning.cluster.measured(vm), planning.cluster.guest_state(vm).power
+    except LostError as error:
+        report("lost", error.message)
+        return None if vm.state is State.LOST else VmPlan("lose", vm, vm.replace(state=State.LOST))
+    except TemplateError as error:
+        report("template", error.message)
+        return None
+    except (FailedError, ForbiddenError) as error:
+        report("unknown", f"{vm.name} could not be checked. {error.message}")
+        return None
+    if vm.state is State.LOST:
+        report("revived", f"{vm.name} is back under VMID {vm.vmid}.")
+        return VmPlan(
+            "revive", vm, after.replace(state=State.ACTIVE, warned=None, reaped=None), power
+        )
+    if after.resources != vm.resources:
+        report("resized", f"{vm.name} was resized by hand, from {_size(vm)} to {_size(after)}.")
+    if after.ip != vm.ip:
+        report("readdressed", f"{vm.name} now has {after.ip or 'DHCP'}, not {vm.ip or 'DHCP'}.")
+    if power == "running":
+        after = after.replace(reaped=None)
+    return None if after == vm else VmPlan("follow", vm, after, power)
+
+
+def _report_unowned(planning: Planning, owned: set[int], plans: list[VmPlan]) -> None:
+    owned |= {plan.after.vmid for plan in plans}
+    owned -= {plan.after.vmid for plan in plans if plan.after.state is State.LOST}
+    pool, (low, high) = planning.site.proxmox.pool, planning.site.proxmox.vmids
+    for vmid, guest in sorted(planning.cluster.listing().guests.items()):
+        on_our_ground = guest.pool == pool if pool else low <= vmid <= high
+        if not on_our_ground or vmid in owned or guest.template:
+            continue
+        if not planning.cluster.vmid_is_free(vmid):
+            message = f"Guest {vmid} ({guest.name or 'unnamed'}) has no owner: see `tenure adopt`."
+            planning.drift.append(Drift("unowned", vmid, guest.name, message))
+
+
+def _size(vm: Vm) -> str:
+    return f"{vm.cores} cores, {format_size(vm.memory_mib)} memory, {format_size(vm.disk_mib)} disk"

@@ -1,0 +1,136 @@
+"""Plans taking, deleting and rolling back to snapshots."""
+
+from collections.abc import Callable
+
+from tenure.errors import InvalidError, RefusedError
+from tenure.lifecycle.guest_match import updated_from
+from tenure.lifecycle.planning.allocator import Allocator, name_taken
+from tenure.lifecycle.planning.cluster_cache import Sighting
+from tenure.lifecycle.planning.plan import VmPlan, unchanged
+from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.steps import DeleteSnapshot, RollBack, Start, Step, TakeSnapshot
+from tenure.model.names import check_vm_name
+from tenure.model.units import in_gib
+from tenure.model.vm import Pending, Vm
+from tenure.policy import lease
+from tenure.policy.quota import check_limits
+from tenure.proxmox.client import Snapshot
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.properties import flag
+from tenure.text import counted
+
+Snapshots = dict[str, Snapshot]
+
+
+def take(planning: Planning) -> list[VmPlan]:
+    name, most = str(planning.job_request.snapshot), planning.site.limits.snapshots
+
+    def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
+        if name in snapshots:
+            return unchanged(vm, now.power, f"It has a snapshot {name} already, which is kept.")
+        if most is not None and len(snapshots) >= most:
+            raise RefusedError(
+                "over_limit",
+                f"{vm.name} has {counted(len(snapshots), 'snapshot')}, and the limit is {most}.",
+                "Delete one first.",
+            )
+        return _one_step("snapshot", vm, now, (None, name), TakeSnapshot(name))
+
+    return _each(planning, plan)
+
+
+def delete(planning: Planning) -> list[VmPlan]:
+    name = str(planning.job_request.snapshot)
+
+    def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
+        if name not in snapshots:
+            return unchanged(vm, now.power, f"It has no snapshot {name}.")
+        return _one_step("snapshot_delete", vm, now, (name, None), DeleteSnapshot(name))
+
+    return _each(planning, plan)
+
+
+def roll_back(planning: Planning) -> list[VmPlan]:
+    name, allocator = str(planning.job_request.snapshot), Allocator(planning)
+
+    def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
+        if name not in snapshots:
+            hint = f"It has {', '.join(snapshots) or 'none'}."
+            raise InvalidError("no_such_snapshot", f"{vm.name} has no snapshot {name}.", hint)
+        then = planning.cluster.guest(now.guest.ref, name)
+        after = _restored(planning, allocator, vm, now.guest, then)
+        runs = now.running or snapshots[name].with_memory
+        if runs:
+            lease.check_may_run(vm, planning.now)
+        pairs = {
+            "snapshot": (None, name),
+            "name": (vm.name, after.name),
+            "cores": (vm.cores, after.cores),
+            "memory": (vm.memory_mib, after.memory_mib),
+            "disk": (in_gib(vm.disk_mib), in_gib(after.disk_mib)),
+            "ip": (vm.ip, after.ip),
+        }
+        power = "running" if runs else "stopped"
+        return VmPlan(
+            "rollback",
+            vm,
+            after,
+            power,
+            {field: pair for field, pair in pairs.items() if pair[0] != pair[1]},
+            steps=(RollBack(name), Start()) if runs else (RollBack(name),),
+            pending=Pending("rollback", now.power, after.name if after.name != vm.name else None),
+            restarts=now.running,
+        )
+
+    return _each(planning, plan)
+
+
+def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then: Guest) -> Vm:
+    """The row after a rollback, which must pass what a `configure` to the same values would."""
+    if then.fingerprint != now.fingerprint:
+        raise RefusedError(
+            "other_fingerprint",
+            f"The snapshot has another identity than {vm.name} has now, so tenure would lose it.",
+            "An admin can roll it back in Proxmox, and adopt it again.",
+        )
+    # Only an admin can have set these, in Proxmox.
+    if now.flag("protection") != then.flag("protection"):
+        planning.permissions.require_admin(f"change the protection of {vm.name} by a rollback")
+    if flag(now.nic.get("link_down")) and not flag(then.nic.get("link_down")):
+        planning.permissions.require_admin(f"connect {vm.name} again by a rollback")
+    # Every disk stays, if only as an unused one.
+    volumes = updated_from(planning.site, vm, now).volumes
+    kept = {f"unused{number}": volume for number, volume in enumerate(volumes)}
+    restored = Guest(then.ref, {**then.config, **kept})
+    after = updated_from(planning.site, vm.replace(volumes=volumes), restored).with_new_host_keys()
+    check_limits(planning.site, vm, after)
+    allocator.grow_on(now.ref.node, after.memory_mib - vm.memory_mib)
+    if after.network and after.network != vm.network:
+        planning.permissions.check_network(after.network, vm.owner)
+    for address in sorted(then.addresses - vm.addresses - now.addresses):
+        allocator.hold_address(address)
+    if then.name.lower() in (now.name.lower(), vm.name):
+        return after
+    try:
+        name = check_vm_name(then.name)
+    except ValueError:
+        return after
+    if planning.db.vms.live(name):
+        raise name_taken(name)
+    allocator.check_name(name)
+    # Under another name it would drop out of its batch file, and be pruned.
+    return after if vm.batch else after.replace(name=name)
+
+
+def _each(planning: Planning, plan: Callable[[Vm, Sighting, Snapshots], VmPlan]) -> list[VmPlan]:
+    def with_snapshots(vm: Vm, now: Sighting) -> VmPlan:
+        return plan(vm, now, {s.name: s for s in planning.cluster.snapshots(now.guest.ref)})
+
+    return planning.on_each_guest(with_snapshots)
+
+
+def _one_step(
+    action: str, vm: Vm, now: Sighting, change: tuple[str | None, str | None], step: Step
+) -> VmPlan:
+    changes = {"snapshot": change}
+    return VmPlan(action, vm, vm, now.power, changes, steps=(step,), pending=Pending(action))

@@ -1,0 +1,183 @@
+"""Hands out names, VMIDs, addresses and room for the VMs of one plan."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.ledger import key_values
+from tenure.lifecycle.planning.planning import Planning
+from tenure.policy import allocation
+from tenure.proxmox.errors import ForbiddenError
+from tenure.proxmox.guest import Guest
+from tenure.proxmox.listing import ListedGuest
+
+
+def name_taken(name: str) -> RefusedError:
+    return RefusedError("name_taken", f"The name {name} is taken.", "Choose another.")
+
+
+class Allocator:
+    """It remembers what it gave, so that the VMs of one job do not meet."""
+
+    def __init__(self, planning: Planning) -> None:
+        self._planning = planning
+        self._cluster = planning.cluster
+        self._db = planning.db
+        self._site = planning.site
+        requests = planning.job_request.vms
+        self._asked_vmids = {request.vmid for request in requests if request.vmid}
+        self._asked_addresses = {request.ip for request in requests if request.ip}
+
+    def check_name(self, name: str) -> None:
+        """A listed name may be stale or still missing, so the guest itself is asked."""
+        for listed in self._outsiders:
+            if listed.name is None or listed.name.lower() == name:
+                guest = self._read(listed)
+                if guest.name.lower() == name if guest else self._still_there(listed):
+                    raise name_taken(name)
+
+    def vmid(self, asked: int | None) -> int:
+        low, high = self._site.proxmox.vmids
+        if asked is None:
+            taken = self._taken_vmids | self._asked_vmids
+            vmid = allocation.next_vmid((low, high), self._fact(key_values.LAST_VMID), taken)
+            self._planning.facts[key_values.LAST_VMID] = vmid
+        else:
+            if not low <= asked <= high:
+                self._planning.permissions.require_admin(f"use a VMID outside {low}-{high}")
+            if asked in self._taken_vmids or not self._cluster.vmid_is_free(asked):
+                raise RefusedError("vmid_taken", f"VMID {asked} is taken.", "Leave it out.")
+            vmid = asked
+        self._taken_vmids.add(vmid)
+        return vmid
+
+    def address(self, name: str, asked: str | None) -> str:
+        network = self._site.networks[name]
+        if asked is None:
+            cursor, taken = (
+                key_values.last_address(name),
+                self._taken_addresses | self._asked_addresses,
+            )
+            address = allocation.next_address(name, network, self._fact(cursor), taken)
+            self._planning.facts[cursor] = address
+            self._taken_addresses.add(address)
+            return address
+        if not network.hands_out(asked):
+            self._planning.permissions.require_admin(f"use {asked}, outside the range of {name}")
+        if not network.is_host(asked):
+            raise InvalidError(
+                "bad_value",
+                f"{asked} is no address for a guest on the network {name} ({network.subnet}).",
+                "Choose another, or leave it out.",
+            )
+        self.hold_address(asked)
+        return asked
+
+    def hold_address(self, address: str) -> None:
+        if address in self._taken_addresses:
+            raise RefusedError("address_taken", f"{address} is taken.", "Choose another.")
+        self._taken_addresses.add(address)
+
+    def node(self, nodes: Sequence[str], memory: int) -> str:
+        capacity = {name: node.memory_mib for name, node in self._cluster.listing().nodes.items()}
+        overcommit = self._site.proxmox.overcommit
+        node = allocation.roomiest_node(nodes, capacity, self._committed, memory, overcommit)
+        self._committed[node] += memory
+        return node
+
+    def nodes_that_start(self, cores_by_node: Mapping[str, int]) -> list[str]:
+        """Proxmox accepts a VM with more cores than its node has, and then cannot start it."""
+        cpus = {
+            name: node.cpus for name, node in self._cluster.listing().nodes.items() if node.cpus
+        }
+        if fit := [node for node, cores in cores_by_node.items() if cores <= cpus.get(node, cores)]:
+            return fit
+        largest = max(cores_by_node, key=cpus.__getitem__)
+        raise RefusedError(
+            "too_many_cores",
+            f"{cores_by_node[largest]} cores are more than the {cpus[largest]} of {largest}.",
+            "Ask for fewer.",
+        )
+
+    def grow_on(self, node: str, memory: int) -> None:
+        if memory > 0 and self._site.proxmox.overcommit is not None:
+            self.node([node], memory)
+
+    def _fact(self, name: str) -> Any:
+        return self._planning.facts.get(name) or self._db.key_values.get(name)
+
+    @cached_property
+    def _outsiders(self) -> list[ListedGuest]:
+        """Under another name, a guest with one of our VMIDs may well be somebody else's."""
+        return [
+            guest
+            for vmid, guest in self._cluster.listing().guests.items()
+            if vmid not in self._ours or guest.name not in (None, self._ours[vmid])
+        ]
+
+    @cached_property
+    def _ours(self) -> dict[int, str]:
+        return self._db.vms.names()
+
+    @cached_property
+    def _taken_vmids(self) -> set[int]:
+        return self._db.vms.vmids() | self._cluster.listing().guests.keys()
+
+    @cached_property
+    def _committed(self) -> Counter[str]:
+        """Stopped guests count too, since they may be started."""
+        committed = Counter(self._db.vms.memory_by_node())
+        for guest in self._outsiders:
+            if not guest.template and guest.ref.vmid not in self._ours:
+                committed[guest.ref.node] += guest.memory_mib
+        return committed
+
+    @cached_property
+    def _taken_addresses(self) -> set[str]:
+        """The ledger's addresses and every outsider's. One out of reach keeps what it last had."""
+        remembered = self._db.key_values.get(key_values.OUTSIDE_ADDRESSES) or {}
+        self._cluster.prefetch(self._read, self._outsiders)
+        seen = {}
+        for listed in self._outsiders:
+            key = str(listed.ref.vmid)
+            if guest := self._read(listed):
+                is_template = listed.template or guest.flag("template")
+                seen[key] = [] if is_template else sorted(guest.addresses)
+            elif key in remembered:
+                seen[key] = remembered[key]
+            elif not listed.template and self._still_there(listed):
+                self._planning.warnings.append(
+                    f"Guest {key} on {listed.ref.node} cannot be read, so its address is not known."
+                )
+        # A guest that the token cannot see may exist all the same.
+        for key, addresses in remembered.items():
+            hidden = int(key) not in self._cluster.listing().guests and int(key) not in self._ours
+            if addresses and hidden and not self._cluster.vmid_is_free(int(key)):
+                seen[key] = addresses
+        if seen != remembered:
+            self._planning.facts[key_values.OUTSIDE_ADDRESSES] = seen
+        return self._db.vms.addresses().union(*seen.values(), *self._held_until_stop())
+
+    def _held_until_stop(self) -> Iterable[list[str]]:
+        def may_run(vmid: int) -> bool:
+            listed = self._cluster.listing().guests.get(vmid)
+            return listed.status != "stopped" if listed else not self._cluster.vmid_is_free(vmid)
+
+        held = self._db.key_values.get(key_values.ADDRESSES_UNTIL_STOP) or {}
+        kept = {key: addresses for key, addresses in held.items() if may_run(int(key))}
+        if kept != held:
+            self._planning.facts[key_values.ADDRESSES_UNTIL_STOP] = kept
+        return kept.values()
+
+    def _read(self, listed: ListedGuest) -> Guest | None:
+        if not self._cluster.listing().is_online(listed.ref.node):
+            return None
+        try:
+            return self._cluster.guest(listed.ref)
+        except (FailedError, ForbiddenError):
+            return None
+
+    def _still_there(self, listed: ListedGuest) -> bool:
+        return listed.name is not None and not self._cluster.vmid_is_free(listed.ref.vmid)

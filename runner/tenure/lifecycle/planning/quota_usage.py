@@ -1,0 +1,47 @@
+"""What users and teams have, and whether a change fits."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from tenure.ledger.ledger import LedgerSession
+from tenure.model.site import Site
+from tenure.model.units import in_gib
+from tenure.model.vm import Resources, Vm
+from tenure.policy.quota import Account, account_of, allowance, check_quota
+
+Transition = tuple[Vm | None, Vm]
+
+
+def used_by(site: Site, db: LedgerSession, account: Account) -> Resources:
+    if account.kind == "team":
+        return db.vms.used_by_team(account.name)
+    return db.vms.used_by_user(account.name, list(site.quotas.teams))
+
+
+def growth(site: Site, transitions: Iterable[Transition]) -> dict[Account, Resources]:
+    totals: dict[Account, Resources] = defaultdict(Resources)
+    for before, after in transitions:
+        totals[account_of(site, after)] += after.resources
+        if before:
+            totals[account_of(site, before)] -= before.resources
+    return totals
+
+
+def check_growth(site: Site, db: LedgerSession, transitions: Iterable[Transition]) -> None:
+    for account, asked in growth(site, transitions).items():
+        if max(asked.values()) > 0:
+            check_quota(site, account, used_by(site, db, account), asked)
+
+
+def quota_json(site: Site, account: Account, used: Resources) -> dict[str, Any]:
+    def named(vms: int | None, cores: int | None, memory: int | None, disk: int | None) -> Any:
+        disk_gib = None if disk is None else in_gib(disk)
+        return {"vms": vms, "cores": cores, "memory_mib": memory, "disk_gib": disk_gib}
+
+    return {
+        "kind": account.kind,
+        "name": account.name,
+        "used": named(*used.values()),
+        "allowed": named(**allowance(site, account)),
+    }

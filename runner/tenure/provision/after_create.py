@@ -1,0 +1,65 @@
+"""Provisions the VMs that a job has just made, as a second job, and joins the two reports."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tenure.errors import TenureError
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.result import JobResult
+from tenure.model.job_request import JobRequest
+from tenure.model.request import VmRequest
+from tenure.provision.planning import steps_for_new, why_not
+
+
+def provision_new(
+    context: Context,
+    job_request: JobRequest,
+    report: JobResult,
+    run: Callable[[JobRequest], JobResult],
+) -> JobResult:
+    steps = steps_for_new(context.site, job_request, report)
+    if not steps:
+        return report
+    obstacles = {vm["name"]: why_not(context.site, vm) for vm in report.vms if vm["name"] in steps}
+    requests = tuple(
+        VmRequest(name=vm["name"], vmid=vm["vmid"], provision=steps[vm["name"]])
+        for vm in report.vms
+        if vm["name"] in steps and not obstacles[vm["name"]]
+    )
+    second = JobResult()
+    if requests:
+        try:
+            second = run(
+                JobRequest(operation="provision", vms=requests, ssh_timeout=job_request.ssh_timeout)
+            )
+        except TenureError as error:
+            second = JobResult.of_error(error)
+    provisioned = {vm["name"]: vm for vm in second.vms}
+
+    def joined(vm: dict[str, Any]) -> dict[str, Any]:
+        name = vm["name"]
+        if name not in steps:
+            return vm
+        again = f"run `{command_for(name, steps[name])}`"
+        if obstacle := obstacles[name]:
+            warning = f"It {obstacle}, so it was not provisioned. Later, {again}."
+            return vm | {"warnings": [*vm["warnings"], warning]}
+        done = provisioned.get(name, {"error": second.error, "steps": {}})
+        error = done["error"]
+        if error and error["code"] != "step_failed":
+            error = error | {"hint": f"{error['hint']} The VM stays: later, {again}.".strip()}
+        return vm | {"error": error, "steps": done["steps"], "provision_job": second.job}
+
+    return with_vms(report, [joined(vm) for vm in report.vms])
+
+
+def with_vms(report: JobResult, vms: list[dict[str, Any]]) -> JobResult:
+    """VMs were made, so whatever went wrong with them since is a failure and no refusal."""
+    error = report.error or next((vm["error"] for vm in vms if vm["error"]), None)
+    status = "failed" if error and not report.error else report.status
+    return replace(report, vms=vms, error=error, status=status)
+
+
+def command_for(name: str, steps: tuple[str, ...]) -> str:
+    return f"tenure provision {name} --step {','.join(steps)}"

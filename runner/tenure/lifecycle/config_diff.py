@@ -137,20 +137,20 @@ def _network(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Differenc
     addressing = _addressing(desired, vm, has)
     if guest.is_container:
         nic |= addressing
-    keys = {"net0": properties.join(nic)}
+    keys = {guest.nic_slot: properties.join(nic)}
     if network and any(nic[key] != old.get(key) for key in ("bridge", "tag")):
         yield Difference("network", _place(old), _place(nic), keys)
     if nic.get("firewall") != old.get("firewall"):
         yield Difference("firewall", had_firewall, request.firewall, keys)
     if not guest.is_container:
-        keys = {"ipconfig0": properties.join(has | addressing)}
+        keys = {guest.address_key: properties.join(has | addressing)}
     for field, names in (("ip", ("ip", "ip6")), ("gateway", ("gw", "gw6"))):
         for name in names:
             if name in addressing and (asked := addressing[name]) != has.get(name):
                 yield Difference(field, has.get(name), asked, keys, "cloud-init")
     for key in guest.config if desired.is_new else ():
-        is_static = re.fullmatch(r"ipconfig[1-9]\d*", key) and "/" in guest.text(key)
-        if is_static and key not in (request.options or {}):
+        is_static = re.fullmatch(r"ipconfig\d+", key) and "/" in guest.text(key)
+        if is_static and key not in (guest.address_key, *(request.options or {})):
             yield Difference(key, guest.text(key), "ip=dhcp", {key: "ip=dhcp"}, "cloud-init")
 
 

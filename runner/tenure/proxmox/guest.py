@@ -12,6 +12,9 @@ from tenure.model.vm import Kind
 from tenure.proxmox import properties
 
 _DRIVE = re.compile(r"(?:scsi|virtio|sata|ide|mp)\d+|rootfs")
+_NIC = re.compile(r"net\d+")
+# Proxmox's own rule. An ISO or a storage may have "cloudinit" in its name too.
+_CLOUD_INIT = re.compile(r"[:/](?:vm-\d+-)?cloudinit(?:\.(?:raw|qcow2?|qed|vmdk|cloop))?$")
 _STATE_DRIVES = ("efidisk0", "tpmstate0")
 _MAC = re.compile(r"(?:[0-9A-F]{2}:){5}[0-9A-F]{2}", re.IGNORECASE)
 
@@ -41,7 +44,7 @@ class Drive:
 
     @property
     def is_cloud_init(self) -> bool:
-        return "cloudinit" in self.volume
+        return bool(_CLOUD_INIT.search(self.volume))
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Guest:
     def fingerprint(self) -> str | None:
         """What a clone gets anew and a migration keeps."""
         if self.is_container:
-            macs = (self.mac(slot) for slot in sorted(self.config) if re.fullmatch(r"net\d+", slot))
+            macs = (self.mac(slot) for slot in sorted(self.config) if _NIC.fullmatch(slot))
             return next(filter(None, macs), None)
         return properties.parse(self.text("smbios1")).get("uuid", "").lower() or None
 
@@ -86,13 +89,25 @@ class Guest:
             return self.fingerprint == fingerprint
         return marker in self.text("description")
 
-    def mac(self, slot: str = "net0") -> str | None:
-        values = properties.parse(self.text(slot)).values()
+    def mac(self, slot: str | None = None) -> str | None:
+        """Of the first NIC, unless another is named."""
+        values = properties.parse(self.text(slot or self.nic_slot)).values()
         return next((value.lower() for value in values if _MAC.fullmatch(value)), None)
 
     @property
+    def nics(self) -> dict[str, dict[str, str]]:
+        """The properties of each NIC by its slot, lowest first."""
+        slots = sorted(filter(_NIC.fullmatch, self.config), key=lambda slot: int(slot[3:]))
+        return {slot: properties.parse(self.text(slot)) for slot in slots}
+
+    @property
+    def nic_slot(self) -> str:
+        """The first NIC is the lowest one, which need not be net0."""
+        return next(iter(self.nics), "net0")
+
+    @property
     def nic(self) -> dict[str, str]:
-        return properties.parse(self.text("net0"))
+        return self.nics.get(self.nic_slot, {})
 
     @property
     def cores(self) -> int:
@@ -134,7 +149,7 @@ class Guest:
                 volume = parts.get("file") or parts.get("volume", "")
                 # `storage:8` asks for 8 GiB, and has no size of its own until it is allocated.
                 size = properties.size_mib(parts.get("size", volume.partition(":")[2] + "G"))
-                is_cdrom = parts.get("media") == "cdrom" or "cloudinit" in volume
+                is_cdrom = parts.get("media") == "cdrom" or bool(_CLOUD_INIT.search(volume))
                 drives.append(Drive(slot, volume, size, is_cdrom))
         return drives
 
@@ -171,7 +186,7 @@ class Guest:
     @property
     def address_key(self) -> str:
         """The key that holds the first NIC's address."""
-        return "net0" if self.is_container else "ipconfig0"
+        return self.nic_slot if self.is_container else self.nic_slot.replace("net", "ipconfig")
 
     @property
     def address(self) -> str | None:

@@ -19,17 +19,8 @@ from tenure.proxmox.listing import Listing
 T = TypeVar("T")
 R = TypeVar("R")
 
-_NO_LINKED_CLONES = ("lvm", "iscsi", "iscsidirect")
 _STARTS = ("qmstart", "vzstart", "hastart")
 _RESTORES = ("qmrestore", "vzrestore")
-
-
-@dataclass(frozen=True)
-class Storage:
-    name: str
-    shared: bool
-    content: tuple[str, ...]
-    links_clones: bool
 
 
 @dataclass(frozen=True)
@@ -118,23 +109,6 @@ class Proxmox:
             for row in rows
             if row["name"] != "current"
         ]
-
-    def storages(self, node: str) -> dict[str, Storage]:
-        """The node's usable storages, as far as the token may see them."""
-        return {
-            row["storage"]: Storage(
-                row["storage"],
-                shared=properties.flag(row.get("shared")),
-                content=tuple(row.get("content", "").split(",")),
-                links_clones=row.get("type") not in _NO_LINKED_CLONES,
-            )
-            for row in self.api.get("nodes", node, "storage")
-            if properties.flag(row.get("active", 1)) and properties.flag(row.get("enabled", 1))
-        }
-
-    def volumes(self, node: str, storage: str, content: str) -> list[str]:
-        rows = self.api.get("nodes", node, "storage", storage, "content", content=content)
-        return sorted(row["volid"] for row in rows)
 
     def send(self, call: Call) -> str | None:
         """Send a write, once. Return the ID of its task, if it started one."""

@@ -11,9 +11,10 @@ from tenure.model.site import Image, Site
 from tenure.model.sitefile import SiteFile
 from tenure.model.vm import Vm
 from tenure.proxmox import discovery, privileges, properties
-from tenure.proxmox.client import Proxmox, Storage
+from tenure.proxmox.client import Proxmox
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.privileges import Grant, pveum
+from tenure.proxmox.storage import Storage, storages, volumes
 from tenure.setup import required_grants
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
 
@@ -91,7 +92,9 @@ class _Inspection:
 
     @cached_property
     def _storages(self) -> dict[str, dict[str, Storage]]:
-        answers = self._proxmox.each(self._proxmox.storages, self._online)
+        answers = self._proxmox.each(
+            lambda node: storages(self._proxmox, node, "images,rootdir,iso,vztmpl"), self._online
+        )
         return dict(zip(self._online, answers, strict=True))
 
     @cached_property
@@ -238,9 +241,9 @@ class _Inspection:
         wanted, content = (image.iso, "iso") if image.iso else (str(image.ostemplate), "vztmpl")
         if f"/storage/{wanted.partition(':')[0]}" in self._ungranted:
             return
-        for node, storages in self._storages.items():
-            for storage in (s.name for s in storages.values() if content in s.content):
-                for volume in self._proxmox.volumes(node, storage, content):
+        for node, there in self._storages.items():
+            for storage in (s.name for s in there.values() if content in s.content):
+                for volume in volumes(self._proxmox, node, storage, content):
                     if wanted in (volume, volume.rpartition("/")[2]):
                         yield ok("images", f"{name}: {volume}")
                         return

@@ -16,7 +16,7 @@ from tenure.lifecycle import guest_match
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.guest_match import measured
 from tenure.model.vm import Vm
-from tenure.proxmox.client import Proxmox, Snapshot, Storage
+from tenure.proxmox.client import Proxmox, Snapshot
 from tenure.proxmox.guest import Guest, GuestRef
 from tenure.proxmox.listing import Listing
 
@@ -68,13 +68,6 @@ class ClusterCache:
 
     def vmid_is_free(self, vmid: int) -> bool:
         return self._ask(("free", vmid), lambda proxmox: proxmox.vmid_is_free(vmid))
-
-    def storages(self, node: str) -> dict[str, Storage]:
-        return self._ask(("storages", node), lambda proxmox: proxmox.storages(node))
-
-    def volumes(self, node: str, storage: str, content: str) -> list[str]:
-        key = ("volumes", node, storage, content)
-        return self._ask(key, lambda proxmox: proxmox.volumes(node, storage, content))
 
     def snapshots(self, ref: GuestRef) -> list[Snapshot]:
         return self._ask(("snapshots", ref), lambda proxmox: proxmox.snapshots(ref))

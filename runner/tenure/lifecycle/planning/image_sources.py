@@ -14,8 +14,8 @@ from tenure.model.validation import suggest
 from tenure.model.vm import Kind
 from tenure.proxmox import calls
 from tenure.proxmox.calls import Call
-from tenure.proxmox.client import Storage
 from tenure.proxmox.guest import Guest, GuestRef
+from tenure.proxmox.storage import Storage, storages, volumes
 
 _ISO_HARDWARE = {"cpu": "host", "scsihw": "virtio-scsi-single", "ostype": "l26"}
 
@@ -36,7 +36,8 @@ def find_sources(planning: Planning, name: str, request: VmRequest) -> dict[str,
     """The nodes that can make the VM. If none can, the error says why."""
     image, cluster = planning.site.images[name], planning.cluster
     nodes = _usable_nodes(planning, request.node)
-    cluster.prefetch(cluster.storages, nodes)
+    content = "rootdir" if image.ostemplate else "images"
+    cluster.prefetch(lambda node: cluster.ask(storages, node, content), nodes)
     sources, errors = {}, []
     for node in nodes:
         try:
@@ -77,7 +78,7 @@ def _usable_nodes(planning: Planning, asked: str | None) -> list[str]:
 
 
 def _storage(planning: Planning, node: str, name: str, content: str) -> Storage:
-    usable = {n: s for n, s in planning.cluster.storages(node).items() if content in s.content}
+    usable = planning.cluster.ask(storages, node, content)
     if name not in usable:
         raise InvalidError(
             "unknown_storage",
@@ -108,12 +109,13 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
 
 
 def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node: str) -> Source:
-    storages, templates = planning.cluster.storages(node), _templates(planning, name, image)
+    there = planning.cluster.ask(storages, node, "images,iso")
+    templates = _templates(planning, name, image)
     target = _storage(planning, node, request.storage, "images") if request.storage else None
 
     def reaches(template: Guest) -> bool:
         # A mounted ISO and the cloud-init drive count too.
-        used = [storages.get(drive.storage) for drive in template.drives if drive.storage]
+        used = [there.get(drive.storage) for drive in template.drives if drive.storage]
         return all(s and s.shared for s in used) and (target is None or target.shared)
 
     own_copy = (template for template in templates if template.ref.node == node)
@@ -127,7 +129,11 @@ def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node
             "Leave the node out, or give that node its own copy of the template.",
         )
     homes_of_disks = [disk.storage or "" for disk in template.disks.values()]
-    links = all(storages[home].links_clones for home in homes_of_disks if home in storages)
+    links = not any(
+        there[home].type in ("lvm", "iscsi", "iscsidirect")
+        for home in homes_of_disks
+        if home in there
+    )
     full = request.full if request.full is not None else bool(target) or not links
     if not full and (target or not links):
         why = "stays on its template's storage" if target else "is not possible on that storage"
@@ -137,7 +143,7 @@ def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node
         "storage": request.storage,
         "target": node if node != template.ref.node else None,
     }
-    written = target or next((storages[home] for home in homes_of_disks if home in storages), None)
+    written = target or next((there[home] for home in homes_of_disks if home in there), None)
     return Source(
         node,
         template,
@@ -195,9 +201,8 @@ def _volume(planning: Planning, node: str, wanted: str, content: str) -> str:
     """A bare file name is looked for on all of the node's storages."""
     there = [
         volume
-        for storage in planning.cluster.storages(node).values()
-        if content in storage.content
-        for volume in planning.cluster.volumes(node, storage.name, content)
+        for storage in planning.cluster.ask(storages, node, content)
+        for volume in planning.cluster.ask(volumes, node, storage, content)
     ]
     for volume in there:
         if wanted in (volume, volume.rpartition("/")[2]):

@@ -8,6 +8,7 @@ from typing import Any, Self
 from tenure.clock import timestamp
 from tenure.errors import TenureError
 from tenure.ledger.jobs import Job
+from tenure.ledger.stored import vm_row
 from tenure.model.caller import Caller
 from tenure.model.vm import Vm
 
@@ -81,6 +82,6 @@ class AuditOrigin:
 def _fields(vm: Vm) -> dict[str, Any]:
     return {
         name: timestamp(value) if isinstance(value, datetime) else value
-        for name, value in vars(vm).items()
+        for name, value in vm_row(vm).items()
         if name not in _UNRECORDED
     }

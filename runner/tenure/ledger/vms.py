@@ -1,12 +1,12 @@
 """The rows that say whose each VM is."""
 
 from collections.abc import Collection
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from tenure.ledger.stored import pending_of, vm_of, vm_row
 from tenure.ledger.tables import vms
 from tenure.model.vm import ENDED, Pending, Resources, State, Vm
 
@@ -49,7 +49,7 @@ class Vms:
 
     def pending_on(self, vm_ids: Collection[str]) -> list[Pending]:
         query = sa.select(vms.c.pending).where(vms.c.id.in_(vm_ids))
-        return [Pending(**pending) for pending in self._connection.scalars(query) if pending]
+        return [pending_of(pending) for pending in self._connection.scalars(query) if pending]
 
     def vmids(self) -> set[int]:
         return set(self._connection.scalars(sa.select(vms.c.vmid).where(_LIVE)))
@@ -78,7 +78,7 @@ class Vms:
     def save(self, vm: Vm) -> Vm:
         """Insert a VM of revision 0, or update a stored one."""
         saved = vm.replace(revision=vm.revision + 1)
-        row = vars(saved) | {"state": vm.state.value, "pending": vm.pending and asdict(vm.pending)}
+        row = vm_row(saved)
         if vm.revision:
             self._connection.execute(_UPDATE, row | {"key": vm.id})
         else:
@@ -96,8 +96,4 @@ class Vms:
 
 
 def _vm(row: sa.Row[Any]) -> Vm:
-    fields = row._asdict()
-    fields["state"] = State(row.state)
-    fields["extra_disks"], fields["other_ips"] = tuple(row.extra_disks), tuple(row.other_ips)
-    fields["pending"] = row.pending and Pending(**row.pending)
-    return Vm(**fields)
+    return vm_of(row._mapping)

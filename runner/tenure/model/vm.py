@@ -5,6 +5,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
+from tenure.model.actions import Action
+
 Kind = Literal["qemu", "lxc"]
 
 
@@ -43,7 +45,7 @@ class Resources:
 class Pending:
     """A change that has begun. It holds what another job needs in order to settle it."""
 
-    action: str
+    action: Action
     power: str | None = None
     """The power that the VM must end with."""
     name: str | None = None
@@ -57,9 +59,9 @@ class Pending:
     source_node: str | None = None
     """The node that makes a new guest, and runs that task."""
     template: int | None = None
-    copies_to: str | None = None
-    place: int = 0
-    """In the queue of the full clones to that storage."""
+    storage_queue: str | None = None
+    """The queue in which it waits for its turn on a storage."""
+    queue_position: int = 0
 
 
 @dataclass(frozen=True)

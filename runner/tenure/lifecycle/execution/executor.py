@@ -20,8 +20,9 @@ from tenure.lifecycle.execution.vm_task import VmTask
 from tenure.lifecycle.execution.waiting import retry_when_idle
 from tenure.lifecycle.notices import deliver_notices, queue_notice
 from tenure.lifecycle.planning.cluster_cache import ClusterCache, StaleCacheError
-from tenure.lifecycle.planning.plan import SETTLE, Plan, VmPlan
+from tenure.lifecycle.planning.plan import Plan, VmPlan
 from tenure.lifecycle.result import JobResult, VmResult
+from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.vm import Vm
 
@@ -130,7 +131,7 @@ class _Execution:
         elif plan.before:
             db.jobs.release(row.id)  # This fences the holder of a lapsed claim.
             db.intents.clear(row.id)
-        if plan.action != SETTLE:
+        if plan.action is not Action.SETTLE:
             action = "reserve" if plan.pending else plan.action
             changes = None if plan.pending else plan.changes
             entry = self._origin.entry(

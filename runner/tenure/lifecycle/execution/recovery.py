@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 
 from tenure.errors import InvalidError, RefusedError, TenureError
+from tenure.ledger.stored import StepName
 from tenure.lifecycle.execution.create_guest import StuckError, find_created_guest
 from tenure.lifecycle.execution.step_runner import LockedError, StepRunner
 from tenure.lifecycle.guest_match import LostError, TemplateError, measured
 from tenure.lifecycle.steps import Destroy, ForceStop, Start, Unprotect
+from tenure.model.actions import Action
 from tenure.model.vm import Pending, State, Vm
 from tenure.proxmox.errors import ProxmoxError
 
-DELETIONS = ("delete", "reap")
+DELETIONS = (Action.DELETE, Action.REAP)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ def final_state(runner: StepRunner) -> FinalState:
     if vm.pending and vm.pending.name == name:
         with context.ledger.read() as db:
             vm = vm if db.vms.live(name) else vm.replace(name=name)
-    if seen.running or (vm.pending and vm.pending.action in ("expire", "stop")):
+    if seen.running or (vm.pending and vm.pending.action in (Action.EXPIRE, Action.STOP)):
         vm = vm.replace(
             reaped=None
         )  # It has run since the reaper's stop, so the grace starts over.
@@ -37,17 +39,17 @@ def final_state(runner: StepRunner) -> FinalState:
 
 
 def gone(vm: Vm) -> FinalState:
-    wanted_gone = vm.pending is not None and vm.pending.action in ("create", *DELETIONS)
+    wanted_gone = vm.pending is not None and vm.pending.action in (Action.CREATE, *DELETIONS)
     return FinalState(vm.replace(state=State.DELETED if wanted_gone else State.LOST), "stopped")
 
 
 def give_up(runner: StepRunner) -> None:
     """Turn the pending change round, so that settling goes back and not forward."""
     vm, pending = runner.vm, runner.vm.pending
-    if pending and pending.action == "create":
+    if pending and pending.action is Action.CREATE:
         runner.vm = vm.replace(pending=replace(pending, stage="undoing"))
     elif pending and pending.action in DELETIONS and _destroys(runner) <= {"refused"}:
-        runner.vm = vm.replace(state=State.ACTIVE, pending=Pending("restore", pending.power))
+        runner.vm = vm.replace(state=State.ACTIVE, pending=Pending(Action.RESTORE, pending.power))
 
 
 def settle(runner: StepRunner) -> FinalState:
@@ -55,11 +57,11 @@ def settle(runner: StepRunner) -> FinalState:
     runner.heeds_cancel = False
     if runner.vm.state is State.STUCK:
         runner.lock_patience = 0
-    pending = runner.vm.pending or Pending("restore")
+    pending = runner.vm.pending or Pending(Action.RESTORE)
     try:
         if pending.from_backup:
             return _take_as_it_is(runner)
-        if pending.action == "create":
+        if pending.action is Action.CREATE:
             return _settle_new(runner, pending)
         runner.await_open_tasks()
         if pending.action in DELETIONS and _was_restored(runner, pending):
@@ -67,7 +69,9 @@ def settle(runner: StepRunner) -> FinalState:
             runner.vm = runner.vm.replace(reaped=None)
             return final_state(runner)
         # The reaper must decide anew, after any renewal, unless it is too late for that.
-        if pending.action == "delete" or (_is_half_destroyed(runner) and not runner.seen().running):
+        if pending.action is Action.DELETE or (
+            _is_half_destroyed(runner) and not runner.seen().running
+        ):
             return _finish_delete(runner)
         return _restore_power(runner, pending)
     except LostError:
@@ -110,8 +114,10 @@ def _finish_delete(runner: StepRunner) -> FinalState:
         broke_off = isinstance(refusal, ProxmoxError) and not refusal.did_nothing
         if broke_off or _is_half_destroyed(runner):
             raise
-        pending = runner.vm.pending or Pending("restore")
-        runner.vm = runner.vm.replace(state=State.ACTIVE, pending=Pending("restore", pending.power))
+        pending = runner.vm.pending or Pending(Action.RESTORE)
+        runner.vm = runner.vm.replace(
+            state=State.ACTIVE, pending=Pending(Action.RESTORE, pending.power)
+        )
         return replace(_restore_power(runner, pending), error=refusal)
     return gone(runner.vm)
 
@@ -131,7 +137,7 @@ def _restore_power(runner: StepRunner, pending: Pending) -> FinalState:
 
 def _destroys(runner: StepRunner) -> set[str | None]:
     """How the destroys that were sent have ended."""
-    return {intent.outcome for intent in runner.intents if intent.name == Destroy.verb}
+    return {intent.outcome for intent in runner.intents if intent.name == StepName.DESTROY}
 
 
 def _is_half_destroyed(runner: StepRunner) -> bool:

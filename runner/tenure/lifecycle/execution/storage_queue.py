@@ -59,9 +59,11 @@ def _busy(message: str) -> FailedError:
 
 def _places(db: LedgerSession, storage: str) -> list[int]:
     claimed = db.vms.pending_on(list(db.jobs.live_claims()))
-    return [pending.place for pending in claimed if pending.copies_to == storage]
+    return [pending.queue_position for pending in claimed if pending.storage_queue == storage]
 
 
 def _set_place(runner: StepRunner, storage: str | None, place: int) -> None:
     if pending := runner.vm.pending:
-        runner.vm = runner.vm.replace(pending=replace(pending, copies_to=storage, place=place))
+        runner.vm = runner.vm.replace(
+            pending=replace(pending, storage_queue=storage, queue_position=place)
+        )

@@ -14,9 +14,10 @@ from tenure.lifecycle.execution.step_runner import LockedError, StepRunner
 from tenure.lifecycle.execution.storage_queue import StorageQueues
 from tenure.lifecycle.guest_match import LostError
 from tenure.lifecycle.notices import queue_notice
-from tenure.lifecycle.planning.plan import SETTLE, VmPlan
+from tenure.lifecycle.planning.plan import VmPlan
 from tenure.lifecycle.result import VmResult
 from tenure.lifecycle.steps import Start
+from tenure.model.actions import Action
 from tenure.model.vm import State, Vm
 from tenure.proxmox.errors import NoAnswerError, UnreachableError
 
@@ -34,7 +35,7 @@ class VmTask:
 
     def run(self) -> VmResult:
         try:
-            outcome = self._settle() if self._plan.action == SETTLE else self._attempt()
+            outcome = self._settle() if self._plan.action is Action.SETTLE else self._attempt()
         except (LedgerError, FencedError) as error:
             # What cannot be recorded is not done, not even an undo.
             outcome = self._outcome(FinalState(self._runner.vm, error=error))
@@ -133,7 +134,7 @@ class VmTask:
             db.intents.clear(final.vm.id)
             db.jobs.release(final.vm.id)
             db.audit.append(self._entry(final))
-            was_reaped = self._reserved.pending and self._reserved.pending.action == "reap"
+            was_reaped = self._reserved.pending and self._reserved.pending.action is Action.REAP
             if was_reaped and final.vm.state is State.DELETED:
                 queue_notice(self._context, db, final.vm, "delete")
             elif succeeded and self._plan.notice:

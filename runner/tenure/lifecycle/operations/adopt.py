@@ -8,6 +8,7 @@ from tenure.ledger import key_values
 from tenure.lifecycle.guest_match import LostError, updated_from
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import BusyError, Planning
+from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
@@ -36,7 +37,7 @@ def release(planning: Planning) -> list[VmPlan]:
         }
     return [
         VmPlan(
-            "release",
+            Action.RELEASE,
             vm,
             vm.replace(
                 state=State.RELEASED, pending=None, held_ip=None, batch=None, batch_owner=None
@@ -132,13 +133,13 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     if lost and not is_the_same:
         warnings += (f"It replaces the lost {lost.name}, but gets neither its team nor its batch.",)
     changes = {"owner": (lost and lost.owner, request.owner)}
-    return VmPlan("adopt", lost, after, power, changes, warnings=warnings)
+    return VmPlan(Action.ADOPT, lost, after, power, changes, warnings=warnings)
 
 
 def _is_lost(planning: Planning, vm: Vm) -> bool:
     if vm.state is State.LOST:
         return True
-    return isinstance(planning.on_guest("adopt", vm, lambda _: unchanged(vm)).error, LostError)
+    return isinstance(planning.on_guest(Action.ADOPT, vm, lambda _: unchanged(vm)).error, LostError)
 
 
 def _name(request: VmRequest, guest: Guest) -> str:

@@ -10,6 +10,7 @@ from tenure.lifecycle.planning.allocator import Allocator, name_taken
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.quota_usage import check_growth
+from tenure.model.actions import Action
 from tenure.model.request import VmRequest
 from tenure.model.units import lease_end
 from tenure.model.vm import State, Vm
@@ -110,5 +111,7 @@ def _repeat(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm
 def _unless_expired(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm) -> VmPlan:
     if vm.state is State.ACTIVE and vm.expired(planning.now):
         warning = f"It has expired and is skipped: run `tenure renew {vm.name}`."
-        return planning.on_guest("configure", vm, lambda now: unchanged(vm, now.power, warning))
+        return planning.on_guest(
+            Action.CONFIGURE, vm, lambda now: unchanged(vm, now.power, warning)
+        )
     return plan_change(planning, allocator, request, vm)

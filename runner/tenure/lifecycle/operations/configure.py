@@ -14,6 +14,7 @@ from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, configuring
+from tenure.model.actions import Action
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.units import in_gib
 from tenure.model.vm import Pending, Vm
@@ -45,7 +46,7 @@ def configure(planning: Planning) -> list[VmPlan]:
 
 def plan_change(planning: Planning, allocator: Allocator, typed: VmRequest, vm: Vm) -> VmPlan:
     return planning.on_guest(
-        "configure", vm, lambda state: _plan(planning, allocator, typed, vm, state)
+        Action.CONFIGURE, vm, lambda state: _plan(planning, allocator, typed, vm, state)
     )
 
 
@@ -85,7 +86,7 @@ def _plan(
     if (team := request.team_or(vm.team)) != vm.team:
         after, changes["team"] = after.replace(team=team), (vm.team, team)
     writes: list[Step] = [*(configuring(desired) if found else []), *disks.growths]
-    plan = VmPlan("configure", vm, after, state.power, changes, steps=tuple(writes))
+    plan = VmPlan(Action.CONFIGURE, vm, after, state.power, changes, steps=tuple(writes))
     plan = _with_power(planning, plan, request, found, state)
     # `plan` and `apply` do without this, which would cost them a third request for each VM.
     keeps_running = state.running and plan.power == "running" and not plan.restarts
@@ -189,7 +190,7 @@ def _with_power(
         power=power,
         changes={**plan.changes, **({} if power == now.power else {"power": (now.power, power)})},
         steps=steps,
-        pending=Pending("configure", "running" if restarts else None) if steps else None,
+        pending=Pending(Action.CONFIGURE, "running" if restarts else None) if steps else None,
         restarts=restarts,
         warnings=tuple(warnings),
     )

@@ -12,6 +12,7 @@ from tenure.lifecycle.planning.image_sources import Source, find_sources
 from tenure.lifecycle.planning.plan import CreateCall, VmPlan
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import SetPassword, Start, Step, configuring
+from tenure.model.actions import Action
 from tenure.model.notes import Notes, marker_line
 from tenure.model.request import VmRequest
 from tenure.model.site import Image
@@ -81,7 +82,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         steps.append(Start())
     template = source.template
     return VmPlan(
-        "create",
+        Action.CREATE,
         None,
         vm,
         power,
@@ -89,7 +90,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         _making(planning, source, request, keys),
         tuple(steps),
         Pending(
-            "create",
+            Action.CREATE,
             power,
             source_node=template.node if template else source.node,
             template=template.vmid if template else None,

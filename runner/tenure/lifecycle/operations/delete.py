@@ -5,6 +5,7 @@ from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import Destroy, ForceStop, check_unprotected
+from tenure.model.actions import Action
 from tenure.model.vm import Pending, State, Vm
 
 
@@ -28,11 +29,11 @@ def plan_deletion(planning: Planning, vm: Vm) -> VmPlan:
     def plan(now: Sighting) -> VmPlan:
         check_unprotected(vm, now.guest)
         steps = (ForceStop(to_delete=True), Destroy())
-        pending = Pending("delete", now.power, began=int(planning.now.timestamp()))
-        return VmPlan("delete", vm, after, "stopped", changes, steps=steps, pending=pending)
+        pending = Pending(Action.DELETE, now.power, began=int(planning.now.timestamp()))
+        return VmPlan(Action.DELETE, vm, after, "stopped", changes, steps=steps, pending=pending)
 
-    found = planning.on_guest("delete", vm, plan)
+    found = planning.on_guest(Action.DELETE, vm, plan)
     if isinstance(found.error, LostError):
         warning = "Its guest was gone already, so only its record is cleared."
-        return VmPlan("delete", vm, after, "stopped", changes, warnings=(warning,))
+        return VmPlan(Action.DELETE, vm, after, "stopped", changes, warnings=(warning,))
     return found

@@ -4,6 +4,7 @@ from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ForceStop, Reboot, ShutDown, Start, Step
+from tenure.model.actions import Action
 from tenure.model.vm import Pending, Vm
 from tenure.policy import lease
 
@@ -18,7 +19,7 @@ def start(planning: Planning) -> list[VmPlan]:
         lease.check_may_run(vm, planning.now)
         if now.running:
             return unchanged(vm, now.power)
-        return _switch("start", vm, booted(vm, now), now, "running", Start())
+        return _switch(Action.START, vm, booted(vm, now), now, "running", Start())
 
     return planning.on_each_guest(plan)
 
@@ -30,7 +31,7 @@ def stop(planning: Planning) -> list[VmPlan]:
     def plan(vm: Vm, now: Sighting) -> VmPlan:
         if not now.running:
             return unchanged(vm, now.power)
-        return _switch("stop", vm, vm, now, "stopped", step)
+        return _switch(Action.STOP, vm, vm, now, "stopped", step)
 
     return planning.on_each_guest(plan)
 
@@ -39,13 +40,13 @@ def reboot(planning: Planning) -> list[VmPlan]:
     def plan(vm: Vm, now: Sighting) -> VmPlan:
         lease.check_may_run(vm, planning.now)
         step = Reboot(planning.job_request.timeout or SHUTDOWN_SECONDS)
-        return _switch("reboot", vm, booted(vm, now), now, "running", step)
+        return _switch(Action.REBOOT, vm, booted(vm, now), now, "running", step)
 
     return planning.on_each_guest(plan)
 
 
-def _switch(action: str, vm: Vm, after: Vm, now: Sighting, power: str, step: Step) -> VmPlan:
+def _switch(action: Action, vm: Vm, after: Vm, now: Sighting, power: str, step: Step) -> VmPlan:
     changes = {} if power == now.power else {"power": (now.power, power)}
     # Only a reboot that breaks off leaves the VM with a power that it had neither before nor after.
-    pending = Pending(action, now.power if action == "reboot" else None)
+    pending = Pending(action, now.power if action is Action.REBOOT else None)
     return VmPlan(action, vm, after, power, changes, steps=(step,), pending=pending)

@@ -2,8 +2,9 @@
 
 from tenure.errors import FailedError
 from tenure.lifecycle.guest_match import LostError, TemplateError
-from tenure.lifecycle.planning.plan import SETTLE, Drift, VmPlan
+from tenure.lifecycle.planning.plan import Drift, VmPlan
 from tenure.lifecycle.planning.planning import Planning
+from tenure.model.actions import Action
 from tenure.model.units import format_size
 from tenure.model.vm import State, Vm
 from tenure.proxmox.errors import ForbiddenError
@@ -25,7 +26,7 @@ def reconcile(planning: Planning) -> list[VmPlan]:
 
 def _settlements(planning: Planning, vms: list[Vm]) -> list[VmPlan]:
     return [
-        VmPlan(SETTLE, vm, vm, pending=vm.pending)
+        VmPlan(Action.SETTLE, vm, vm, pending=vm.pending)
         for vm in vms
         if vm.pending and vm.id not in planning.claims
     ]
@@ -39,7 +40,11 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
         after, power = planning.cluster.measured(vm), planning.cluster.guest_state(vm).power
     except LostError as error:
         report("lost", error.message)
-        return None if vm.state is State.LOST else VmPlan("lose", vm, vm.replace(state=State.LOST))
+        return (
+            None
+            if vm.state is State.LOST
+            else VmPlan(Action.LOSE, vm, vm.replace(state=State.LOST))
+        )
     except TemplateError as error:
         report("template", error.message)
         return None
@@ -49,7 +54,7 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
     if vm.state is State.LOST:
         report("revived", f"{vm.name} is back under VMID {vm.vmid}.")
         return VmPlan(
-            "revive", vm, after.replace(state=State.ACTIVE, warned=None, reaped=None), power
+            Action.REVIVE, vm, after.replace(state=State.ACTIVE, warned=None, reaped=None), power
         )
     if after.resources != vm.resources:
         report("resized", f"{vm.name} was resized by hand, from {_size(vm)} to {_size(after)}.")
@@ -57,7 +62,7 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
         report("readdressed", f"{vm.name} now has {after.ip or 'DHCP'}, not {vm.ip or 'DHCP'}.")
     if power == "running":
         after = after.replace(reaped=None)
-    return None if after == vm else VmPlan("follow", vm, after, power)
+    return None if after == vm else VmPlan(Action.FOLLOW, vm, after, power)
 
 
 def _report_unowned(planning: Planning, owned: set[int], plans: list[VmPlan]) -> None:

@@ -3,6 +3,7 @@
 from tenure.clock import timestamp
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
+from tenure.model.actions import Action
 from tenure.policy import lease
 
 
@@ -19,5 +20,5 @@ def renew(planning: Planning) -> list[VmPlan]:
             continue
         changes = {"expires": (vm.expires and timestamp(vm.expires), end and timestamp(end))}
         after = vm.replace(expires=end, warned=None, reaped=None)
-        plans.append(VmPlan("renew", vm, after, changes=changes))
+        plans.append(VmPlan(Action.RENEW, vm, after, changes=changes))
     return plans

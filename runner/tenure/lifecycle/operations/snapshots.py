@@ -9,6 +9,7 @@ from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import DeleteSnapshot, RollBack, Start, Step, TakeSnapshot
+from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
 from tenure.model.units import in_gib
 from tenure.model.vm import Pending, Vm
@@ -34,7 +35,7 @@ def take(planning: Planning) -> list[VmPlan]:
                 f"{vm.name} has {counted(len(snapshots), 'snapshot')}, and the limit is {most}.",
                 "Delete one first.",
             )
-        return _one_step("snapshot", vm, now, (None, name), TakeSnapshot(name))
+        return _one_step(Action.SNAPSHOT, vm, now, (None, name), TakeSnapshot(name))
 
     return _each(planning, plan)
 
@@ -45,7 +46,7 @@ def delete(planning: Planning) -> list[VmPlan]:
     def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
         if name not in snapshots:
             return unchanged(vm, now.power, f"It has no snapshot {name}.")
-        return _one_step("snapshot_delete", vm, now, (name, None), DeleteSnapshot(name))
+        return _one_step(Action.SNAPSHOT_DELETE, vm, now, (name, None), DeleteSnapshot(name))
 
     return _each(planning, plan)
 
@@ -72,13 +73,15 @@ def roll_back(planning: Planning) -> list[VmPlan]:
         }
         power = "running" if runs else "stopped"
         return VmPlan(
-            "rollback",
+            Action.ROLLBACK,
             vm,
             after,
             power,
             {field: pair for field, pair in pairs.items() if pair[0] != pair[1]},
             steps=(RollBack(name), Start()) if runs else (RollBack(name),),
-            pending=Pending("rollback", now.power, after.name if after.name != vm.name else None),
+            pending=Pending(
+                Action.ROLLBACK, now.power, after.name if after.name != vm.name else None
+            ),
             restarts=now.running,
         )
 
@@ -130,7 +133,7 @@ def _each(planning: Planning, plan: Callable[[Vm, Sighting, Snapshots], VmPlan])
 
 
 def _one_step(
-    action: str, vm: Vm, now: Sighting, change: tuple[str | None, str | None], step: Step
+    action: Action, vm: Vm, now: Sighting, change: tuple[str | None, str | None], step: Step
 ) -> VmPlan:
     changes = {"snapshot": change}
     return VmPlan(action, vm, vm, now.power, changes, steps=(step,), pending=Pending(action))

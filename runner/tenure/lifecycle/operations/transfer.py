@@ -2,6 +2,7 @@
 
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
+from tenure.model.actions import Action
 from tenure.model.vm import State
 
 
@@ -31,5 +32,5 @@ def transfer(planning: Planning) -> list[VmPlan]:
         changes: dict[str, tuple[str | None, str | None]] = {"owner": (vm.owner, receiver)}
         if team != vm.team:
             changes["team"] = (vm.team, team)
-        plans.append(VmPlan("transfer", vm, after, changes=changes))
+        plans.append(VmPlan(Action.TRANSFER, vm, after, changes=changes))
     return plans

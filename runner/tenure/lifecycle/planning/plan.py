@@ -7,13 +7,11 @@ from typing import Any
 from tenure.errors import TenureError
 from tenure.ledger.notices import NoticeKind
 from tenure.lifecycle.steps import Step
+from tenure.model.actions import Action
 from tenure.model.vm import Pending, State, Vm
 from tenure.proxmox.calls import Call
 
 Changes = Mapping[str, tuple[Any, Any]]
-
-NOTHING = "none"
-SETTLE = "settle"
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class CreateCall:
 
 @dataclass(frozen=True)
 class VmPlan:
-    action: str
+    action: Action
     before: Vm | None
     after: Vm
     power: str = "unknown"
@@ -53,7 +51,7 @@ class VmPlan:
     def reserved(self) -> Vm:
         """The row while the steps run: it holds both addresses, and counts the larger size."""
         before, after = self.before, self.after
-        if self.pending is None or self.action == SETTLE:
+        if self.pending is None or self.action is Action.SETTLE:
             return after
         if before is None:
             return after.replace(state=State.CREATING, pending=self.pending)
@@ -62,7 +60,7 @@ class VmPlan:
             pending=self.pending,
             name=before.name,
             # The reaper has seen it running, so its grace is void however the stop ends.
-            reaped=None if self.pending.action == "expire" else before.reaped,
+            reaped=None if self.pending.action is Action.EXPIRE else before.reaped,
             ip=before.ip,
             held_ip=after.ip if after.ip != before.ip else None,
             other_ips=tuple(sorted({*before.other_ips, *after.other_ips})),
@@ -75,7 +73,7 @@ class VmPlan:
 
 
 def unchanged(vm: Vm, power: str = "unknown", *warnings: str) -> VmPlan:
-    return VmPlan(NOTHING, vm, vm, power, warnings=warnings)
+    return VmPlan(Action.NONE, vm, vm, power, warnings=warnings)
 
 
 @dataclass(frozen=True)

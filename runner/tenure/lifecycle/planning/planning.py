@@ -10,6 +10,7 @@ from tenure.lifecycle.context import Context
 from tenure.lifecycle.guest_match import LostError, TemplateError
 from tenure.lifecycle.planning.cluster_cache import ClusterCache, Sighting
 from tenure.lifecycle.planning.plan import Drift, VmPlan
+from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.request import VmRequest
 from tenure.model.vm import ENDED, State, Vm
@@ -98,10 +99,10 @@ class Planning:
         return vm.pending is None and vm.id not in self.claims
 
     def on_each_guest(self, plan: Callable[[Vm, Sighting], VmPlan]) -> list[VmPlan]:
-        action = self.job_request.operation
+        action = Action(self.job_request.operation)
         return [self.on_guest(action, vm, partial(plan, vm)) for _, vm in self.targets()]
 
-    def on_guest(self, action: str, vm: Vm, plan: Callable[[Sighting], VmPlan]) -> VmPlan:
+    def on_guest(self, action: Action, vm: Vm, plan: Callable[[Sighting], VmPlan]) -> VmPlan:
         """Plan for a VM that is there. One that is lost or out of reach fails on its own."""
         error: TenureError = LostError(vm)
         if vm.state is not State.LOST:

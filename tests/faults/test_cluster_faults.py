@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from urllib3.exceptions import ReadTimeoutError
+from requests import ReadTimeout
 
 from tenure.ledger.database import LedgerError
 from tenure.lifecycle.execution import create_guest
@@ -240,18 +240,18 @@ def test_a_node_that_goes_down_in_mid_create_leaves_a_counted_row_until_it_is_ba
 def test_a_node_that_hangs_is_given_up_within_a_minute(lab, where):
     lab.create("alice", "web1")
     context, waits = lab.context("alice"), []
-    pool = context.proxmox.api._pool
-    request, writes = pool.request, len(lab.cluster.writes)
+    adapter = context.proxmox.api._session.adapters["https://"]
+    send, writes = adapter.send, len(lab.cluster.writes)
 
-    def hang(method, url, **options):
-        is_due = method == "POST" if where == "write" else len(lab.cluster.writes) > writes
+    def hang(request, **options):
+        is_due = request.method == "POST" if where == "write" else len(lab.cluster.writes) > writes
         if not waits and not is_due:
-            return request(method, url, **options)
-        waits.append(options["timeout"].read_timeout)
+            return send(request, **options)
+        waits.append(options["timeout"][1])
         lab.clock.skipped += waits[-1]
-        raise ReadTimeoutError(None, url, "timed out")
+        raise ReadTimeout("timed out")
 
-    pool.request = hang
+    adapter.send = hang
     assert lab.run(context, "stop", "web1").error["code"] == "no_answer"
     assert sum(waits) < 60
     reconcile_and_check(lab)
@@ -267,16 +267,16 @@ def test_a_read_that_hangs_at_one_url_leaves_time_for_the_next(lab):
     first = f"https://127.0.0.1:{free_port()}"
     lab.set_site(proxmox={"url": [first, lab.cluster.url]})
     context = lab.context("alice")
-    pool = context.proxmox.api._pool
-    request = pool.request
+    adapter = context.proxmox.api._session.adapters["https://"]
+    send = adapter.send
 
-    def hang(method, url, **options):
-        if not url.startswith(f"{first}/"):
-            return request(method, url, **options)
-        lab.clock.skipped += options["timeout"].read_timeout
-        raise ReadTimeoutError(None, url, "timed out")
+    def hang(request, **options):
+        if not request.url.startswith(f"{first}/"):
+            return send(request, **options)
+        lab.clock.skipped += options["timeout"][1]
+        raise ReadTimeout("timed out")
 
-    pool.request = hang
+    adapter.send = hang
     lab.ok(context, "create", "web1")
 
 

@@ -67,6 +67,11 @@ options:
     description: The cluster's CA, relative to this file. Without it the system's CAs are used.
     type: str
     env: [{name: REQUESTS_CA_BUNDLE}]
+  proxy:
+    description:
+      - An HTTP proxy that leads to the cluster, such as V(http://proxy.example.org:3128).
+      - It may be a template, and outranks the site's C(proxmox.proxy). E(HTTPS_PROXY) is ignored.
+    type: str
   networks:
     description: Names for VLANs by number. They outrank the names of the site's networks.
     type: dict
@@ -174,7 +179,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
             hint = hint if hint.endswith("?") else f"See `ansible-doc -t inventory {self.NAME}`."
             self.display.warning(f"{path}: {key} is not an option, and is ignored. {hint}")
         self.templar.available_variables = self._vars
-        settings |= {key: self.templar.template(settings[key]) for key in (*LOGIN_KEYS, "config")}
+        for key in (*LOGIN_KEYS, "config", "proxy"):
+            settings[key] = self.templar.template(settings[key])
         return open_source(Path(path).absolute(), settings, written.keys(), os.environ)
 
     def _readings(self, source: Source, path: str, *, may_reuse: bool) -> Readings:

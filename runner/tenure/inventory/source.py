@@ -43,6 +43,8 @@ def open_source(
     else:
         access, secret = _login(path, settings)
         ca_file = access.ca_file and path.parent / expand_home(access.ca_file)
+    if proxy := settings["proxy"]:
+        access = validate(ProxmoxAccess, dict(access) | {"proxy": str(proxy)}, lambda _: str(path))
     if (parallel := settings["facts_concurrency"]) is not None:
         if not 1 <= parallel <= 64:
             raise _bad(path, "facts_concurrency is not between 1 and 64", "Correct it.")

@@ -5,13 +5,20 @@ from pathlib import Path
 from typing import Annotated, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from tenure.model.names import Key, StorageName, Vmid, Words
 from tenure.model.units import split_range
 from tenure.model.validation import FieldError, Model
 
 T = TypeVar("T", bound=int)
+
+_TOKEN_ID = re.compile(r"[^\s:/]+@[\w.-]+![\w.-]+", re.ASCII)
+_PROXY = re.compile(
+    r"(?P<scheme>https?://)(?:[^\s/?#\\]*@)?"
+    r"(?P<address>(?:[\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}))?)/?",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 def _ascending(ends: tuple[int, int]) -> tuple[int, int]:
@@ -47,9 +54,30 @@ def _fingerprint(text: str) -> str:
 
 
 def _token_id(text: str) -> str:
-    if not re.fullmatch(r"[^\s:/=!]+@[\w.-]+![\w.-]+", text.strip(), re.ASCII):
+    """Proxmox allows anything in a user's name but white space, `:` and `/`."""
+    token_id = text.strip()
+    if not (token_id.isprintable() and _TOKEN_ID.fullmatch(token_id)):
         raise ValueError("it is not a token ID such as tenure@pve!runner")
-    return text.strip()
+    if token_id.startswith("PVEAPIToken="):
+        raise ValueError("it starts with PVEAPIToken=, which is not part of the ID")
+    return token_id
+
+
+def is_token_id(login: str) -> bool:
+    """Whether a login names a token. A user's own name may hold a `!` too, before its realm."""
+    return "!" in login.rpartition("@")[2]
+
+
+def _proxy(secret: SecretStr) -> SecretStr:
+    """No error repeats the text, which may hold a password."""
+    text = secret.get_secret_value().strip()
+    url = text if "://" in text else f"http://{text}"
+    if not (match := _PROXY.fullmatch(url)) or not 0 < int(match["port"] or 1) < 2**16:
+        raise ValueError(
+            "it is not an HTTP proxy such as http://proxy.example.org:3128 "
+            "(in a password, write / ? # and a space as %2F %3F %23 and %20)"
+        )
+    return SecretStr(url)
 
 
 class ProxmoxAccess(Model):
@@ -61,6 +89,7 @@ class ProxmoxAccess(Model):
     ca_file: Path | None = None
     fingerprint: Annotated[str, AfterValidator(_fingerprint)] | None = None
     insecure: bool = False
+    proxy: Annotated[SecretStr, AfterValidator(_proxy)] | None = None
     pool: Annotated[str, Field(pattern=r"^[\w.-]+(/[\w.-]+){0,2}$")] | None = None
     vmids: Range[Vmid] = (8000, 8999)
     nodes: Annotated[tuple[Key, ...], Words] | None = None
@@ -69,6 +98,12 @@ class ProxmoxAccess(Model):
     parallel: Annotated[int, Field(ge=1, le=64)] = 8
     full_clones: Annotated[int, Field(ge=1, le=64)] = 2
     """How many full clones write one storage at a time, over all jobs."""
+
+    @property
+    def proxy_address(self) -> str | None:
+        """The proxy without its login, fit for a message."""
+        match = self.proxy and _PROXY.fullmatch(self.proxy.get_secret_value())
+        return f"{match['scheme'].lower()}{match['address']}" if match else None
 
     @model_validator(mode="after")
     def _one_way_of_each(self) -> Self:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tenure.errors import InvalidError
+from tenure.model.cluster import is_token_id
 from tenure.model.site import Site
 from tenure.model.textfile import expand_home, read_secret, read_text
 from tenure.model.validation import validate
@@ -144,7 +145,7 @@ def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str])
         data["proxmox"] = {}
     proxmox, username = data.get("proxmox"), text("PVE_API_USERNAME")
     stand_in(proxmox, "url", text("PVE_API_ENDPOINT"))
-    stand_in(proxmox, "token_id" if "!" in username else "user", username, "token_id", "user")
+    stand_in(proxmox, "token_id" if is_token_id(username) else "user", username, "token_id", "user")
     stand_in(proxmox, "ca_file", file("TENURE_CA_FILE"), "fingerprint", "insecure")
     stand_in(data, "ledger", text("TENURE_LEDGER"))
     stand_in(data.get("provision"), "secret_file", file("TENURE_PROVISION_SECRET_FILE"))

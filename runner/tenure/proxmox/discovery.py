@@ -1,17 +1,16 @@
 """What only `init` and `doctor` ask a cluster."""
 
 import hashlib
-import socket
 import ssl
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from tenure.errors import InvalidError
+from tenure.model.cluster import ProxmoxAccess
 from tenure.proxmox.client import Proxmox
-from tenure.proxmox.errors import UnreachableError
+from tenure.proxmox.connection import unreachable
+from tenure.proxmox.tls import NotConnectedError, peer_certificate
 
 LOCAL_ZONE = "localnetwork"
-_HANDSHAKE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -22,28 +21,18 @@ class Certificate:
     """Whether this machine's own CAs vouch for it."""
 
 
-def certificate_of(url: str) -> Certificate:
-    """Shake hands, and send nothing."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_default_certs()
+def certificate_of(access: ProxmoxAccess) -> Certificate:
+    """The certificate of the first URL. Shake hands, and send nothing."""
     try:
         try:
-            return Certificate(_fingerprint(url, context), trusted=True)
-        except ssl.SSLCertVerificationError:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            return Certificate(_fingerprint(url, context), trusted=False)
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise UnreachableError(f"Proxmox cannot be reached at {url} ({reason}).") from None
-
-
-def _fingerprint(url: str, context: ssl.SSLContext) -> str:
-    parts = urlsplit(url)
-    with (
-        socket.create_connection((parts.hostname, parts.port or 443), _HANDSHAKE_SECONDS) as plain,
-        context.wrap_socket(plain, server_hostname=parts.hostname) as secure,
-    ):
-        return hashlib.sha256(secure.getpeercert(binary_form=True) or b"").digest().hex(":").upper()
+            der, trusted = peer_certificate(access, verify=True), True
+        except NotConnectedError as error:
+            if not isinstance(error.cause, ssl.SSLCertVerificationError):
+                raise
+            der, trusted = peer_certificate(access, verify=False), False
+    except NotConnectedError as error:
+        raise unreachable(access, {access.url[0]: str(error)}) from None
+    return Certificate(hashlib.sha256(der).digest().hex(":").upper(), trusted)
 
 
 @dataclass(frozen=True)

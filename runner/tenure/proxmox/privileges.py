@@ -61,7 +61,7 @@ def grants_to_look(nodes: Iterable[str] = ()) -> list[Grant]:
 
 
 def user_of(access: ProxmoxAccess) -> str:
-    return (access.token_id or str(access.user)).partition("!")[0]
+    return access.token_id.rpartition("!")[0] if access.token_id else str(access.user)
 
 
 def pveum(*words: str) -> str:
@@ -97,5 +97,5 @@ def _acl_line(path: str, user: str, role: str) -> str:
 def separation_note(token_id: str) -> str:
     return (
         "A token made with privilege separation needs each acl line once more, "
-        f"with --tokens '{token_id}' in place of --users."
+        f"with --tokens {shlex.quote(token_id)} in place of --users."
     )

@@ -93,7 +93,8 @@ class Draft:
             _create(token, f"{secret}\n", 0o600)
         elif read_secret(token) != secret:
             raise in_the_way(token)
-        _create(path, self.text, 0o644)
+        has_proxy_login = "@" in (self.access.get("proxy") or "")
+        _create(path, self.text, 0o600 if has_proxy_login else 0o644)
 
 
 def in_the_way(path: Path) -> InvalidError:

@@ -29,8 +29,10 @@ def check_secrets(file: SiteFile) -> Iterator[Finding]:
     holds_urls = site.notify.default or any(user.notify for user in site.users.values())
     problems = [finding for path in paths for finding in _check_secret_file(path)]
     yield from problems
-    if holds_urls and file.path.stat().st_mode & stat.S_IROTH:
-        message = "Everyone can read the site file, and the notice URLs in it."
+    has_proxy_login = site.proxmox.proxy and "@" in site.proxmox.proxy.get_secret_value()
+    if (holds_urls or has_proxy_login) and file.path.stat().st_mode & stat.S_IROTH:
+        what = "the proxy's password" if has_proxy_login else "the notice URLs"
+        message = f"Everyone can read the site file, and {what} in it."
         yield warning("secrets", message, "Run:", _chmod("o=", file.path))
     elif paths and not problems:
         yield ok("secrets", f"{', '.join(path.name for path in paths)}: closed to others")

@@ -59,6 +59,7 @@ class Given:
     storage: str | None
     network: Values
     engine: str | None
+    proxy: str | None = None
 
 
 def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
@@ -112,9 +113,10 @@ def _reach(given: Given, dialogue: Dialogue) -> Values:
         raise InvalidError("usage", "init needs the address of a node.", "Give it with --url.")
     ca_file = str(expand_home(given.ca_file).absolute()) if given.ca_file else None
     values = {"url": url, "token_id": given.token_id, "pool": given.pool, "ca_file": ca_file}
+    values["proxy"] = given.proxy
     access = validate(ProxmoxAccess, values | {"fingerprint": given.fingerprint})
     values["url"] = " ".join(access.url)
-    seen = discovery.certificate_of(access.url[0])
+    seen = discovery.certificate_of(access)
     dialogue.tell(f"The certificate of {access.url[0]} has the SHA-256 fingerprint")
     # It is too long for one line of a terminal. Elsewhere it must stay easy to copy.
     halves = f"  {seen.fingerprint[:48]}\n  {seen.fingerprint[48:]}"
@@ -141,7 +143,7 @@ def _log_in(access: ProxmoxAccess, secret: str | None, dialogue: Dialogue) -> tu
 
     if secret:
         return attempt(secret)
-    user, _, name = str(access.token_id).partition("!")
+    user, _, name = str(access.token_id).rpartition("!")
     lines = [
         pveum("user", "add", user),
         *grant_lines(privileges.grants_to_look(), user, {}),

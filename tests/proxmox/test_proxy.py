@@ -1,0 +1,79 @@
+"""A cluster that can be reached only through a proxy."""
+
+import pytest
+
+from tenure.errors import InvalidError
+from tenure.model.cluster import ProxmoxAccess
+from tenure.model.validation import validate
+from tenure.proxmox.errors import NoAnswerError
+from tests.inventory.running import Ansible
+from tests.support.proxy import connect_proxy
+
+LOGIN, QUOTED = "kim:hunter2/é@x", "kim:hunter2%2Fé@x"
+
+
+@pytest.fixture
+def proxy(lab):
+    with connect_proxy(lab.cluster.url, LOGIN) as proxy:
+        proxy.url = f"http://{QUOTED}@{proxy.address}"
+        lab.set_site(proxmox={"url": proxy.hidden_url, "proxy": proxy.url})
+        yield proxy
+
+
+def test_a_real_job_goes_through_it_and_leaves_no_password_behind(lab, proxy):
+    result = lab.process("create", "web1")
+    assert result.status == 0, result.stderr
+    assert lab.guest("web1").status == "running"
+    assert set(proxy.tunnels) == {proxy.hidden_url.removeprefix("https://")}
+    kept = b"".join(path.read_bytes() for path in lab.state_dir.rglob("*") if path.is_file())
+    assert b"hunter2" not in kept + result.stdout.encode() + result.stderr.encode()
+
+
+@pytest.mark.parametrize("pinned", [True, False])
+def test_the_certificate_is_checked_behind_it(lab, proxy, pinned):
+    lab.set_site(proxmox={"ca_file": None, "fingerprint": "ab" * 32 if pinned else None})
+    assert lab.cli("create", "web1", "--json").json["error"]["code"] == "untrusted_certificate"
+    assert lab.cluster.requests == []
+
+
+def test_an_answer_that_is_lost_behind_it_may_have_been_carried_out(lab, proxy):
+    path = ("nodes", "pve1", "qemu", lab.create("alice", "web1").vmid, "config")
+    lab.cluster.lose_answer("PUT", "*/config")
+    with pytest.raises(NoAnswerError):
+        lab.context("alice").proxmox.api.request("PUT", path, {"cores": 2})
+
+
+def test_a_refusal_names_the_proxy_and_not_its_password(lab, proxy):
+    lab.set_site(proxmox={"proxy": f"http://kim:hunter3@{proxy.address}"})
+    result = lab.cli("create", "web1", "--json")
+    assert result.json["error"]["code"] == "unreachable"
+    assert f"407 Proxy Authentication Required) through the proxy http://{proxy.address}" in (
+        result.stderr
+    )
+    assert "hunter3" not in result.stdout + result.stderr
+
+
+def test_https_proxy_is_not_used_and_the_error_names_the_key(lab, proxy, monkeypatch):
+    lab.set_site(proxmox={"proxy": None})
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+    result = lab.cli("create", "web1")
+    assert "ignores HTTPS_PROXY: to use a proxy, set proxmox.proxy" in result.stderr
+    assert "hunter2" not in result.stderr
+    assert proxy.tunnels == []
+
+
+def test_the_inventory_takes_the_sites_proxy_or_its_own(lab, proxy):
+    ansible = Ansible(lab)
+    hosts = ansible.with_site().hosts.keys()
+    assert hosts == {guest.name for guest in lab.cluster.guests().values()}
+    assert ansible.without_site(url=proxy.hidden_url, proxy=proxy.url).hosts.keys() == hosts
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["socks5://kim:hunter2@p:1080", "http://kim:hunter2/x@p", "kim:hunter2", "kim:hunter2@p:99999"],
+)
+def test_a_bad_proxy_is_refused_without_being_repeated(text):
+    with pytest.raises(InvalidError, match="not an HTTP proxy") as caught:
+        validate(ProxmoxAccess, {"url": "pve1", "user": "kim@pve", "proxy": text})
+    assert "hunter2" not in str(caught.value)

@@ -1,19 +1,12 @@
 """Reads text in the encodings that editors and shells really save."""
 
-import codecs
+import json
 import os
 from pathlib import Path
 
 from tenure.errors import InvalidError
 
 MAX_BYTES = 1024 * 1024
-
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def expand_home(path: Path | str) -> Path:
@@ -49,18 +42,10 @@ def decode(data: bytes, source: str) -> str:
     if len(data) > MAX_BYTES:
         raise InvalidError("too_large", f"{source} is over the limit of 1 MiB.", "Split it up.")
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidError(
             "bad_encoding", f"{source}, line {line}: the text is not UTF-8.", "Save it as UTF-8."
         ) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 without a mark shows in the zero byte beside its first letter.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0"), "utf-8")

@@ -71,7 +71,7 @@ def test_leases(lease, end):
         ("tags", "a=b"),
         ("ip", "127.60.0.5,gw=1.1.1.1"),
         ("boot", "scsi0,legacy=c"),
-        ("vga", "std,clipboard=vnc"),
+        ("vga", "std,romfile=x"),
         ("cores", True),
         ("cores", "1.5"),
         ("options", {"smbios1": "uuid=x"}),

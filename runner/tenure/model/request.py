@@ -17,6 +17,7 @@ from tenure.model.validation import FieldError, Model, validate
 DHCP = "dhcp"
 NO_TEAM = "none"
 _SHORTEST_PASSWORD, _LONGEST_PASSWORD = 5, 256
+_MOST_EXTRA_DISKS = 51  # The slots that are handed out on SCSI, VirtIO and SATA together.
 
 # tenure identifies, counts or places a guest by these, so raw options may not set them.
 _RESERVED_OPTION = re.compile(
@@ -25,6 +26,11 @@ _RESERVED_OPTION = re.compile(
     r"|rootfs|unprivileged"
 )
 _DEVICE = r"(?:scsi|virtio|sata|ide|net|hostpci|usb)\d{1,2}"
+_DISPLAY_PARTS = (
+    r"std|cirrus|vmware|qxl[234]?|serial[0-3]|virtio(?:-gl)?|none",
+    r"clipboard=vnc",
+    r"memory=[0-9]{1,3}",
+)
 
 
 def _address(text: str) -> str:
@@ -57,6 +63,8 @@ def _notes(text: str) -> str:
 
 
 def _boot_order(text: str) -> str:
+    if older := re.fullmatch(r"(?:legacy=)?([acdn]{1,4})", text.strip().lower()):
+        return older[1]  # Proxmox's older form: floppy, disk, CD-ROM and network, by letter.
     devices = re.split(r"[,;\s]+", text.strip().lower().removeprefix("order="))
     if not all(re.fullmatch(_DEVICE, device) for device in devices):
         raise ValueError(f"{text!r} is not a boot order such as order=scsi0;net0")
@@ -64,11 +72,14 @@ def _boot_order(text: str) -> str:
 
 
 def _display(text: str) -> str:
-    kinds = r"std|cirrus|vmware|qxl[234]?|serial[0-3]|virtio(?:-gl)?|none"
-    display = text.strip().lower().removeprefix("type=")
-    if not re.fullmatch(rf"(?:{kinds})(?:,memory=\d{{1,3}})?", display):
-        raise ValueError(f"{text!r} is not a display such as std, qxl, virtio or serial0")
-    return display
+    """Return it with the type first, as Proxmox's own pages write it."""
+    parts = [part.strip().removeprefix("type=") for part in text.lower().split(",")]
+    found = [[part for part in parts if re.fullmatch(form, part)] for form in _DISPLAY_PARTS]
+    if sum(map(bool, found)) != len(parts):
+        raise ValueError(
+            f"{text!r} is not a display such as std, serial0 or qxl,memory=32,clipboard=vnc"
+        )
+    return ",".join(part for matches in found for part in matches)
 
 
 def _options(options: dict[str, str]) -> dict[str, str]:
@@ -139,7 +150,7 @@ class VmRequest(Model):
     memory: Annotated[Memory, Field(le=2**26), AfterValidator(_memory)] | None = None
     balloon: Memory | None = None
     disk: Annotated[DiskSize, Field(ge=1, le=2**30)] | None = None
-    disks: Annotated[tuple[DiskOrSize, ...], Field(max_length=16)] | None = None
+    disks: Annotated[tuple[DiskOrSize, ...], Field(max_length=_MOST_EXTRA_DISKS)] | None = None
     network: Key | None = None
     ip: Annotated[str, AfterValidator(_address_or_dhcp)] | None = None
     gateway: Address | None = None

@@ -8,7 +8,16 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from tenure.model.cluster import ProxmoxAccess, Range
-from tenure.model.names import Key, Login, StorageName, UserName, Volume, Words, check_user_name
+from tenure.model.names import (
+    Key,
+    Login,
+    StorageName,
+    TemplateName,
+    UserName,
+    Volume,
+    Words,
+    check_user_name,
+)
 from tenure.model.network import Network
 from tenure.model.request import NO_TEAM, AnyCase, Options, VmRequest
 from tenure.model.sshkeys import SshKeys
@@ -27,7 +36,7 @@ Entry = Annotated[T, BeforeValidator(lambda value: {} if value is None else valu
 
 
 class Image(Model):
-    template: Key | None = None
+    template: TemplateName | None = None
     iso: Volume | None = None
     ostemplate: Volume | None = None
     user: Login | None = None

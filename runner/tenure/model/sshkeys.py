@@ -26,6 +26,13 @@ _FIELDS_IN_KEY = {
     "sk-ssh-ed25519@openssh.com": 3,
     "sk-ecdsa-sha2-nistp256@openssh.com": 4,
 }
+# What sshd allows in front of a key in authorized_keys.
+_OPTION = re.compile(
+    r"(?:no-)?(?:(?:agent|port|x11)-forwarding|pty|user-rc|touch-required|verify-required)"
+    r"|cert-authority|command|environment|expiry-time|from|permitlisten|permitopen|principals"
+    r"|restrict|tunnel",
+    re.IGNORECASE,
+)
 
 
 def parse_keys(value: object) -> tuple[str, ...]:
@@ -50,14 +57,30 @@ def parse_keys(value: object) -> tuple[str, ...]:
 
 def _parse_line(words: list[str], number: int) -> str:
     if words[0] not in _FIELDS_IN_KEY:
-        if "PRIVATE" in words or words[0].startswith("PuTTY-User-Key"):
-            raise ValueError(f"line {number} starts a private key; give the public one (.pub)")
-        raise ValueError(f"line {number} is not an OpenSSH public key such as ssh-ed25519 AAAA...")
+        raise ValueError(f"line {number} {_why_not_a_key(words)}")
     if len(words) < 2 or not _is_whole(words[0], words[1]):
         raise ValueError(f"the key on line {number} is cut short or broken across lines")
     if any(word.startswith("AAAA") and len(word) > 40 for word in words[2:]):
         raise ValueError(f"line {number} holds more than one key; put each on its own line")
     return f"{words[0]} {words[1]}"
+
+
+def _why_not_a_key(words: list[str]) -> str:
+    if "PRIVATE" in words or words[0].startswith("PuTTY-User-Key"):
+        return "starts a private key; give the public one (.pub)"
+    if words[0] == "ssh-dss":
+        return "is a DSA key, which is too weak and which OpenSSH no longer accepts"
+    if words[0].endswith("-cert-v01@openssh.com"):
+        return "is a certificate, which opens nothing as an authorized key; give the key itself"
+    # Dropping an option would let more people in. Passing it on would put its text into Proxmox's
+    # unquoted YAML, and beside the gate's own options.
+    options = re.sub(r'="(?:\\.|[^"\\])*"?', "", " ".join(words)).split()[0].split(",")
+    if names := dict.fromkeys(filter(_OPTION.fullmatch, options)):
+        return (
+            f"has options in front of its key ({', '.join(names)}), which cannot be installed "
+            "safely; give the key alone, or add the line inside the VM"
+        )
+    return "is not an OpenSSH public key such as ssh-ed25519 AAAA..."
 
 
 def _is_whole(kind: str, encoded: str) -> bool:

@@ -173,9 +173,11 @@ def _installation(
     place += f",tag={network.vlan}" if network and network.vlan else ""
     disk = f"{request.storage}:{request.disk / GIB:.10g}"
     if image.iso:
-        slot = "scsi0"
+        slot, iso = "scsi0", _volume(planning, node, image.iso, "iso")
+        # Proxmox would take what stands before a bare `=` for the name of an option.
+        iso = f"file={iso}" if "=" in iso else iso
         config = _ISO_HARDWARE | {
-            "ide2": f"{_volume(planning, node, image.iso, 'iso')},media=cdrom",
+            "ide2": f"{iso},media=cdrom",
             "net0": f"virtio,{place}",
             "boot": "order=scsi0;ide2",
             "memory": "2048",

@@ -14,7 +14,7 @@ from ansible.template import trust_as_template
 from tenure.errors import EXIT_CODES, TenureError
 from tenure.inventory.build import Hooks, Inventory, build
 from tenure.inventory.readings import Readings, take_readings
-from tenure.inventory.source import LOGIN_KEYS, Source, open_source
+from tenure.inventory.source import LOGIN_KEYS, Source, missing_facts, open_source
 from tenure.model.validation import suggest
 
 DOCUMENTATION = """
@@ -181,7 +181,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         self.templar.available_variables = self._vars
         for key in (*LOGIN_KEYS, "config", "proxy"):
             settings[key] = self.templar.template(settings[key])
-        return open_source(Path(path).absolute(), settings, written.keys(), os.environ)
+        source = open_source(Path(path).absolute(), settings, written.keys(), os.environ)
+        for warning in missing_facts(path, settings, source.options):
+            self.display.warning(warning)
+        return source
 
     def _readings(self, source: Source, path: str, *, may_reuse: bool) -> Readings:
         """Only the cluster's answers are cached. The ledger is read every time."""

@@ -12,13 +12,14 @@ from tenure.inventory.ownership import EXPIRING, UNOWNED, Holding, Ownership
 from tenure.inventory.readings import Details, Readings
 from tenure.inventory.services import FIXED_PATHS, Path, Placement, place
 from tenure.proxmox.guest import Guest
-from tenure.proxmox.inventory_reads import ClusterContents, address_on
+from tenure.proxmox.inventory_reads import ClusterContents, address_on, shared_addresses
 from tenure.proxmox.listing import ListedGuest, Listing
 
 Variables = dict[str, Any]
 
 NO_ADDRESS = "no-address.invalid"
 """The `ansible_host` of a guest whose name or address would lead to another machine."""
+_NOT_RUNNING = ("stopped", "unknown")
 
 
 @dataclass
@@ -96,9 +97,11 @@ def build(
             homes[vmid] = [inventory.add_path(path) for path in host.paths]
     wanted = {vmid: name for vmid, (name, _) in hosts.items()}
     taken = {*inventory.groups, *inventory.nodes, EXPIRING, UNOWNED}
-    running = (host for _, host in hosts.values() if host.status == "running")
-    answering = {host.variables.get("ansible_host"): host.name for host in running}
-    for vmid, name in distinct_hosts(wanted, taken).items():
+    running = {vmid: host for vmid, (_, host) in hosts.items() if host.status not in _NOT_RUNNING}
+    addresses = {vmid: host.variables.get("ansible_host") for vmid, host in running.items()}
+    answering = {address: running[vmid].name for vmid, address in addresses.items()}
+    names = distinct_hosts(wanted, taken)
+    for vmid, name in names.items():
         _, host = hosts[vmid]
         inventory.hosts[name] = host.variables
         address = host.variables.get("ansible_host")
@@ -115,6 +118,11 @@ def build(
             group.hosts.append(name)
         if host.warning:
             inventory.warnings.append(f"{name} ({vmid}) is not managed: {host.warning}.")
+    for address, vmids in shared_addresses(addresses).items():
+        guests = " and ".join(f"{names[vmid]} ({vmid})" for vmid in vmids)
+        inventory.warnings.append(
+            f"{guests} run with the same address, {address}, so a play may reach the wrong one."
+        )
     return inventory
 
 
@@ -198,8 +206,8 @@ def _reach(guest: Guest, details: Details) -> Variables:
 
 def _cluster_groups(listed: ListedGuest, details: Details, options: Options) -> list[str]:
     ref, status = listed.ref, details.status(listed)
-    if options.extended_statuses and status == "running":
-        status = details.live.get("qmpstatus", status)
+    if options.extended_statuses or details.is_paused(listed):
+        status = details.live.get("qmpstatus", status) if status == "running" else status
     if listed.template:
         names = ["all_templates"]
     else:

@@ -34,6 +34,10 @@ class Details:
     def status(self, listed: ListedGuest) -> str:
         return str(self.live.get("status", listed.status))
 
+    def is_paused(self, listed: ListedGuest) -> bool:
+        """The listing says `paused`. A guest's own status says `running`, with this beside it."""
+        return str(self.live.get("qmpstatus", self.status(listed))) == "paused"
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -132,7 +136,7 @@ class _Reader:
                     self.silent_nodes[ref.node] = error.message
         else:
             self.unanswered.get(ref.node, []).clear()
-            running = details.status(listed) == "running"
+            running = details.status(listed) == "running" and not details.is_paused(listed)
             if running and self._wants_interfaces(listed, guest):
                 # An agent that is absent, booting or stuck is ordinary, and costs only an address.
                 with suppress(FailedError, InvalidError):

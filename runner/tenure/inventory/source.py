@@ -1,13 +1,15 @@
 """Reads an inventory file's settings: which cluster to ask, and what to make of its answers."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tenure.clock import Clock
 from tenure.errors import InvalidError
+from tenure.inventory.names import identifier
 from tenure.inventory.options import Options, Reads
 from tenure.inventory.ownership import Ownership
 from tenure.inventory.site import network_names, read_ownership
@@ -20,6 +22,9 @@ from tenure.proxmox.connection import Connection
 
 LOGIN_KEYS = ("url", "user", "password", "token_id", "token_secret", "ca_file")
 Settings = Mapping[str, Any]
+
+_EXPRESSION_KEYS = ("compose", "groups", "keyed_groups", "filters")
+_LIVE_FACTS = ("agent_interfaces", "lxc_interfaces", "qmpstatus", "snapshots")
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,27 @@ def open_source(
         ownership,
         hashlib.sha256(asked.encode()).hexdigest()[:12],
     )
+
+
+def missing_facts(path: str, settings: Settings, options: Options) -> list[str]:
+    """A warning for each fact that the file's expressions use and its options do not gather."""
+    if options.reads.live_facts:
+        return []
+    words = set(re.findall(r"\w+", " ".join(_texts([settings[k] for k in _EXPRESSION_KEYS]))))
+    names = (identifier(options.facts_prefix, fact) for fact in _LIVE_FACTS)
+    return [
+        f"{path} uses {name}, which is only set with `want_live_facts: true`."
+        for name in names
+        if name in words
+    ]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    else:
+        yield str(value)
 
 
 def _site_file(

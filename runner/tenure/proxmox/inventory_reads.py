@@ -77,11 +77,28 @@ def interfaces(proxmox: Proxmox, ref: GuestRef) -> list[Row]:
 
 
 def leased_address(proxmox: Proxmox, guest: Guest) -> str | None:
-    """What a running guest says that DHCP gave it."""
+    """What a running guest says that DHCP gave it, or None if it cannot be asked."""
+    try:
+        return ask_address(proxmox, guest)
+    except ForbiddenError:
+        return None
+
+
+def ask_address(proxmox: Proxmox, guest: Guest) -> str | None:
+    """None if the guest has not told it yet. A 403 is raised, since waiting does not mend it."""
     try:
         return address_on(interfaces(proxmox, guest.ref), guest.mac())
-    except (ProxmoxError, ForbiddenError, NoAnswerError):
+    except (ProxmoxError, NoAnswerError):
         return None
+
+
+def shared_addresses(addresses: Mapping[int, str | None]) -> dict[str, list[int]]:
+    """From each guest's address by VMID, those that several guests have, with their VMIDs."""
+    holders: dict[str, list[int]] = {}
+    for vmid, address in sorted(addresses.items()):
+        if address:
+            holders.setdefault(address, []).append(vmid)
+    return {address: vmids for address, vmids in holders.items() if len(vmids) > 1}
 
 
 def address_on(nics: list[Row], mac: str | None) -> str | None:

@@ -7,7 +7,10 @@ from tenure.lifecycle.planning.planning import Planning
 from tenure.model.actions import Action
 from tenure.model.units import format_size
 from tenure.model.vm import State, Vm
+from tenure.proxmox.client import Proxmox
 from tenure.proxmox.errors import ForbiddenError
+from tenure.proxmox.guest import GuestRef
+from tenure.proxmox.inventory_reads import address_on, interfaces, shared_addresses
 
 
 def reconcile(planning: Planning) -> list[VmPlan]:
@@ -21,6 +24,7 @@ def reconcile(planning: Planning) -> list[VmPlan]:
     planning.cluster.prefetch(planning.cluster.measured, idle)
     plans = [plan for vm in idle if (plan := _compare(planning, vm))]
     _report_unowned(planning, {vm.vmid for vm in vms if vm.state is not State.LOST}, plans)
+    _report_shared_addresses(planning, idle)
     return [*_settlements(planning, vms), *plans]
 
 
@@ -76,6 +80,37 @@ def _report_unowned(planning: Planning, owned: set[int], plans: list[VmPlan]) ->
         if not planning.cluster.vmid_is_free(vmid):
             message = f"Guest {vmid} ({guest.name or 'unnamed'}) has no owner: see `tenure adopt`."
             planning.drift.append(Drift("unowned", vmid, guest.name, message))
+
+
+def _report_shared_addresses(planning: Planning, vms: list[Vm]) -> None:
+    """Clones of a template that kept its machine ID ask DHCP as one machine."""
+
+    def address_of(vm: Vm) -> str | None:
+        try:
+            state = planning.cluster.guest_state(vm)
+            guest = state.guest
+            if state.power != "running":
+                return None
+            if guest.address or not (guest.is_container or guest.agent_enabled):
+                return guest.address
+            return planning.cluster.ask(_leased_address, guest.ref, guest.mac())
+        except (FailedError, ForbiddenError, LostError, TemplateError):
+            return None  # Reported above, or the guest does not tell its address.
+
+    planning.cluster.prefetch(address_of, vms)
+    names = {vm.vmid: vm.name for vm in vms}
+    for address, vmids in shared_addresses({vm.vmid: address_of(vm) for vm in vms}).items():
+        for vmid in vmids:
+            others = " and ".join(names[other] for other in vmids if other != vmid)
+            message = (
+                f"{names[vmid]} has the address {address}, and so has {others}. "
+                "If DHCP gave it, empty /etc/machine-id in their template."
+            )
+            planning.drift.append(Drift("shared_address", vmid, names[vmid], message))
+
+
+def _leased_address(proxmox: Proxmox, ref: GuestRef, mac: str | None) -> str | None:
+    return address_on(interfaces(proxmox, ref), mac)
 
 
 def _size(vm: Vm) -> str:

@@ -5,7 +5,9 @@ import pytest
 from tenure.errors import InvalidError
 from tenure.model.cluster import ProxmoxAccess
 from tenure.model.validation import validate
+from tenure.proxmox.discovery import certificate_of
 from tenure.proxmox.errors import NoAnswerError
+from tenure_demo.certs import make_certificates
 from tests.inventory.running import Ansible
 from tests.support.proxy import connect_proxy
 
@@ -41,6 +43,21 @@ def test_an_answer_that_is_lost_behind_it_may_have_been_carried_out(lab, proxy):
     lab.cluster.lose_answer("PUT", "*/config")
     with pytest.raises(NoAnswerError):
         lab.context("alice").proxmox.api.request("PUT", path, {"cores": 2})
+
+
+def test_a_proxy_with_tls_is_checked_by_the_systems_cas(lab, monkeypatch):
+    certificates = make_certificates()
+    with connect_proxy(lab.cluster.url, tls=certificates.server_context) as proxy:
+        pinned = {"ca_file": None, "fingerprint": lab.cluster.fingerprint}
+        lab.set_site(
+            proxmox=pinned | {"url": proxy.hidden_url, "proxy": f"https://{proxy.address}"}
+        )
+        assert f"or of the proxy https://{proxy.address}" in lab.cli("create", "web1").stderr
+        assert proxy.tunnels == []
+        (lab.folder / "system.pem").write_bytes(certificates.ca_pem)
+        monkeypatch.setenv("SSL_CERT_FILE", str(lab.folder / "system.pem"))
+        assert certificate_of(lab.file.site.proxmox).fingerprint == lab.cluster.fingerprint
+        assert lab.create("alice", "web1").vmid in lab.guests()
 
 
 def test_a_refusal_names_the_proxy_and_not_its_password(lab, proxy):

@@ -94,3 +94,9 @@ def test_the_most_verbose_log_holds_no_secret(lab, caplog):
     assert "cipassword" in caplog.text
     assert "guest-secret" not in caplog.text
     assert lab.cluster.password not in caplog.text
+
+
+def test_a_users_name_is_sent_in_the_form_that_proxmox_decodes(lab):
+    lab.set_site(proxmox={"token_id": "jörg;50%@pve!runner"})
+    session = Proxmox.of_site(lab.file, lab.clock).api._session
+    assert session.login_headers["Authorization"].startswith("PVEAPIToken=j%F6rg%3B50%25@pve!")

@@ -34,9 +34,11 @@ class _Tunnel(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def connect_proxy(cluster_url, login=None):
+def connect_proxy(cluster_url, login=None, tls=None):
     """`hidden_url` is a URL of the cluster that works only through the proxy at `address`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Tunnel) as proxy, socket.socket() as closed:
+        if tls:
+            proxy.socket = tls.wrap_socket(proxy.socket, server_side=True)
         closed.bind(("127.0.0.1", 0))
         proxy.hidden_url = f"https://127.0.0.1:{closed.getsockname()[1]}"
         proxy.address = f"127.0.0.1:{proxy.server_port}"

@@ -58,7 +58,7 @@ class Connection:
         self._login_lock = threading.Lock()
         self._ticket_ends: float | None = None
         if access.token_id:
-            token = f"{quote(access.token_id, _SAFE_IN_LOGIN)}={secret}"
+            token = f"{_quoted(access.token_id, _SAFE_IN_LOGIN)}={secret}"
             self._session.login_headers = {"Authorization": f"PVEAPIToken={token}"}
 
     @property
@@ -122,7 +122,7 @@ class Connection:
                 "Use an API token.",
             )
         return {
-            "Cookie": f"PVEAuthCookie={_quoted_back(ticket['ticket'], _SAFE_IN_LOGIN)}",
+            "Cookie": f"PVEAuthCookie={_quoted(ticket['ticket'], _SAFE_IN_LOGIN)}",
             "CSRFPreventionToken": ticket["CSRFPreventionToken"],
         }
 
@@ -216,9 +216,9 @@ def _refuse_untrusted(access: ProxmoxAccess, url: str, cause: BaseException) -> 
 def _escaped(segment: str | int) -> str:
     if not _SEGMENT.fullmatch(str(segment)):
         raise InvalidError("bad_path", f"{segment!r} cannot be part of an API path.")
-    return _quoted_back(str(segment), ":@!")
+    return _quoted(str(segment), ":@!")
 
 
-def _quoted_back(text: str, safe: str) -> str:
-    """Quote text that came from Proxmox, which sends each byte of a user's name as a character."""
+def _quoted(text: str, safe: str) -> str:
+    """Quote text that holds a user's name, which Proxmox keeps as one byte for each character."""
     return quote(text, safe, "latin-1" if max(text, default="") <= "\xff" else "utf-8")

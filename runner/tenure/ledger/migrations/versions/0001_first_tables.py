@@ -1,79 +1,149 @@
 """The first tables."""
 
-from typing import Any
-
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0001"
 down_revision = None
 
-_SEQUENCE = sa.BigInteger().with_variant(sa.Integer, "sqlite")
-_TYPES: dict[str, Any] = {
-    "": sa.Text,
-    "int": sa.Integer,
-    "big": sa.BigInteger,
-    "seq": _SEQUENCE,
-    "bool": sa.Boolean,
-    "json": sa.JSON,
-    "real": sa.Double,
-}
-
-
-def _create(table: str, *, key: str, required: str, optional: str = "", indexed: str = "") -> None:
-    """Columns are written `name` for text, or `name:type`."""
-    columns: list[sa.Column[Any]] = []
-    for words, options in (
-        (key, {"primary_key": True, "autoincrement": False}),
-        (required, {"nullable": False}),
-        (optional, {}),
-    ):
-        for name, _, kind in (word.partition(":") for word in words.split()):
-            columns.append(sa.Column(name, _TYPES[kind], **options))  # type: ignore[arg-type]
-    op.create_table(table, *columns)
-    for column in indexed.split():
-        op.create_index(f"ix_{table}_{column}", table, [column])
-
 
 def upgrade() -> None:
-    _create("head", key="id:int", required="seq:big hash")
+    op.create_table(
+        "head",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("seq", sa.BigInteger, nullable=False),
+        sa.Column("hash", sa.Text, nullable=False),
+    )
     op.execute(f"INSERT INTO head (id, seq, hash) VALUES (1, 0, '{'0' * 64}')")
-    _create(
+
+    op.create_table(
         "audit",
-        key="seq:seq",
-        required="time actor action outcome body hash",
-        optional="acting_as job vm owner team",
-        indexed="actor job vm",
+        sa.Column(
+            "seq",
+            sa.BigInteger().with_variant(sa.Integer, "sqlite"),
+            primary_key=True,
+            autoincrement=False,
+        ),
+        sa.Column("time", sa.Text, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("action", sa.Text, nullable=False),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("body", sa.Text, nullable=False),
+        sa.Column("hash", sa.Text, nullable=False),
+        sa.Column("acting_as", sa.Text),
+        sa.Column("job", sa.Text),
+        sa.Column("vm", sa.Text),
+        sa.Column("owner", sa.Text),
+        sa.Column("team", sa.Text),
     )
-    _create(
+    op.create_index("ix_audit_actor", "audit", ["actor"])
+    op.create_index("ix_audit_job", "audit", ["job"])
+    op.create_index("ix_audit_vm", "audit", ["vm"])
+
+    op.create_table(
         "vms",
-        key="id",
-        required="name vmid:int kind node owner state created cores:int memory_mib:big "
-        "disk_mib:big extra_disks:json placement:json ssh_port:int key_epoch:int "
-        "volumes:json other_ips:json rekeys_at_boot:bool revision:int",
-        optional="team image network ip held_ip fingerprint login host_keys batch batch_owner "
-        "expires warned reaped pending:json",
-        indexed="name vmid owner team batch",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("vmid", sa.Integer, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("node", sa.Text, nullable=False),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("created", sa.Text, nullable=False),
+        sa.Column("cores", sa.Integer, nullable=False),
+        sa.Column("memory_mib", sa.BigInteger, nullable=False),
+        sa.Column("disk_mib", sa.BigInteger, nullable=False),
+        sa.Column("extra_disks", sa.JSON, nullable=False),
+        sa.Column("placement", sa.JSON, nullable=False),
+        sa.Column("ssh_port", sa.Integer, nullable=False),
+        sa.Column("key_epoch", sa.Integer, nullable=False),
+        sa.Column("volumes", sa.JSON, nullable=False),
+        sa.Column("other_ips", sa.JSON, nullable=False),
+        sa.Column("rekeys_at_boot", sa.Boolean, nullable=False),
+        sa.Column("revision", sa.Integer, nullable=False),
+        sa.Column("team", sa.Text),
+        sa.Column("image", sa.Text),
+        sa.Column("network", sa.Text),
+        sa.Column("ip", sa.Text),
+        sa.Column("held_ip", sa.Text),
+        sa.Column("fingerprint", sa.Text),
+        sa.Column("login", sa.Text),
+        sa.Column("host_keys", sa.Text),
+        sa.Column("batch", sa.Text),
+        sa.Column("batch_owner", sa.Text),
+        sa.Column("expires", sa.Text),
+        sa.Column("warned", sa.Text),
+        sa.Column("reaped", sa.Text),
+        sa.Column("pending", sa.JSON),
     )
+    op.create_index("ix_vms_name", "vms", ["name"])
+    op.create_index("ix_vms_vmid", "vms", ["vmid"])
+    op.create_index("ix_vms_owner", "vms", ["owner"])
+    op.create_index("ix_vms_team", "vms", ["team"])
+    op.create_index("ix_vms_batch", "vms", ["batch"])
     live = sa.text("state NOT IN ('deleted', 'released')")
-    for column in ("name", "vmid"):
-        op.create_index(
-            f"live_{column}", "vms", [column], unique=True, sqlite_where=live, postgresql_where=live
-        )
-    _create(
+    op.create_index(
+        "live_name", "vms", ["name"], unique=True, sqlite_where=live, postgresql_where=live
+    )
+    op.create_index(
+        "live_vmid", "vms", ["vmid"], unique=True, sqlite_where=live, postgresql_where=live
+    )
+
+    op.create_table(
         "jobs",
-        key="id",
-        required="operation actor source state created renewed:real site_hash isolation "
-        "sealed:bool",
-        optional="acting_as awx_job ended image_digest code_hash host handover:json result:json",
-        indexed="actor state",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("operation", sa.Text, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("source", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("created", sa.Text, nullable=False),
+        sa.Column("renewed", sa.Double, nullable=False),
+        sa.Column("site_hash", sa.Text, nullable=False),
+        sa.Column("isolation", sa.Text, nullable=False),
+        sa.Column("sealed", sa.Boolean, nullable=False),
+        sa.Column("acting_as", sa.Text),
+        sa.Column("awx_job", sa.Text),
+        sa.Column("ended", sa.Text),
+        sa.Column("image_digest", sa.Text),
+        sa.Column("code_hash", sa.Text),
+        sa.Column("host", sa.Text),
+        sa.Column("handover", sa.JSON),
+        sa.Column("result", sa.JSON),
     )
-    _create("claims", key="vm_id", required="job", indexed="job")
-    _create(
+    op.create_index("ix_jobs_actor", "jobs", ["actor"])
+    op.create_index("ix_jobs_state", "jobs", ["state"])
+
+    op.create_table(
+        "claims",
+        sa.Column("vm_id", sa.Text, primary_key=True),
+        sa.Column("job", sa.Text, nullable=False),
+    )
+    op.create_index("ix_claims_job", "claims", ["job"])
+
+    op.create_table(
         "steps",
-        key="vm_id number:int",
-        required="job name vmid:int request sent",
-        optional="task outcome",
+        sa.Column("vm_id", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("job", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("vmid", sa.Integer, nullable=False),
+        sa.Column("request", sa.Text, nullable=False),
+        sa.Column("sent", sa.Text, nullable=False),
+        sa.Column("task", sa.Text),
+        sa.Column("outcome", sa.Text),
     )
-    _create("notices", key="vm_id kind", required="created", optional="sender delivered")
-    _create("facts", key="name", required="value:json")
+
+    op.create_table(
+        "notices",
+        sa.Column("vm_id", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("created", sa.Text, nullable=False),
+        sa.Column("sender", sa.Text),
+        sa.Column("delivered", sa.Text),
+    )
+
+    op.create_table(
+        "facts",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("value", sa.JSON, nullable=False),
+    )

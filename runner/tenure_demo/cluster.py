@@ -18,12 +18,13 @@ from tenure_demo.certs import shared_certificates
 from tenure_demo.control.admin import Admin
 from tenure_demo.control.faults import Faults
 from tenure_demo.control.handle import on_loop
+from tenure_demo.control.history import History
 from tenure_demo.records import TOKEN_ID, USER, Connection, Guest, Request, Settings, Task
 from tenure_demo.standin import StandIn
-from tenure_demo.standin.base import kind_of, name_of
+from tenure_demo.standin.base import copy_of, split_token
 
 
-class Cluster(Admin, Faults):
+class Cluster(Admin, Faults, History):
     """Reads and steers a running stand-in. Any thread may use it, hooks included."""
 
     def __init__(self, pve: StandIn, loop: asyncio.AbstractEventLoop, where: Connection) -> None:
@@ -53,22 +54,34 @@ class Cluster(Admin, Faults):
 
     @on_loop
     def guest(self, vmid: int) -> Guest:
-        return _copy_of(self._existing(vmid))
+        return copy_of(self._existing(vmid))
 
     @on_loop
     def guests(self) -> dict[int, Guest]:
         """Every guest by VMID, templates included."""
-        return {guest.vmid: _copy_of(guest) for guest in self._pve._guests()}
+        return {guest.vmid: copy_of(guest) for guest in self._pve._guests()}
 
     @on_loop
     def tasks(self) -> list[Task]:
-        records = self._pve.tasks.values()
+        """The tasks that the API started, also those that the history has forgotten."""
+        by_hand = self._pve.tasks_added_by_hand
+        records = [task for task in self._pve.tasks.values() if task["upid"] not in by_hand]
         return [Task(t["upid"], t["type"], t["id"], t.get("exitstatus")) for t in records]
 
     @on_loop
     def volumes(self) -> set[str]:
         """The ID of every disk and file on every storage."""
         return {f"{name}:{x}" for name in self._pve.storages for x in self._pve._volumes(name)}
+
+    @on_loop
+    def rename_token(self, token_id: str) -> None:
+        """Replace the token and its user by `token_id`, with the same secret and grants."""
+        user = split_token(token_id)[0]
+        self._pve.acl[user] = self._pve.acl.pop(self.user, [])
+        self._pve.users[user] = self._pve.users.pop(self.user)
+        self._pve.apitokens[token_id] = self._pve.apitokens.pop(self.token_id)
+        self.token_id, self.user = token_id, user
+        self.connection = dataclasses.replace(self.connection, token_id=token_id, user=user)
 
     @on_loop
     def tune(self, /, **settings: Any) -> None:
@@ -184,18 +197,4 @@ def _write_credentials(folder: Path, port: int) -> Connection:
         token_file=token_file,
         user=USER,
         password=secrets.token_hex(12),
-    )
-
-
-def _copy_of(guest: Any) -> Guest:
-    return Guest(
-        vmid=guest.vmid,
-        kind=kind_of(guest),
-        name=name_of(guest),
-        node=guest.node,
-        status=guest.status,
-        pool=guest.pool,
-        config=dict(guest.config),
-        pending=dict(guest.pending),
-        snapshots=tuple(guest.snapshots),
     )

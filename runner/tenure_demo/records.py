@@ -1,13 +1,18 @@
 """What goes into and comes out of the stand-in cluster. Imports no server code."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 USER = "tenure@pve"
 TOKEN_ID = f"{USER}!runner"
 ROOT = "root@pam"
+
+# Two refusals that strike a busy Proxmox at random, and pass.
+NO_USER_NAME = "user name not set"
+NO_WORKER = "got no worker upid - start worker failed"
 
 _GUEST_PATH = re.compile(r"/nodes/[^/]+/(?:qemu|lxc)(?:/(\d+))?")
 
@@ -24,6 +29,16 @@ class Settings:
     lost_answer_rate: float = 0
     drop_rate: float = 0
     seed: int = 0
+    # The share of writes over 1,500 bytes that get NO_USER_NAME.
+    no_user_name_rate: float = 0
+    # The share of task starts that get NO_WORKER.
+    no_worker_rate: float = 0
+    # How long freeing a VM's disk holds its storage's lock. Others wait 0.1 s for it at most.
+    free_seconds: float = 0
+    # Store a config write's keys in a random order. Otherwise those that can be refused come last.
+    shuffle_keys: bool = False
+    # How many finished tasks a node lists.
+    history_length: int = 1100
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,17 @@ class Guest:
     config: dict[str, Any]
     pending: dict[str, Any]
     snapshots: tuple[str, ...]
+    qmpstatus: str | None = None
+    has_run: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Destroy:
+    """A guest as it was when it was destroyed, the cluster's time, and the token or user."""
+
+    guest: Guest
+    time: datetime
+    user: str
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def test_tasks_can_be_made_to_fail_or_warn(cluster, api, vm):
     assert cluster.guest(8000).status == "stopped"
     upid = api("POST", f"{vm}/status/start")
     assert (api.outcome(upid), cluster.guest(8000).status) == ("WARNINGS: 1", "running")
-    assert api.task(upid, "log", limit=0)[0] == {"n": 1, "t": "WARN: old machine type"}
+    assert api.task(upid, "log", limit=0)[1] == {"n": 2, "t": "WARN: old machine type"}
     assert len(api("GET", "/nodes/pve1/tasks", typefilter="qmstart")) == 2
     assert api("GET", "/nodes/pve1/tasks", since=api.task(upid)["starttime"] + 1) == []
     with pytest.raises(ApiError, match=r"400 .*no such task"):

@@ -1,17 +1,20 @@
 """What an administrator does by hand. It takes effect at once and is not in the request log."""
 
+import contextlib
+import copy
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from fakepve.lxc import normalise
 from fakepve.qemu import DRIVE_KEY, NEW_DISK, drives_of, join_drive, split_drive
 
 from tenure_demo.control.handle import Handle, on_loop
-from tenure_demo.records import USER, Guest
+from tenure_demo.records import ROOT, Guest
 from tenure_demo.standin.base import GIB, kind_of
 from tenure_demo.standin.clone import cloned_config, with_new_generation
+from tenure_demo.standin.config_values import stored, with_pending
 from tenure_demo.standin.power import set_power
-from tenure_demo.standin.values import stored, with_pending
 
 
 class Admin(Handle):
@@ -30,16 +33,46 @@ class Admin(Handle):
         size_gib: int = 2048,
         nodes: tuple[str, ...] = (),
     ) -> None:
+        """`plugin` is Proxmox's name for the kind of storage.
+
+        "dir" and "nfs" hold files: raw unless qcow2 is asked for, and only qcow2 has snapshots.
+        "lvm", and any name that Proxmox does not ship, can only copy: no linked clone, no snapshot.
+        """
         store = {"type": plugin, "content": content, "shared": int(shared), "active": 1}
         store |= {"avail": size_gib * GIB, "files": set(), "volumes": {}}
         self._pve.storages[name] = store | ({"nodes": ",".join(nodes)} if nodes else {})
 
     @on_loop
     def add_file(self, volume: str) -> None:
-        """Upload an ISO or an OS template, such as `local:iso/rocky-10.iso`."""
+        """Add a file, such as `local:iso/a.iso` or `local:snippets/a.yml`, and allow its kind."""
         storage, _, path = volume.partition(":")
         content, _, name = path.partition("/")
         self._pve.store_file(storage, name, GIB, content)
+        if content not in self._pve.storages[storage]["content"].split(","):
+            self._pve.storages[storage]["content"] += f",{content}"
+
+    @on_loop
+    def remove_file(self, volume: str) -> None:
+        """Delete a file or a disk. A VM that names a missing ISO or snippet cannot start."""
+        storage, _, path = volume.partition(":")
+        self._pve.storages[storage]["files"].discard(path.removeprefix("iso/"))
+        self._pve.orphans.discard(volume)
+        self._pve._qm_free(volume)
+
+    @on_loop
+    def register_tags(self, *tags: str) -> None:
+        """Setting or removing these tags on a VM then needs Sys.Modify on `/`."""
+        self._pve.registered_tags.update(tags)
+
+    @on_loop
+    def set_firewall(self, /, vmid: int | None, **options: Any) -> None:
+        """Set firewall options, such as `enable=1`, of a guest or with None of the cluster."""
+        self._firewall(vmid)["options"].update(options)
+
+    @on_loop
+    def firewall(self, vmid: int | None) -> Any:
+        """A copy of a guest's or the cluster's firewall file: `options`, `rules`, `ipset`."""
+        return copy.deepcopy(self._firewall(vmid))
 
     @on_loop
     def add_bridge(self, name: str) -> None:
@@ -56,8 +89,8 @@ class Admin(Handle):
             self._pve.separated_tokens.add(token_id)
 
     @on_loop
-    def grant(self, path: str, *privileges: str, to: str = USER) -> None:
-        self._pve.grant(to, path, *privileges)
+    def grant(self, path: str, *privileges: str, to: str | None = None) -> None:
+        self._pve.grant(to or self.user, path, *privileges)
 
     @on_loop
     def revoke(self, privilege: str, path: str | None = None) -> None:
@@ -81,7 +114,11 @@ class Admin(Handle):
         template: bool = False,
         **config: Any,
     ) -> None:
-        """`scsi0="ceph:4"` allocates a disk, and None leaves out a key that has a default."""
+        """`scsi0="ceph:4"` allocates a disk, and None leaves out a key that has a default.
+
+        `template` turns the disks into base volumes where the storage has them. For a template
+        whose disks kept their names, add a plain VM and then `set_config(vmid, template=1)`.
+        """
         self._check_free(vmid)
         vm = self._pve.add_vm(vmid, name, node=node, status=status, pool=pool)
         defaults = {"cores": 1, "memory": 512, "net0": "virtio,bridge=vmbr0"}
@@ -103,6 +140,7 @@ class Admin(Handle):
         pool: str | None = None,
         **config: Any,
     ) -> None:
+        """With `cores=None` it counts its `cpulimit`, or else the 16 cores of its node."""
         self._check_free(vmid)
         self._pve.add_ct(vmid, name, node=node, status=status, pool=pool)
         self.set_config(vmid, **{"cores": 1, "net0": "name=eth0,bridge=vmbr0,ip=dhcp"} | config)
@@ -126,13 +164,14 @@ class Admin(Handle):
 
     @on_loop
     def delete(self, vmid: int) -> None:
-        self._pve.remove_guest(self._existing(vmid))
+        self._pve.destroy(self._existing(vmid), ROOT)
 
     @on_loop
     def clone(self, vmid: int, newid: int, *, name: str = "copy", pool: str | None = None) -> None:
         """A full clone: the same notes and tags, and a new UUID and MACs."""
         source = self._existing(vmid)
         self._add_copy(newid, cloned_config(source.config) | {"name": name}, source.node, pool)
+        self._pve.copy_firewall(vmid, newid)
 
     @on_loop
     def restore(self, backup: Guest, *, vmid: int | None = None, pool: str | None = None) -> None:
@@ -143,7 +182,7 @@ class Admin(Handle):
         else:
             self._pve.add_ct(vmid or backup.vmid, node=backup.node, pool=pool, config=config)
         task_type = "qmrestore" if backup.kind == "qemu" else "vzrestore"
-        self._pve.file_ended_task(backup.node, task_type, vmid or backup.vmid, "root@pam")
+        self._pve.add_ended_task(backup.node, task_type, vmid or backup.vmid)
 
     @on_loop
     def migrate(self, vmid: int, node: str) -> None:
@@ -153,9 +192,39 @@ class Admin(Handle):
 
     @on_loop
     def start(self, vmid: int) -> None:
+        """Start a guest as root@pam, which leaves a task in its node's history."""
         guest = self._existing(vmid)
-        guest.config, guest.pending = with_pending(guest.config, guest.pending), {}
+        is_vm = kind_of(guest) == "qemu"
+        if is_vm:
+            self._pve.apply_pending(guest)
+        else:
+            guest.config, guest.pending = with_pending(guest.config, guest.pending), {}
         set_power(guest, "running")
+        self._pve.add_ended_task(guest.node, "qmstart" if is_vm else "vzstart", vmid)
+
+    @on_loop
+    def pause(self, vmid: int, qmpstatus: str = "paused") -> None:
+        """Pause a running VM, or with "suspended" let it sleep.
+
+        Its own `status` stays "running". The cluster's listing shows `qmpstatus` as the status.
+        """
+        vm = self._existing(vmid)
+        if vm.status != "running":
+            raise ValueError(f"VM {vmid} is not running")
+        vm.qmpstatus = qmpstatus
+
+    @contextlib.contextmanager
+    def backup(self, vmid: int) -> Iterator[None]:
+        """Back a VM up for the length of the block, under `lock: backup`.
+
+        A stopped VM reads "running" meanwhile, with `qmpstatus` "prelaunch". A start or a resume
+        really starts it, and otherwise it is stopped again at the end.
+        """
+        self._set_backup(vmid, True)
+        try:
+            yield
+        finally:
+            self._set_backup(vmid, False)
 
     @on_loop
     def stop(self, vmid: int) -> None:
@@ -171,6 +240,18 @@ class Admin(Handle):
     def manage_with_ha(self, vmid: int) -> None:
         guest = self._existing(vmid)
         guest.ha_state = "started" if guest.status == "running" else "stopped"
+
+    @on_loop
+    def _set_backup(self, vmid: int, active: bool) -> None:
+        vm = self._existing(vmid)
+        self.set_config(vmid, lock="backup" if active else None)
+        if active and vm.status == "stopped":
+            vm.status, vm.qmpstatus = "running", "prelaunch"
+        elif not active and vm.qmpstatus == "prelaunch":
+            set_power(vm, "stopped")
+
+    def _firewall(self, vmid: int | None) -> Any:
+        return self._pve.firewall_config("cluster" if vmid is None else "vm", vmid=vmid)
 
     def _check_free(self, vmid: int) -> None:
         if self._pve.guest(vmid):

@@ -8,13 +8,15 @@ if that is None. The rule that is returned counts them in `fired`.
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from aiohttp import web
 
 from tenure_demo.control.handle import Handle, on_loop
-from tenure_demo.records import Request
+from tenure_demo.records import NO_USER_NAME, NO_WORKER, Request
+from tenure_demo.standin.base import Fault
 from tenure_demo.standin.tasks import TaskFault
 from tenure_demo.standin.transport import HangUpError, Rule
 
@@ -62,15 +64,124 @@ class Faults(Handle):
         """Carry the request out, then close the connection."""
         return self._add(Rule(method, path, _hang_up, times, skip), after=True)
 
+    def delay(
+        self, method: str, path: str, seconds: float, *, times: int | None = 1, skip: int = 0
+    ) -> Rule:
+        """Wait for real seconds before acting. Only that request waits."""
+
+        async def wait(_request: Request) -> None:
+            await asyncio.sleep(seconds)
+
+        return self._add(Rule(method, path, wait, times, skip), after=False)
+
+    @contextlib.contextmanager
+    def hold_requests(self, method: str, path: str) -> Iterator[Rule]:
+        """Leave matching requests without an answer until the block ends."""
+        gate = asyncio.Event()
+
+        async def wait(_request: Request) -> None:
+            await gate.wait()
+
+        try:
+            yield self._add(Rule(method, path, wait, None, 0), after=False)
+        finally:
+            self._loop.call_soon_threadsafe(gate.set)
+
     @on_loop
-    def fail_task(self, task_type: str, message: str, *, times: int | None = 1) -> None:
-        """Tasks of this type, such as "qmstart", do nothing and end with `message`."""
-        self._pve.task_faults.append(TaskFault(task_type, message, True, times))
+    def hang_guest(self, vmid: int, seconds: float) -> Rule:
+        """Each status call for this guest takes real seconds, in one of its node's three workers.
+
+        Status calls for the node's other guests and for its tasks queue for those workers.
+        """
+        node, workers = self._existing(vmid).node, asyncio.Semaphore(3)
+
+        async def queue(request: Request) -> None:
+            async with workers:
+                await asyncio.sleep(seconds if request.vmid == vmid else 0)
+
+        return self._add(Rule("GET", f"/nodes/{node}/*/status*", queue, None, 0), after=False)
+
+    @on_loop
+    def fail_large_write(self, *, times: int | None = 1) -> None:
+        """Writes of over 1,500 bytes get 500 `user name not set`, and do nothing.
+
+        For a seeded share of them, use `tune(no_user_name_rate=0.1)`.
+        """
+        self._pve.faults[NO_USER_NAME] = Fault(times)
+
+    @on_loop
+    def fail_worker_start(self, task_type: str = "*", *, times: int | None = 1) -> None:
+        """Calls that would start such a task get 500 `got no worker upid - start worker failed`.
+
+        No task runs. A "qmcreate" or "vzcreate" has claimed its VMID by then, and leaves a config
+        with `lock: create` outside the pool. For a seeded share, use `tune(no_worker_rate=0.02)`.
+        """
+        self._pve.faults[f"{NO_WORKER}:{task_type}"] = Fault(times)
+
+    @on_loop
+    def strikes(self) -> Counter[str]:
+        """How often `NO_USER_NAME` and `NO_WORKER` have struck, on request or at random."""
+        return self._pve.strikes.copy()
+
+    @on_loop
+    def fail_hotplug(self, key: str, *, times: int | None = 1) -> None:
+        """A running VM refuses a change to a device, such as "net0": 400, and it stays pending."""
+        self._pve.faults[f"hotplug:{key}"] = Fault(times)
+
+    @on_loop
+    def fail_pool_join(self, *, times: int | None = 1) -> None:
+        """Creates and clones fail at their last step, joining the pool.
+
+        A container stays whole outside the pool, and a new VM leaves its disks. A clone to
+        another node leaves an unlocked config there, and one on the same node leaves nothing.
+        """
+        self._pve.faults["pool join"] = Fault(times)
+
+    @on_loop
+    def leave_disks(self, *, warns: bool = False, times: int | None = 1) -> None:
+        """Destroys of VMs free no disk, log `Could not remove disk` for each, and end "OK".
+
+        With `warns` they end with `WARNINGS: n`, as the newest Proxmox does. Parallel destroys
+        lose disks by themselves after `tune(free_seconds=...)`. A cloud-init drive that stays
+        fails the next clone to that VMID.
+        """
+        self._pve.faults["leave disks and warn" if warns else "leave disks"] = Fault(times)
+
+    @contextlib.contextmanager
+    def hold_storage_lock(self, storage: str, node: str = "pve1") -> Iterator[None]:
+        """Clones, and allocating or freeing a VM's disk, time out on this storage's lock."""
+        lock = self._pve.lock_of_storage(storage, node)
+        self._await(lock.acquire())
+        try:
+            yield
+        finally:
+            self._loop.call_soon_threadsafe(lock.release)
+
+    @on_loop
+    def set_storage_online(self, storage: str, online: bool, *, probe_seconds: float = 0) -> None:
+        """A dead storage refuses all use, and is listed with `active: 0`.
+
+        It delays `GET /nodes/N/storage` by real `probe_seconds`, unless `content` leaves it out.
+        """
+        self._pve.storages[storage]["active"] = int(online)
+        self._pve.probe_seconds[storage] = 0 if online else probe_seconds
+
+    @on_loop
+    def fail_task(
+        self, task_type: str, message: str, *, log: Iterable[str] = (), times: int | None = 1
+    ) -> None:
+        """Tasks of this type, such as "qmstart", do nothing but `log`, and end with `message`."""
+        self._pve.task_faults.append(TaskFault(task_type, message, True, Fault(times), tuple(log)))
+
+    def fail_start_for_memory(self, *, times: int | None = 1) -> None:
+        """Starts end with `QEMU exited with code 1`. Only the log has `Cannot allocate memory`."""
+        cause = "kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory"
+        self.fail_task("qmstart", "start failed: QEMU exited with code 1", log=[cause], times=times)
 
     @on_loop
     def warn_task(self, task_type: str, message: str, *, times: int | None = 1) -> None:
         """Tasks of this type do their work, log `message` and end with `WARNINGS: 1`."""
-        self._pve.task_faults.append(TaskFault(task_type, message, False, times))
+        self._pve.task_faults.append(TaskFault(task_type, message, False, Fault(times)))
 
     @contextlib.contextmanager
     def hold_tasks(self, task_type: str, *, queued: bool = False) -> Iterator[None]:
@@ -132,7 +243,8 @@ class Faults(Handle):
 
     @on_loop
     def clear_faults(self) -> None:
-        """Forget every rule, hook and task fault."""
+        """Forget every rule, hook and fault that was asked for. Rates stay."""
+        self._pve.faults.clear()
         for pending in (self._pve.rules_before, self._pve.rules_after, self._pve.task_faults):
             pending.clear()
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from tenure_demo.records import USER
 from tenure_demo.standin import StandIn
 
 _P = ParamSpec("_P")
@@ -16,6 +17,7 @@ class Handle:
     def __init__(self, pve: StandIn, loop: asyncio.AbstractEventLoop) -> None:
         self._pve = pve
         self._loop = loop
+        self.user = USER
 
     def _await(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(timeout=60)

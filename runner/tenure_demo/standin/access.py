@@ -1,12 +1,15 @@
 """Login and ACLs."""
 
+import re
 import time
+from typing import Any
+from urllib.parse import unquote
 
 from fakepve import PveError, shapes
 from fakepve.lxc import split_props
 
 from tenure_demo.records import ROOT
-from tenure_demo.standin.base import VM, Base, Values, route
+from tenure_demo.standin.base import VM, Base, Values, route, split_token
 
 _AGENT_PRIVILEGES = {
     f"VM.GuestAgent.{name}"
@@ -33,7 +36,7 @@ class Access(Base):
 
     def privileges(self, user: str, path: str) -> dict[str, int]:
         """What `user` holds on `path`, and for each whether it propagates."""
-        owner = user.partition("!")[0]
+        owner = split_token(user)[0]
         held = self._granted(owner, path)
         if user in self.separated_tokens:
             return {name: flag for name, flag in self._granted(user, path).items() if name in held}
@@ -48,6 +51,20 @@ class Access(Base):
             rule = {"check": ["perm", "/vms/{vmid}", ["VM.Monitor"]]}
         declared = (method.get("parameters") or {}).get("properties", {})
         self.check_permissions(user, rule, values, declared)
+
+    def _authenticate(self, request: Any) -> Any:
+        """Proxmox cuts the header at a `;`, decodes `%`, and splits it at the last `=`."""
+        found = re.match(r"PVEAPIToken[= ]([^;]*)", request.headers.get("Authorization", ""))
+        if request.path.endswith("/access/ticket"):
+            return None
+        if not found:
+            if "PVEAuthCookie" not in request.cookies:
+                raise PveError(401, "No ticket")
+            return super()._authenticate(request)
+        token_id, _, secret = unquote(found[1]).rpartition("=")
+        if self.apitokens.get(token_id) != secret:
+            raise PveError(401, "authentication failure")
+        return token_id
 
     def _granted(self, who: str, path: str) -> dict[str, int]:
         if who == ROOT:

@@ -1,17 +1,26 @@
 """What the cluster says about itself: guests, nodes and bridges, with the listing's lag."""
 
 import asyncio
+import secrets
+import uuid
 from typing import Any
 
 from tenure_demo.standin.base import GIB, NODE, VM, Base, Values, kind_of, name_of, route
 
 _VERSIONS = {8: "8.2.4", 9: "9.1.1"}
 _HOST_MEMORY = 2 * GIB
+_HOST_CORES = 16
+_COUNTERS = ("cpu", "mem", "netin", "netout", "diskread", "diskwrite")
+
+
+def new_fingerprint() -> str:
+    return secrets.token_bytes(32).hex(":").upper()
 
 
 class Listing(Base):
     def __init__(self) -> None:
         super().__init__()
+        self.ca_fingerprint, self.ca_is_readable = new_fingerprint(), True
         self._reported: dict[int, Values] = {}
         self._next_report: asyncio.TimerHandle | None = None
 
@@ -34,8 +43,17 @@ class Listing(Base):
         else:
             usage = {"maxcpu": self._cpus(guest), "maxmem": self._maxmem(guest)}
             usage |= {"maxdisk": self._maxdisk(guest), "uptime": self._uptime(guest)}
+            usage |= dict.fromkeys(_COUNTERS, 0) | guest.stats
         name = name_of(guest) or f"VM {guest.vmid}"
-        return usage | {"name": name, "status": guest.status, "template": int(guest.template)}
+        # Unlike `status/current`, the listing has QEMU's own word, such as "paused", as `status`.
+        status = guest.qmpstatus if kind_of(guest) == "qemu" else guest.status
+        return usage | {"name": name, "status": status, "template": int(guest.template)}
+
+    @staticmethod
+    def _cpus(container: Any) -> Any:
+        """A container without a limit may use all of its node's cores."""
+        limit = float(container.config.get("cpulimit", 0))
+        return container.config.get("cores") or (limit if limit % 1 else int(limit)) or _HOST_CORES
 
     def _guest_row(self, guest: Any, visible_pools: set[str]) -> Values:
         row = {"id": guest.guest, "type": kind_of(guest), "vmid": guest.vmid, "node": guest.node}
@@ -58,7 +76,7 @@ class Listing(Base):
             running = [g for g in self._guests() if g.node == node and g.status == "running"]
             used = _HOST_MEMORY + sum(_memory(guest) for guest in running)
             total = state.get("memory", 64 * GIB)
-            row |= {"maxmem": total, "mem": min(used, total), "maxcpu": 16, "cpu": 0.02}
+            row |= {"maxmem": total, "mem": min(used, total), "maxcpu": _HOST_CORES, "cpu": 0.02}
             row |= {"maxdisk": 100 * GIB, "disk": 4 * GIB, "uptime": 3600}
         return row
 
@@ -111,6 +129,20 @@ class Listing(Base):
         version = _VERSIONS[self.settings.version]
         return {"version": version, "release": version.rpartition(".")[0], "repoid": "0" * 16}
 
+    @route("GET", NODE + "/time")
+    async def _read_time(self, _values: Values, _user: str) -> Values:
+        return {"time": self.now(), "localtime": self.now(), "timezone": "UTC"}
+
+    @route("GET", NODE + "/certificates/info")
+    async def _list_certificates(self, values: Values, _user: str) -> list[Values]:
+        unit = uuid.uuid5(uuid.NAMESPACE_OID, self.ca_fingerprint)
+        issuer = f"/CN=Proxmox Virtual Environment/OU={unit}/O=PVE Cluster Manager CA"
+        ca = {"filename": "pve-root-ca.pem", "fingerprint": self.ca_fingerprint, "subject": issuer}
+        # A node's own certificate can be renewed at any time, so it never identifies a cluster.
+        own = {"filename": "pve-ssl.pem", "fingerprint": new_fingerprint()}
+        own["subject"] = f"/OU=PVE Cluster Node/O=Proxmox Virtual Environment/CN={values['node']}"
+        return [row | {"issuer": issuer} for row in ([ca, own] if self.ca_is_readable else [own])]
+
     @route("GET", NODE + "/network")
     async def _list_network(self, values: Values, user: str) -> list[Values]:
         address = f"127.0.1.{list(self.nodes).index(values['node']) + 1}"
@@ -129,7 +161,8 @@ class Listing(Base):
     @route("GET", NODE + "/qemu")
     async def _list_vms(self, values: Values, user: str) -> list[Values]:
         here = [vm for vm in self.vms if vm.node == values["node"]]
-        return [self._live_status(vm, listing=True) for vm in self._visible(here, user)]
+        brief = not values.get("full")
+        return [self._live_status(vm, listing=brief) for vm in self._visible(here, user)]
 
     @route("GET", VM + "/status/current")
     async def _read_status(self, values: Values, _user: str) -> Values:

@@ -6,16 +6,20 @@ from typing import Any
 
 from fakepve import PveError, TaskError
 from fakepve.lxc import split_props
+from fakepve.qemu import drives_of
 from fakepve.routing import param_error
 
 from tenure_demo.records import ROOT
 from tenure_demo.standin.base import CONTAINER, VM, Base, Values, route
-from tenure_demo.standin.values import NIC
+from tenure_demo.standin.config_values import NIC
+from tenure_demo.standin.volumes import is_cloud_init
 
 
 def set_power(guest: Any, status: str) -> None:
     guest.status = guest.qmpstatus = status
-    guest.started_at = time.time() if status == "running" else None
+    guest.stats.clear()
+    if status == "running":  # a stop keeps it, as the record that the guest has run
+        guest.started_at = time.time()
 
 
 def dhcp_address(vmid: int) -> str:
@@ -32,22 +36,67 @@ class Power(Base):
             return await self._ha_request(managed, user, "started")
 
         async def body() -> None:
-            vm = self.find(node, vmid)
-            if vm.template:
-                raise TaskError("you can't start a vm if it's a template")
-            self._check_lock(vm, allow=("suspended",))
-            if vm.status == "running":
-                raise TaskError(f"VM {vmid} already running")
-            vm.lock = None
-            vm.config.pop("lock", None)
-            vm.apply_pending()
-            for key in filter(NIC.fullmatch, vm.config):
-                bridge = split_props(vm.config[key])[1].get("bridge")
-                if bridge and bridge not in self.bridges:
-                    raise TaskError(f"bridge '{bridge}' does not exist")
-            set_power(vm, "running")
+            self._boot(self.find(node, vmid))
 
         return await self.task(node, "qmstart", vmid, user, body, vm=self.vm(vmid))
+
+    def _boot(self, vm: Any) -> None:
+        if vm.template:
+            raise TaskError("you can't start a vm if it's a template")
+        if vm.lock == "backup" and vm.status == "running":
+            _continue(vm)  # in the QEMU process that the backup uses
+            return
+        self._check_lock(vm, allow=("suspended",))
+        if vm.status == "running":
+            raise TaskError(f"VM {vm.vmid} already running")
+        self._qm_lock(vm, None)
+        self.apply_pending(vm)
+        volumes = [volume for _, volume, _ in drives_of(vm.config)]
+        if any(map(is_cloud_init, volumes)):
+            for snippet in split_props(vm.config.get("cicustom", ""))[1].values():
+                self.need_file(snippet)
+            self.log("generating cloud-init ISO")
+        for volume in volumes:
+            if ":iso/" in volume:
+                self.need_file(volume)
+        for key in filter(NIC.fullmatch, vm.config):
+            bridge = split_props(vm.config[key])[1].get("bridge")
+            if bridge and bridge not in self.bridges:
+                raise TaskError(f"bridge '{bridge}' does not exist")
+        set_power(vm, "running")
+
+    @route("POST", VM + "/status/suspend")
+    async def _suspend(self, values: Values, user: str) -> Any:
+        vm = self.find(values["node"], values["vmid"])
+        self._need_running(vm)
+
+        async def body() -> None:
+            self._check_lock(vm, allow=("backup",))
+            if values.get("todisk"):
+                set_power(vm, "stopped")
+                self._qm_lock(vm, "suspended")
+            else:
+                vm.qmpstatus = "paused"
+
+        task_type = "qmsuspend" if values.get("todisk") else "qmpause"
+        return await self.task(vm.node, task_type, vm.vmid, user, body, vm=vm)
+
+    @route("POST", VM + "/status/resume")
+    async def _resume(self, values: Values, user: str) -> Any:
+        vm = self.find(values["node"], values["vmid"])
+        hibernated = vm.lock == "suspended"
+        if not hibernated:
+            self._need_running(vm)
+
+        async def body() -> None:
+            if hibernated:
+                self._boot(vm)
+            else:
+                self._check_lock(vm, allow=("backup",))
+                self._need_running(vm)
+                _continue(vm)
+
+        return await self.task(vm.node, "qmresume", vm.vmid, user, body, vm=vm)
 
     @route("POST", VM + "/status/stop")
     async def _stop(self, values: Values, user: str) -> Any:
@@ -69,11 +118,16 @@ class Power(Base):
     @route("POST", VM + "/status/shutdown")
     async def _shut_down(self, values: Values, user: str) -> Any:
         vm = self.find(values["node"], values["vmid"])
+        paused = _is_paused(vm)
+        if paused and not values.get("forceStop"):
+            raise PveError(500, "VM is paused - cannot shutdown")
         if vm.ha_managed:
             return await self._ha_request(vm, user, "stopped")
 
         async def body() -> Any:
             self._check_lock(vm)
+            if paused:
+                set_power(vm, "stopped")
             return await self._powerdown(vm, values) if vm.status == "running" else None
 
         return await self.task(vm.node, "qmshutdown", vm.vmid, user, body, vm=vm)
@@ -81,6 +135,8 @@ class Power(Base):
     @route("POST", VM + "/status/reboot")
     async def _reboot(self, values: Values, user: str) -> Any:
         vm = self.find(values["node"], values["vmid"])
+        if _is_paused(vm):
+            raise PveError(500, "VM is paused - cannot shutdown")
         self._need_running(vm)
 
         async def start_again() -> None:
@@ -122,7 +178,7 @@ class Power(Base):
             raise PveError(500, "No QEMU guest agent configured")
         if vm.status != "running":
             raise PveError(500, f"VM {vm.vmid} is not running")
-        if vm.agent_hangs:
+        if vm.agent_hangs or _is_paused(vm):
             await self.pause(3)
             raise PveError(500, "QEMU guest agent is not running")
         return vm
@@ -138,6 +194,16 @@ class Power(Base):
                 entry = {"ip-address-type": "inet", "ip-address": address, "prefix": prefix}
                 interface["ip-addresses"].append(entry)
         return interfaces
+
+
+def _is_paused(vm: Any) -> bool:
+    return vm.qmpstatus in ("paused", "suspended", "prelaunch")
+
+
+def _continue(vm: Any) -> None:
+    if vm.qmpstatus == "prelaunch":
+        set_power(vm, "running")
+    vm.qmpstatus = "running"
 
 
 def _interface(name: str, mac: str, cidr: str) -> Values:

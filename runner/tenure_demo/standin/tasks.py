@@ -1,7 +1,6 @@
 """Tasks: how they run, how they are read, and what can be made to happen to them."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +8,30 @@ from typing import Any
 from fakepve import PveError, TaskError
 from fakepve.routing import param_error
 
-from tenure_demo.standin.base import NODE, Base, Page, Values, route
+from tenure_demo.records import NO_WORKER, ROOT
+from tenure_demo.standin.base import (
+    CURRENT_TASK,
+    NODE,
+    Base,
+    Fault,
+    Page,
+    Values,
+    route,
+    split_token,
+)
 
 Body = Callable[[], Awaitable[str | None]]
 
 
 @dataclass
 class TaskFault:
-    """The next `times` tasks of a type end with `text` as their error, or log it as a warning."""
+    """Tasks of a type end with `text` as their error after `log`, or log it as a warning."""
 
     type: str
     text: str
     fatal: bool
-    times: int | None
+    when: Fault
+    log: tuple[str, ...] = ()
 
 
 class Tasks(Base):
@@ -30,6 +40,8 @@ class Tasks(Base):
         self.task_faults: list[TaskFault] = []
         self.gates: dict[tuple[str, str], asyncio.Event] = {}
         self.workers: dict[str, asyncio.Task[None]] = {}
+        self.unlisted_tasks: set[str] = set()
+        self.tasks_added_by_hand: set[str] = set()
 
     async def task(
         self,
@@ -42,21 +54,53 @@ class Tasks(Base):
         lock: bool = True,
         log: Iterable[str] = (),
     ) -> str:
-        record = self._file_task(node, task_type, vmid, user, log)
+        if user != ROOT:
+            of_this_type = f"{NO_WORKER}:{task_type}"
+            asked = self.faults.get(of_this_type, Fault()).times != 0
+            fault = of_this_type if asked else f"{NO_WORKER}:*"
+            self.refuse_at_times(NO_WORKER, self.settings.no_worker_rate, fault)
+        record = self._add_task(node, task_type, vmid, user, log, self.now())
         upid = record["upid"]
         self.workers[upid] = asyncio.create_task(self._work(record, body, vm if lock else None))
         # A task that waits for nothing has ended by the time its client first asks.
         await asyncio.sleep(0)
         return str(upid)
 
-    def file_ended_task(self, node: str, task_type: str, vmid: int, user: str) -> None:
-        record = self._file_task(node, task_type, vmid, user, ())
-        record.update(status="stopped", exitstatus="OK", endtime=record["starttime"])
+    def add_ended_task(
+        self,
+        node: str,
+        task_type: str,
+        vmid: int | str,
+        user: str = ROOT,
+        started: int | None = None,
+        exitstatus: str = "OK",
+    ) -> None:
+        record = self._add_task(node, task_type, vmid, user, (), started or self.now())
+        record.update(status="stopped", exitstatus=exitstatus, endtime=record["starttime"])
+        self.tasks_added_by_hand.add(record["upid"])
 
-    def _file_task(
-        self, node: str, task_type: str, vmid: int | str, user: str, log: Iterable[str]
+    def history_of(self, node: str) -> list[Values]:
+        """The finished tasks that a node still lists, the last to end first."""
+        ended = [
+            task
+            for task in reversed(self.tasks.values())
+            if task["node"] == node
+            and task["status"] == "stopped"
+            and task["upid"] not in self.unlisted_tasks
+        ]
+        return sorted(ended, key=lambda task: -task["endtime"])[: self.settings.history_length]
+
+    def _add_task(
+        self,
+        node: str,
+        task_type: str,
+        vmid: int | str,
+        user: str,
+        log: Iterable[str],
+        started: int,
     ) -> Values:
-        upid, pid, started = self._upid(node, task_type, vmid, user)
+        pid = next(self._pids)
+        upid = f"UPID:{node}:{pid:08X}:{pid * 7:08X}:{started:08X}:{task_type}:{vmid}:{user}:"
         record = {"upid": upid, "node": node, "pid": pid, "pstart": pid * 7, "starttime": started}
         record |= {"type": task_type, "id": str(vmid), "user": user}
         record |= {"status": "running", "log": list(log)}
@@ -75,6 +119,7 @@ class Tasks(Base):
 
     async def _work(self, record: Values, body: Body, guest: Any) -> None:
         status = "unexpected status"
+        CURRENT_TASK.set(record)
         try:
             status = await self._outcome(record, body, guest)
         except Exception as error:
@@ -82,7 +127,7 @@ class Tasks(Base):
         finally:
             if guest:
                 self.release(guest, record["upid"])
-            record.update(status="stopped", exitstatus=status, endtime=int(time.time()))
+            record.update(status="stopped", exitstatus=status, endtime=self.now())
             del self.workers[record["upid"]]
 
     async def _outcome(self, record: Values, body: Body, guest: Any) -> str:
@@ -99,24 +144,30 @@ class Tasks(Base):
             if fault and fault.fatal:
                 if task_type in ("qmcreate", "vzcreate"):
                     self.remove_guest(guest)
+                log += fault.log
                 raise TaskError(fault.text)
             log += (await body() or "").splitlines()
+            if task_type in ("qmsnapshot", "vzsnapshot"):  # fakepve went by this machine's clock
+                snapshots = self.guest(int(record["id"])).snapshots
+                next(reversed(snapshots.values()))["snaptime"] = self.now()
         except (PveError, TaskError) as error:
-            log.append(f"TASK ERROR: {error}")
-            return str(error)
+            has_code = isinstance(error, PveError) and error.status != 500
+            text = f"{error.status} {error}" if has_code else str(error)
+            log.append(f"TASK ERROR: {text}")
+            return text
         if fault:
-            log += [f"WARN: {fault.text}", "TASK WARNINGS: 1"]
-            return "WARNINGS: 1"
-        log.append("TASK OK")
-        return "OK"
+            log.append(f"WARN: {fault.text}")
+        warnings = sum(line.startswith("WARN: ") for line in log)
+        status = f"WARNINGS: {warnings}" if warnings else "OK"
+        log.append(f"TASK {status}")
+        return status
 
     def _take_fault(self, task_type: str) -> TaskFault | None:
-        for fault in self.task_faults:
-            if fault.type == task_type and fault.times != 0:
-                if fault.times:
-                    fault.times -= 1
-                return fault
-        return None
+        return next((x for x in self.task_faults if x.type == task_type and x.when.strikes()), None)
+
+    @staticmethod
+    def _task_owner(user: str, task: Values) -> bool:
+        return user in (task["user"], split_token(task["user"])[0])
 
     def _readable_task(self, values: Values, user: str) -> Values:
         task: Values | None = self.tasks.get(values["upid"])
@@ -133,31 +184,36 @@ class Tasks(Base):
     @route("GET", NODE + "/tasks/{upid}/log")
     async def _read_task_log(self, values: Values, user: str) -> Page:
         lines = self._readable_task(values, user)["log"] or ["no content"]
-        return _page([{"n": n, "t": line} for n, line in enumerate(lines, 1)], values)
+        rows = [{"n": n, "t": line} for n, line in enumerate(lines, 1)]
+        return _page(rows, values.get("start", 0), values.get("limit", 50) or None)
 
     @route("GET", NODE + "/tasks")
     async def _list_tasks(self, values: Values, user: str) -> Page:
         sees_all = self.allowed(user, f"/nodes/{values['node']}", "Sys.Audit")
-        unwanted = {"archive": "running", "active": "stopped"}.get(values.get("source", "archive"))
+        source, tasks = values.get("source", "archive"), []
+        if source != "archive":
+            running = [self.tasks[upid] for upid in reversed(self.workers)]
+            tasks += [task for task in running if task["node"] == values["node"]]
+        if source != "active":
+            tasks += self.history_of(values["node"])
         rows = [
             _shown(task, hidden="exitstatus") | {"status": task.get("exitstatus", "RUNNING")}
-            for task in reversed(self.tasks.values())
-            if task["node"] == values["node"]
-            and task["status"] != unwanted
-            and task["type"] == values.get("typefilter", task["type"])
+            for task in tasks
+            if task["type"] == values.get("typefilter", task["type"])
+            and values.get("userfilter", "").lower() in split_token(task["user"])[0].lower()
             and task["id"] == str(values.get("vmid", task["id"]))
             and values.get("since", 0) <= task["starttime"] <= values.get("until", float("inf"))
             and (sees_all or self._task_owner(user, task))
         ]
-        return _page(rows, values)
+        # Unlike in a log, a limit of 0 gives nothing.
+        return _page(rows, values.get("start", 0), values.get("limit", 50))
 
 
 def _shown(task: Values, hidden: str) -> Values:
     shown = {key: value for key, value in task.items() if key not in ("log", hidden)}
-    if "!" in task["user"]:
-        shown["user"], shown["tokenid"] = task["user"].split("!")
-    return shown
+    user, token = split_token(task["user"])
+    return shown | {"user": user, "tokenid": token} if token else shown
 
 
-def _page(rows: list[Values], values: Values) -> Page:
-    return Page(rows[values.get("start", 0) :][: values.get("limit", 50) or None], len(rows))
+def _page(rows: list[Values], start: int, limit: int | None) -> Page:
+    return Page(rows[start:][:limit], len(rows))

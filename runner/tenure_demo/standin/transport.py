@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from email.utils import formatdate
 from fnmatch import fnmatchcase
 from functools import cached_property
 from types import SimpleNamespace
@@ -15,10 +16,11 @@ from fakepve import PveError, TaskError, schema
 from fakepve.routing import param_error
 from fakepve.server import collect
 
-from tenure_demo.records import Request
+from tenure_demo.records import NO_USER_NAME, Request
 from tenure_demo.standin.base import HANDLER_NAMES, Base, Page, Values
 
 _PREFIX = "/api2/json"
+_LARGE_WRITE_BYTES = 1500
 _Handler = Callable[[Values, str | None], Awaitable[Any]]
 
 
@@ -68,6 +70,7 @@ class Transport(Base):
                 http.transport.abort()
             return web.Response()
         request.status = response.status
+        response.headers["Date"] = formatdate(self.now(), usegmt=True)
         if response.status >= 400:
             response.force_close()
         return response
@@ -90,6 +93,8 @@ class Transport(Base):
             request.user = self._authenticate(http)
             response = await _follow(self.rules_before, request)
             if response is None:
+                if (http.content_length or 0) > _LARGE_WRITE_BYTES:
+                    self.refuse_at_times(NO_USER_NAME, settings.no_user_name_rate, NO_USER_NAME)
                 response = await self._carry_out(request, http.path)
         except PveError as error:
             if error.status == 401:

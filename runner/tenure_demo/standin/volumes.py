@@ -1,20 +1,28 @@
 """Disks: allocating, copying, growing and freeing them."""
 
+import asyncio
 import re
+from itertools import count
 from typing import Any
 
-from fakepve import TaskError
+from fakepve import PveError, TaskError
 from fakepve.lxc import format_size, parse_size
 from fakepve.qemu import drives_of, is_cdrom, join_drive, split_drive, volume_ref
 
 from tenure_demo.standin.base import VM, Base, Values, route
+from tenure_demo.standin.storages import FILE_PLUGINS, format_of
 
-_FILE_STORAGES = ("dir", "nfs", "cifs", "cephfs")
 _CLOUD_INIT_BYTES = 4 * 1024**2
 
 
 def is_cloud_init(volume: str) -> bool:
-    return volume.removesuffix(".qcow2").endswith((":cloudinit", "-cloudinit"))
+    return bool(re.search(r"[:-]cloudinit(\.\w+)?$", volume))
+
+
+def owner_of(volume: str) -> int | None:
+    """The VMID in a disk's name. An ISO or a device has none."""
+    found = re.search(r"[:/](?:vm|base)-(\d+)-[^/]+$", volume)
+    return int(found[1]) if found and ":iso/" not in volume else None
 
 
 def own_drives(config: Values) -> list[tuple[str, str, Values]]:
@@ -27,32 +35,53 @@ def own_drives(config: Values) -> list[tuple[str, str, Values]]:
 
 
 class Volumes(Base):
-    def copy_drives(self, config: Values, vmid: int, storage: str | None, full: bool) -> Values:
+    def __init__(self) -> None:
+        super().__init__()
+        # Volumes that have outlived their guest.
+        self.orphans: set[str] = set()
+
+    def copy_drives(
+        self,
+        config: Values,
+        vmid: int,
+        storage: str | None,
+        full: bool,
+        disk_format: str | None = None,
+    ) -> Values:
         """The drive keys of `config`, each with a new volume that belongs to `vmid`."""
-        copies, disks = {}, 0
+        copies = {}
         for key, volume, options in own_drives(config):
             source, name = volume_ref(volume)
-            target = storage or source
+            target, wanted = storage or source, disk_format or format_of(volume)
+            linked = not (full or is_cloud_init(volume) or key == "tpmstate0")
+            self.log(f"create {'linked' if linked else 'full'} clone of drive {key} ({volume})")
             if is_cloud_init(volume):
-                copy = self._place(target, vmid, "cloudinit", _CLOUD_INIT_BYTES)
+                copy = self._add_volume(target, vmid, "cloudinit", _CLOUD_INIT_BYTES, wanted)
             else:
-                size = parse_size(options.get("size", "0"))
-                copy = self._place(target, vmid, f"disk-{disks}", size, None if full else name)
-                disks += 1
+                size, label = parse_size(options.get("size", "0")), self._free_label(target, vmid)
+                wanted = "raw" if key == "tpmstate0" else "qcow2" if linked else wanted
+                copy = self._add_volume(target, vmid, label, size, wanted, name if linked else None)
+            options.pop("format", None)
             copies[key] = join_drive(copy, options)
         return copies
 
-    def _place(
-        self, storage: str, vmid: int, label: str, size: int, base: str | None = None
+    def _free_label(self, storage: str, vmid: int) -> str:
+        names = " ".join(self._store(storage).get("volumes", {}))
+        return next(f"disk-{n}" for n in count() if not re.search(rf"-{vmid}-disk-{n}\b", names))
+
+    def _add_volume(
+        self, storage: str, vmid: int, label: str, size: int, wanted: str, base: str | None = None
     ) -> str:
         store, name = self._store(storage), f"vm-{vmid}-{label}"
-        is_file = store["type"] in _FILE_STORAGES
+        is_file = store["type"] in FILE_PLUGINS
         if is_file:
-            name = f"{vmid}/{name}.qcow2"
+            name = f"{vmid}/{name}.{wanted}"
         if base and store["type"] != "lvmthin":  # a thin snapshot does not depend on its origin
             name = f"{base}/{name}"
+        if f"{storage}:{name}" in self.orphans:
+            raise TaskError(f"disk image '{name}' already exists")
         self._take_space(storage, size)
-        volume = {"content": "images", "format": "qcow2" if is_file else "raw"}
+        volume = {"content": "images", "format": wanted if is_file else "raw"}
         store.setdefault("volumes", {})[name] = volume | {"size": size, "vmid": vmid}
         return f"{storage}:{name}"
 
@@ -63,22 +92,60 @@ class Volumes(Base):
                 raise TaskError(f"unable to write to storage '{storage}': No space left on device")
             store["avail"] -= size
 
-    def free_volumes_of(self, vmid: int) -> None:
-        for storage, store in self.storages.items():
-            volumes = store.get("volumes", {})
-            for name in [name for name, volume in volumes.items() if volume.get("vmid") == vmid]:
-                self._qm_free(f"{storage}:{name}")
+    def volumes_of(self, vmid: int) -> list[str]:
+        """What was allocated for a guest, without what an earlier holder of its VMID left."""
+        return [
+            f"{storage}:{name}"
+            for storage, store in self.storages.items()
+            for name, volume in store.get("volumes", {}).items()
+            if volume.get("vmid") == vmid and f"{storage}:{name}" not in self.orphans
+        ]
 
-    def _parse_volname(self, store: Values, name: str) -> Any:
-        """A linked clone's volume is named after its base, but belongs to the clone."""
-        return super()._parse_volname(store, re.sub(r"^(\d+/)?base-[^/]+/", "", name))
+    async def free_volume(self, volume: str, node: str) -> None:
+        async with self.storage_locked(volume_ref(volume)[0], node):
+            if self.settings.free_seconds:
+                await asyncio.sleep(self.settings.free_seconds)
+            self._qm_free(volume)
+
+    def need_file(self, volume: str) -> None:
+        storage, name = volume_ref(volume)
+        if name not in self._store(storage).get("volumes", {}):
+            raise PveError(500, f"volume '{volume}' does not exist")
 
     def _qm_new_drive(self, vmid: int, key: str, value: str, default: str | None) -> Any:
         volume, options = split_drive(value)
-        if not volume.endswith(":cloudinit"):
-            return super()._qm_new_drive(vmid, key, value, default)
-        made = self._place(volume_ref(volume)[0], vmid, "cloudinit", _CLOUD_INIT_BYTES)
-        return join_drive(made, options | {"media": "cdrom"}), [made]
+        storage = volume_ref(volume)[0] or default or ""
+        if volume.endswith(":cloudinit"):
+            wanted = options.pop("format", "qcow2")
+            made = self._add_volume(storage, vmid, "cloudinit", _CLOUD_INIT_BYTES, wanted)
+            return join_drive(made, options | {"media": "cdrom"}), [made]
+        if source := options.pop("import-from", None):
+            size = self._size_to_import(source, vmid)
+            wanted = options.pop("format", None) or (
+                format_of(source) if owner_of(source) else None
+            )
+            is_file = self._store(storage)["type"] in FILE_PLUGINS
+            made = self._qm_alloc(storage, vmid, wanted if is_file else "raw", size)[0]
+            return join_drive(made, options | {"size": format_size(size)}), [made]
+        if ":iso/" in volume:
+            self.need_file(volume)
+        if volume in ("none", "cdrom"):
+            value = join_drive(volume, options | {"media": "cdrom"})
+        return super()._qm_new_drive(vmid, key, value, default)
+
+    def _size_to_import(self, source: str, vmid: int) -> int:
+        storage, name = volume_ref(source)
+        self._store(storage)
+        record, owner = self._volumes(storage).get(name), self.guest(owner_of(source))
+        if record is None:
+            cause = f"could not get size of {source}"
+        elif is_cloud_init(source):
+            cause = "cannot import from cloudinit disk"
+        elif owner and owner.node != self.guest(vmid).node:
+            cause = f"owner VM {owner.vmid} not on local node"
+        else:
+            return int(record["size"])
+        raise PveError(500, f"cannot import from '{source}' - {cause}")
 
     @staticmethod
     def _vm_maxdisk(vm: Any) -> int:

@@ -2,6 +2,7 @@
 
 import ssl
 import time
+from urllib.parse import quote
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -46,7 +47,7 @@ class Client(requests.Session):
         return self("POST", path, newid=newid, pool="tenure", **params)
 
     def task(self, upid, part="status", **params):
-        return self("GET", f"/nodes/{upid.split(':')[1]}/tasks/{upid}/{part}", **params)
+        return self("GET", f"/nodes/{upid.split(':')[1]}/tasks/{quote(upid)}/{part}", **params)
 
     def outcome(self, upid):
         return eventually(lambda: self.task(upid).get("exitstatus"))

@@ -104,3 +104,32 @@ def test_resize_grows_a_disk_and_refuses_only_in_its_task(cluster, api, vm):
     cluster.revoke("Datastore.AllocateSpace")
     assert "Datastore.AllocateSpace" in resize("40G")
     assert api.listing()[8000]["maxdisk"] == 10 * 1024**3
+
+
+@pytest.mark.parametrize("refused", [{"net0": "virtio,bridge=vmbr0"}, {"boot": "order=scsi7"}])
+def test_a_write_refused_midway_leaves_keys_pending_for_the_next_start(cluster, api, vm, refused):
+    cluster.add_bridge("vmbr1")
+    cluster.set_config(8000, net0="virtio,bridge=vmbr1")
+    with pytest.raises(ApiError, match=r"403 .*vmbr1, SDN.Use|500 invalid bootorder"):
+        api("PUT", f"{vm}/config", **refused, memory=256, ipconfig0="ip=dhcp", cores=2)
+    assert cluster.guest(8000).pending == {"memory": "256", "ipconfig0": "ip=dhcp", "cores": 2}
+    assert api.run("POST", f"{vm}/status/start") == "OK"
+    assert cluster.guest(8000).config["memory"] == "256"
+
+
+def test_revert_drops_pending_changes_and_removals(cluster, api, vm):
+    cluster.start(8000)
+    before = cluster.guest(8000)
+    api("PUT", f"{vm}/config", cores=4, sockets=2, delete="memory")
+    assert len(cluster.guest(8000).pending) == 3
+    api("PUT", f"{vm}/config", revert="cores,sockets,memory")
+    assert cluster.guest(8000) == before
+
+
+def test_a_failed_hotplug_stays_pending_in_proxmox_spelling(cluster, api, vm):
+    cluster.start(8000)
+    cluster.fail_hotplug("net0")
+    with pytest.raises(ApiError, match=r"400 .*hotplug problem"):
+        api("PUT", f"{vm}/config", net0="model=e1000,bridge=vmbr0", name="new")
+    assert cluster.guest(8000).name == "new"
+    assert re.fullmatch(r"e1000=[\w:]{17},bridge=vmbr0", cluster.guest(8000).pending["net0"])

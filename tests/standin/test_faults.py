@@ -10,6 +10,7 @@ import requests
 
 from tenure_demo.cluster import running_cluster
 from tenure_demo.process import cluster_process
+from tenure_demo.records import NO_USER_NAME, NO_WORKER
 from tests.standin.client import ApiError, Client, eventually
 
 
@@ -140,3 +141,75 @@ def test_the_server_process_ends_when_its_input_closes():
 def test_spawning_it_imports_no_server_code():
     code = "import sys, tenure_demo.process; print({'fakepve', 'aiohttp'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_passing_refusals_strike_large_writes_and_task_starts_and_do_nothing(cluster, api, vm):
+    before = cluster.guest(8000)
+    cluster.fail_large_write()
+    cluster.fail_worker_start("qmstart")
+    assert api.run("POST", f"{vm}/status/stop") == "OK"
+    with pytest.raises(ApiError, match=f"500 {NO_USER_NAME}"):
+        api("PUT", f"{vm}/config", description="x" * 1500)
+    with pytest.raises(ApiError, match=f"500 {NO_WORKER}"):
+        api("POST", f"{vm}/status/start")
+    assert cluster.guest(8000) == before
+    assert api.run("POST", f"{vm}/status/start") == "OK"
+    assert cluster.strikes() == {NO_USER_NAME: 1, NO_WORKER: 1}
+
+
+def test_the_same_seed_strikes_the_same_calls(cluster, api, vm):
+    def statuses():
+        cluster.tune(no_user_name_rate=0.3, no_worker_rate=0.3, seed=1)
+        data = {"description": "x" * 1500}
+        return [api.post(f"{api.base}{vm}/config", data).reason for _ in range(20)]
+
+    first = statuses()
+    assert set(first) == {"OK", NO_USER_NAME, NO_WORKER}
+    assert cluster.strikes().total() == 20 - first.count("OK")
+    assert statuses() == first
+
+
+def test_only_the_log_has_the_cause_of_a_failed_start(cluster, api, vm):
+    cluster.fail_start_for_memory()
+    upid = api("POST", f"{vm}/status/start")
+    assert api.outcome(upid) == "start failed: QEMU exited with code 1"
+    assert api.task(upid, "log")[-2]["t"].endswith("Cannot allocate memory")
+
+
+def test_what_a_failure_to_join_the_pool_leaves(cluster, api):
+    cluster.fail_pool_join(times=None)
+    volumes, new = cluster.volumes(), {"pool": "tenure"}
+    container = {"ostemplate": "local:vztmpl/alpine.tar.xz", "rootfs": "ceph:1"}
+    outcomes = [
+        api.outcome(api.clone(8000)),
+        api.run("POST", "/nodes/pve1/qemu", vmid=8001, scsi0="ceph:1", **new),
+    ]
+    assert cluster.volumes() - volumes == {"ceph:vm-8001-disk-0"}
+    outcomes += [
+        api.outcome(api.clone(8002, target="pve2")),
+        api.run("POST", "/nodes/pve1/lxc", vmid=8003, **container, **new),
+    ]
+    assert all("to pool 'tenure'" in outcome for outcome in outcomes)
+    left = {v: (g.pool, g.config.get("lock")) for v, g in cluster.guests().items() if v < 9000}
+    assert left == {8002: (None, None), 8003: (None, None)}
+
+
+def test_a_hung_guest_takes_its_nodes_workers(cluster, api, vm):
+    rule = cluster.hang_guest(8000, 60)
+    for path in [vm] * 3 + ["/nodes/pve1/qemu/9000"]:
+        with pytest.raises(requests.ReadTimeout):
+            api.get(f"{api.base}{path}/status/current", timeout=(20, 0.05))
+    eventually(lambda: rule.fired == 4)
+    assert api("GET", f"{vm}/config")["cores"] == 1
+
+
+def test_held_and_delayed_requests_are_carried_out_later(cluster, api, vm):
+    with cluster.hold_requests("PUT", "*/config") as rule:
+        with pytest.raises(requests.ReadTimeout):
+            api.put(f"{api.base}{vm}/config", {"cores": 2}, timeout=(20, 0.05))
+        eventually(lambda: rule.fired)
+        assert cluster.guest(8000).config["cores"] == 1
+    eventually(lambda: cluster.guest(8000).config["cores"] == 2)
+    cluster.delay("GET", "/version", 60)
+    with pytest.raises(requests.ReadTimeout):
+        api.get(f"{api.base}/version", timeout=(20, 0.05))

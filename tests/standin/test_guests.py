@@ -129,3 +129,60 @@ def test_an_admin_clones_migrates_deletes_and_restores(cluster, api, vm):
     assert copy["description"] == restored["description"] == "marker"
     assert copy["smbios1"] != restored["smbios1"] == backup.config["smbios1"]
     assert not [volume for volume in cluster.volumes() if "vm-8000" in volume]
+
+
+@pytest.mark.parametrize("state", ["paused", "suspended"])
+def test_a_paused_vm_refuses_a_shutdown_until_it_is_resumed(cluster, api, vm, state):
+    cluster.start(8000)
+    cluster.pause(8000, state)
+    status = api("GET", f"{vm}/status/current")
+    assert (status["status"], status["qmpstatus"]) == ("running", state)
+    assert api.listing()[8000]["status"] == state
+    assert api.run("POST", f"{vm}/status/start") == "VM 8000 already running"
+    with pytest.raises(ApiError, match="500 VM is paused - cannot shutdown"):
+        api("POST", f"{vm}/status/shutdown")
+    assert api.run("POST", f"{vm}/status/resume") == "OK"
+    assert api.run("POST", f"{vm}/status/shutdown") == "OK"
+
+
+def test_a_stopped_vm_reads_running_during_its_backup(cluster, api, vm):
+    with cluster.backup(8000):
+        expected = {"status": "running", "qmpstatus": "prelaunch", "lock": "backup"}
+        assert api("GET", f"{vm}/status/current").items() >= expected.items()
+    assert (cluster.guest(8000).status, cluster.guests_that_ran()) == ("stopped", [])
+    with cluster.backup(8000):
+        assert api.run("POST", f"{vm}/status/start") == "OK"
+    assert cluster.guest(8000).qmpstatus == "running"
+
+
+def test_a_container_without_cores_counts_its_limit_or_its_node(cluster, api):
+    cluster.add_container(100, "a", cores=None)
+    cluster.add_container(101, "b", cores=None, cpulimit=6)
+    assert [api.listing()[vmid]["maxcpu"] for vmid in (100, 101)] == [16, 6]
+
+
+@pytest.mark.parametrize("user", ["kim.o'lee@example.org@sso", "a#b$c@pve", "a!b=c@pve"])
+def test_a_token_with_an_odd_name_follows_its_tasks(cluster, api, user):
+    cluster.rename_token(f"{user}!runner")
+    cluster.revoke("Sys.Audit")
+    api.use_token(cluster.token_id, cluster.token_secret)
+    upid = api.clone(8000)
+    assert upid.endswith(f":{user}!runner:")
+    assert api.task(upid).items() >= {"user": user, "tokenid": "runner"}.items()
+
+
+def test_a_clone_copies_the_firewall_and_a_destroy_removes_it(cluster, api, vm):
+    cluster.set_firewall(8000, enable=1)
+    api("POST", f"{vm}/firewall/ipset", name="ipfilter-net0")
+    api("POST", f"{vm}/firewall/ipset/ipfilter-net0", cidr="127.60.0.0/24")
+    with pytest.raises(ApiError, match=r"403 .*VM.Clone"):
+        api.clone(8001, 8000)
+    cluster.grant("/pool/tenure", "VM.Clone")
+    assert api.outcome(api.clone(8001, 8000)) == "OK"
+    assert cluster.guest(8001).config["scsi0"] == "ceph:vm-8001-disk-0,size=4G"
+    assert cluster.firewall(8001) == cluster.firewall(8000)
+    api("DELETE", f"{vm}/firewall/ipset/ipfilter-net0/127.60.0.0%2F24")
+    assert api("GET", f"{vm}/firewall/ipset/ipfilter-net0") == []
+    assert cluster.firewall(8001) != cluster.firewall(8000)
+    assert api.run("DELETE", vm) == "OK"
+    assert cluster.firewall(8000)["options"] == {}

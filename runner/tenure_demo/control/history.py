@@ -61,8 +61,9 @@ class History(Handle):
 
         Nodes do this by themselves beyond `Settings.history_length`.
         """
-        for node in self._pve.nodes:
-            self._pve.unlisted_tasks |= {x["upid"] for x in self._pve.history_of(node)[keep:]}
+        pve = self._pve
+        kept = {task["upid"] for node in pve.nodes for task in pve.history_of(node)[:keep]}
+        pve.unlisted_tasks |= pve.tasks.keys() - pve.workers.keys() - kept
 
     @on_loop
     def destroys(self) -> list[Destroy]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from email.utils import formatdate
@@ -91,24 +92,24 @@ class Transport(Base):
             raise HangUpError
         try:
             request.user = self._authenticate(http)
-            response = await _follow(self.rules_before, request)
+            response = await _apply_rules(self.rules_before, request)
             if response is None:
                 if (http.content_length or 0) > _LARGE_WRITE_BYTES:
                     self.refuse_at_times(NO_USER_NAME, settings.no_user_name_rate, NO_USER_NAME)
-                response = await self._carry_out(request, http.path)
+                response = await self._dispatch(request, http.path)
         except PveError as error:
             if error.status == 401:
                 await self.pause(3)
             response = self.refusal(error.status, error.message, error.errors)
         except TaskError as error:
             response = self.refusal(500, str(error))
-        replacement = await _follow(self.rules_after, request)
+        replacement = await _apply_rules(self.rules_after, request)
         if self.chance.random() < settings.lost_answer_rate:
             raise HangUpError
         return response if replacement is None else replacement
 
-    async def _carry_out(self, request: Request, full_path: str) -> web.Response:
-        match = schema.load().match(request.path) if full_path.startswith(_PREFIX) else None
+    async def _dispatch(self, request: Request, full_path: str) -> web.Response:
+        match = _match(request.path) if full_path.startswith(_PREFIX) else None
         # fakepve would invent a success for what it does not model, and so hide a client's bug.
         handler = self._handlers.get((request.method, match.template)) if match else None
         if not match or not handler:
@@ -117,11 +118,11 @@ class Transport(Base):
         values = request.params | match.params
         self.authorise(request.user, match.template, method, values)
         if "node" in match.params:
-            self._reach(match.params["node"])
-        data = await handler(_verified(method.get("parameters") or {}, values), request.user)
+            self._check_node_is_reachable(match.params["node"])
+        data = await handler(_validated(method.get("parameters") or {}, values), request.user)
         return web.json_response(vars(data) if isinstance(data, Page) else {"data": data})
 
-    def _reach(self, node: str) -> None:
+    def _check_node_is_reachable(self, node: str) -> None:
         if node not in self.nodes:
             cause = f"failed to get address info for: {node}: Name or service not known"
             raise PveError(500, f"hostname lookup '{node}' failed - {cause}")
@@ -146,7 +147,16 @@ class Transport(Base):
         return lambda values, user: handler(user, values)
 
 
-async def _follow(rules: list[Rule], request: Request) -> web.Response | None:
+def _match(path: str) -> Any:
+    """An address in an IP set takes the rest of the path, so that it can have a `/`."""
+    entry = re.fullmatch(r"(.*/firewall/ipset/[^/]+)/(.+)", path)
+    match = schema.load().match(f"{entry[1]}/cidr" if entry else path)
+    if match and entry:
+        match.params["cidr"] = entry[2]
+    return match
+
+
+async def _apply_rules(rules: list[Rule], request: Request) -> web.Response | None:
     for rule in list(rules):
         if rule.claims(request) and (response := await rule.act(request)) is not None:
             return response
@@ -161,7 +171,7 @@ async def _parameters(http: web.BaseRequest) -> Values:
     return query | dict(collect(parse_qsl(body, keep_blank_values=True)))
 
 
-def _verified(parameters: Values, values: Values) -> Values:
+def _validated(parameters: Values, values: Values) -> Values:
     checked: Values
     checked, errors = schema.validate(parameters, values)
     declared = parameters.get("properties", {})

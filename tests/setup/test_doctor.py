@@ -51,7 +51,13 @@ FAULTS = {
     "unknown node": (site(proxmox={"nodes": ["pve1", "pve9"]}), "nodes", "failed", "pve9"),
     "no template": (lambda lab: lab.cluster.delete(9001), "images", "failed", "9001"),
     "own user data": (
-        lambda lab: lab.cluster.set_config(9000, cicustom="user=local:snippets/user.yml"),
+        granting(
+            *("/storage/local", "Datastore.Allocate", "Datastore.Audit", "Datastore.AllocateSpace"),
+            then=lambda lab: (
+                lab.cluster.add_file("local:snippets/user.yml"),
+                lab.cluster.set_config(9000, cicustom="user=local:snippets/user.yml"),
+            ),
+        ),
         *("images", "warning", "replaces the login and keys"),
     ),
     "mounted iso out of sight": (

@@ -29,7 +29,7 @@ def open_ledger(
     else:
         path = file.ledger_file
         if not create and not _exists(path):
-            return _empty_ledger()
+            return empty_ledger()
         make_state_folder(file.state_dir, "ledger")
         make_shared_file(path)
         database = Database.sqlite(path, engine_in_vm=engine_in_vm(file), borrowed=borrowed)
@@ -39,7 +39,7 @@ def open_ledger(
             revision = stored_revision(db.connection)
         if revision is None and not create:
             ledger.close()
-            return _empty_ledger()
+            return empty_ledger()
         if revision != tables.REVISION:
             migrate(ledger, asked=upgrade)
         with ledger.read() as db:
@@ -115,7 +115,7 @@ def _exists(path: Path) -> bool:
         raise unwritable(path, error) from None
 
 
-def _empty_ledger() -> Ledger:
+def empty_ledger() -> Ledger:
     database = Database.in_memory()
     with database.transaction() as connection:
         tables.metadata.create_all(connection)

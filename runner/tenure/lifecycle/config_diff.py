@@ -5,16 +5,17 @@ differ appear, and a field that was not asked for is never looked at.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import quote
 
+from tenure.errors import InvalidError
 from tenure.model.network import Network
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.units import GIB, format_size
 from tenure.model.vm import Vm
-from tenure.proxmox import properties
+from tenure.proxmox import properties, spelling
 from tenure.proxmox.guest import Guest
 
 Keys = Mapping[str, str | int | None]
@@ -22,6 +23,11 @@ Keys = Mapping[str, str | int | None]
 
 _LIVE_OPTIONS = ("protection", "onboot", "startup", "tags", "cpulimit", "cpuunits")
 _DRIVE_OPTION = re.compile(r"(?:scsi|virtio|sata|ide|efidisk|tpmstate|mp)\d+")
+# Proxmox derives cloud-init's instance ID from these. With a new ID, a guest makes new host keys.
+_CLOUD_INIT_OPTION = re.compile(
+    r"ci(?:user|upgrade|type|custom)|sshkeys|nameserver|searchdomain|ipconfig\d+"
+)
+SLOTS_ON_BUS = {"scsi": 31, "virtio": 16, "sata": 6}
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class DesiredConfig:
     """A static address is the one that the VM's row holds."""
     is_new: bool = False
     needs_cloud_init: bool = False
+    formats: Mapping[str, str | None] = field(default_factory=dict)
+    """For each storage, the format that a new drive gets there."""
+    forbidden_networks: tuple[Network, ...] = ()
+    """A new clone keeps no connection to these."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,17 @@ class Difference:
 
 
 def differences(desired: DesiredConfig, vm: Vm, guest: Guest) -> list[Difference]:
-    parts = (_processors, _memory, _machine, _labels, _access, _network, _drives, _options)
+    parts = (
+        _processors,
+        _memory,
+        _machine,
+        _labels,
+        _access,
+        _network,
+        _other_nics,
+        _drives,
+        _options,
+    )
     return [found for part in parts for found in part(desired, vm, guest)]
 
 
@@ -130,6 +150,8 @@ def _network(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Differenc
     nic: dict[str, str | None] = {**(old or blank)}
     if network:
         nic |= {"bridge": network.bridge, "tag": str(network.vlan) if network.vlan else None}
+    if _reaches(nic, desired.forbidden_networks):
+        nic["trunks"] = None
     had_firewall = properties.flag(old.get("firewall"))
     if request.firewall is not None and request.firewall != had_firewall:
         nic["firewall"] = str(int(request.firewall))
@@ -140,18 +162,44 @@ def _network(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Differenc
     keys = {guest.nic_slot: properties.join(nic)}
     if network and any(nic[key] != old.get(key) for key in ("bridge", "tag")):
         yield Difference("network", _place(old), _place(nic), keys)
+    if nic.get("trunks") != old.get("trunks"):
+        yield Difference("trunks", old.get("trunks"), None, keys)
     if nic.get("firewall") != old.get("firewall"):
         yield Difference("firewall", had_firewall, request.firewall, keys)
     if not guest.is_container:
         keys = {guest.address_key: properties.join(has | addressing)}
-    for field, names in (("ip", ("ip", "ip6")), ("gateway", ("gw", "gw6"))):
+    for label, names in (("ip", ("ip", "ip6")), ("gateway", ("gw", "gw6"))):
         for name in names:
             if name in addressing and (asked := addressing[name]) != has.get(name):
-                yield Difference(field, has.get(name), asked, keys, "cloud-init")
-    for key in guest.config if desired.is_new else ():
+                yield Difference(label, has.get(name), asked, keys, "cloud-init")
+
+
+def _other_nics(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Difference]:
+    """A new clone must not share its template's addresses, or its forbidden networks."""
+    if not desired.is_new:
+        return
+    options, removed = desired.request.options or {}, set()
+    for slot, nic in guest.nics.items():
+        if slot not in (guest.nic_slot, *options) and _reaches(nic, desired.forbidden_networks):
+            address_key = slot.replace("net", "ipconfig")
+            removed.add(address_key)
+            keys = [key for key in (slot, address_key) if key in guest.config]
+            yield Difference(slot, _place(nic), None, dict.fromkeys(keys))
+    for key in guest.config:
         is_static = re.fullmatch(r"ipconfig\d+", key) and "/" in guest.text(key)
-        if is_static and key not in (guest.address_key, *(request.options or {})):
+        if is_static and key not in (guest.address_key, *options, *removed):
             yield Difference(key, guest.text(key), "ip=dhcp", {key: "ip=dhcp"}, "cloud-init")
+
+
+def _reaches(nic: Mapping[str, str | None], networks: tuple[Network, ...]) -> bool:
+    """Whether the NIC is on one of these networks, or has it among its trunks."""
+    trunks = [part.split("-") for part in re.findall(r"\d+(?:-\d+)?", nic.get("trunks") or "")]
+    return any(
+        int(nic.get("tag") or 0) == (network.vlan or 0)
+        or any(int(ends[0]) <= (network.vlan or 0) <= int(ends[-1]) for ends in trunks)
+        for network in networks
+        if network.bridge == nic.get("bridge")
+    )
 
 
 def _addressing(desired: DesiredConfig, vm: Vm, has: Mapping[str, str]) -> dict[str, str | None]:
@@ -175,18 +223,41 @@ def _place(nic: Mapping[str, str | None]) -> str | None:
     return f"{nic.get('bridge')} VLAN {nic['tag']}" if nic.get("tag") else nic.get("bridge")
 
 
+def cloud_init_slot(guest: Guest, taken: Iterable[str] = ()) -> str:
+    """ARM machines have no IDE bus, and under OVMF many cloud images do not see one in time."""
+    scsi = [f"scsi{number}" for number in range(SLOTS_ON_BUS["scsi"])]
+    slots = ["ide2", "ide0", "ide3", "ide1", "sata5", *reversed(scsi)]
+    if guest.text("bios") == "ovmf" or guest.text("arch") == "aarch64":
+        slots = scsi[1:]
+    used = {*guest.config, *taken}
+    if slot := next((slot for slot in slots if slot not in used), None):
+        return slot
+    raise InvalidError("bad_value", "The VM has no free slot for a cloud-init drive.")
+
+
+def _new_drive(
+    desired: DesiredConfig, storage: str | None, size: str, cache: str | None = None
+) -> str:
+    if storage is None:
+        raise InvalidError(
+            "bad_value", "The VM has no disk, so a new drive needs a storage.", "Name one."
+        )
+    disk_format = desired.formats.get(storage)
+    return properties.join({"": f"{storage}:{size}", "format": disk_format, "cache": cache})
+
+
 def _drives(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Difference]:
-    storage = guest.boot_disk.storage if guest.boot_disk else None
-    if desired.needs_cloud_init and not guest.has_cloud_init:
-        slots = ("ide2", "ide0", "ide3", "ide1", "sata5", "scsi30")
-        slot = next(slot for slot in slots if slot not in (*guest.config, *vm.extra_disks))
-        keys = {slot: f"{storage}:cloudinit"}
+    storage, options = guest.main_storage or desired.request.storage, desired.request.options or {}
+    with_options = Guest(guest.ref, {**guest.config, **options})
+    if desired.needs_cloud_init and not with_options.has_cloud_init:
+        slot = cloud_init_slot(with_options, vm.extra_disks)
+        keys = {slot: _new_drive(desired, storage, "cloudinit")}
         yield Difference("cloud_init_drive", None, slot, keys, "at boot", allocates=True)
     for slot, disk in zip(vm.extra_disks, desired.request.disks or (), strict=False):
         has = properties.parse(guest.text(slot))
         if not has:
-            volume = f"{disk.storage or storage}:{disk.size / GIB:.10g}"
-            keys = {slot: properties.join({"": volume, "cache": disk.cache})}
+            size = f"{disk.size / GIB:.10g}"
+            keys = {slot: _new_drive(desired, disk.storage or storage, size, disk.cache)}
             effect: Literal["at once", "at boot"] = "at boot" if disk.bus == "sata" else "at once"
             yield Difference(slot, None, format_size(disk.size), keys, effect, allocates=True)
         elif disk.cache and disk.cache != has.get("cache", "none"):
@@ -195,25 +266,42 @@ def _drives(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Difference
 
 
 def _options(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Difference]:
-    for key, asked in (desired.request.options or {}).items():
+    for option, asked in (desired.request.options or {}).items():
+        key, value = option, asked
+        if option == "cdrom":  # Proxmox stores it as ide2.
+            key, value = "ide2", asked and f"{asked},media=cdrom"
         has = guest.text(key)
-        allocates = bool(_DRIVE_OPTION.fullmatch(key) and re.match(r"[\w.-]+:[\d.]+(,|$)", asked))
-        if (has and allocates) or _covers(has, asked):
+        allocates = bool(
+            _DRIVE_OPTION.fullmatch(key)
+            and re.fullmatch(
+                r"[\w.-]+:(?:[\d.]+|cloudinit)", spelling.parts(key, value).get("file", "")
+            )
+        )
+        if (has and allocates) or spelling.is_stored(key, value, has):
             continue
-        effect: Literal["at once", "at boot"] = "at once" if key in _LIVE_OPTIONS else "at boot"
-        keys = {key: asked or None}
-        yield Difference(f"options.{key}", has or None, asked or None, keys, effect, allocates)
+        effect: Literal["at once", "at boot", "cloud-init"] = "at boot"
+        if key in _LIVE_OPTIONS:
+            effect = "at once"
+        elif _changes_instance_id(guest, key, value):
+            effect = "cloud-init"
+        keys = {key: _with_old_mac(guest, key, value) or None}
+        yield Difference(f"options.{option}", has or None, asked or None, keys, effect, allocates)
 
 
-def _covers(has: str, asked: str) -> bool:
-    """Proxmox reorders a property string, names or drops its default key, and adds to it."""
-    if not asked or not has:
-        return asked == has
-    first, *rest = asked.split(",")
-    parts = set(has.split(","))
-    if "=" not in has + asked:
-        return parts == {first, *rest}
-    halves = {half for part in parts for half in part.split("=", 1) if not half.isdigit()}
-    return parts >= set(rest) and (
-        first in parts | halves or first.partition("=")[2] in parts - {"0", "1"}
-    )
+def _changes_instance_id(guest: Guest, key: str, value: str) -> bool:
+    if not key.startswith("net"):
+        return bool(_CLOUD_INIT_OPTION.fullmatch(key))
+    # Of a NIC, cloud-init gets only the MAC address, and only if the NIC has address settings.
+    mac = spelling.parts(key, _with_old_mac(guest, key, value)).get("macaddr")
+    return bool(guest.text(key.replace("net", "ipconfig"))) and mac != guest.mac(key)
+
+
+def _with_old_mac(guest: Guest, key: str, value: str) -> str:
+    """A NIC that is written without a MAC address gets a new one."""
+    mac = guest.mac(key) if key in guest.nics else None
+    if not mac or not value or "macaddr" in spelling.parts(key, value):
+        return value
+    if guest.is_container:
+        return f"{value},hwaddr={mac.upper()}"
+    rest = properties.parse(value, "model")
+    return properties.join({rest.pop("model", "virtio"): mac.upper(), **rest})

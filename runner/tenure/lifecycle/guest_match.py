@@ -113,7 +113,8 @@ def updated_from(site: Site, vm: Vm, guest: Guest) -> Vm:
         ip=guest.address,
         held_ip=None,
         other_ips=tuple(sorted(others)),
-        cores=guest.cores * guest.sockets,
+        # A container without a limit keeps the count of its node's CPUs that it was adopted with.
+        cores=max(vm.cores, 1) if guest.uses_all_cores else guest.cores * guest.sockets,
         memory_mib=guest.memory_mib,
         disk_mib=guest.disk_mib + sum(unused.values()),
         volumes=attached | unused,
@@ -122,7 +123,7 @@ def updated_from(site: Site, vm: Vm, guest: Guest) -> Vm:
 
 
 def measured(proxmox: Proxmox, site: Site, vm: Vm, guest: Guest) -> Vm:
-    """Like `mirrored`, but a guest that shrinks at its next boot counts as large until then."""
+    """Like `updated_from`, but a guest that shrinks at its next boot counts as large until then."""
     row = updated_from(site, vm, guest)
     if (
         row.cores >= vm.cores

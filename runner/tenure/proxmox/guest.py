@@ -1,5 +1,6 @@
 """A guest's configuration, read as tolerantly as its many spellings need."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -111,8 +112,14 @@ class Guest:
 
     @property
     def cores(self) -> int:
-        """In each socket."""
-        return int(self.text("cores") or 1)
+        """In each socket. Like Proxmox, count a container without `cores` by its `cpulimit`."""
+        limit = math.ceil(float(self.text("cpulimit") or 0)) if self.is_container else 0
+        return int(self.text("cores") or limit or 1)
+
+    @property
+    def uses_all_cores(self) -> bool:
+        """A container with no limit runs on all CPUs of its node."""
+        return self.is_container and not (self.text("cores") or float(self.text("cpulimit") or 0))
 
     @property
     def sockets(self) -> int:
@@ -178,6 +185,17 @@ class Guest:
         order = properties.parse(self.text("boot")).get("order", "").split(";")
         slots = ("rootfs", *order, self.text("bootdisk"), "scsi0", "virtio0", *disks)
         return next((disks[slot] for slot in slots if slot in disks), None)
+
+    @property
+    def own_drives(self) -> list[Drive]:
+        """The drives that a clone gets a copy of: all but mounted ISOs and empty CD drives."""
+        return [drive for drive in self.drives if drive.is_cloud_init or not drive.is_cdrom]
+
+    @property
+    def main_storage(self) -> str | None:
+        """Where a new drive goes if no storage is named for it."""
+        drives = (self.boot_disk, *self.disks.values(), *self.own_drives)
+        return next((drive.storage for drive in drives if drive and drive.storage), None)
 
     @property
     def has_cloud_init(self) -> bool:

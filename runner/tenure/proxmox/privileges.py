@@ -1,11 +1,14 @@
 """The one table of what the token needs. `init` prints it, and `doctor` checks it."""
 
+import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from tenure.model.cluster import ProxmoxAccess
+from tenure.proxmox import discovery
 from tenure.proxmox.client import Proxmox
+from tenure.proxmox.guest import Guest
 
 OLDEST_VERSION, NEWEST_VERSION = 8, 9
 # How version 8 lets a token ask a guest for its address. A site with static ones can do without.
@@ -53,6 +56,61 @@ class Grant:
     def missing(self, proxmox: Proxmox) -> list[str]:
         held = set.intersection(*map(proxmox.privileges, self.checked_on or (self.path,)))
         return [privilege for privilege in self.role.privileges if privilege not in held]
+
+
+@dataclass(frozen=True, order=True)
+class Link:
+    """A bridge, or one VLAN of it. Each has an ACL path of its own."""
+
+    bridge: str
+    vlan: str = ""
+
+    def path(self, zone: str = discovery.LOCAL_ZONE) -> str:
+        return f"/sdn/zones/{zone}/{self.bridge}/{self.vlan}".rstrip("/")
+
+
+def links_of(guest: Guest, slots: Container[str] | None = None) -> list[Link]:
+    """What Proxmox asks SDN.Use for, on all of a guest's NICs or on those in `slots`."""
+    return [
+        Link(nic["bridge"], vlan)
+        for slot, nic in guest.nics.items()
+        if "bridge" in nic and (slots is None or slot in slots)
+        for vlan in _vlans_to_grant(nic)
+    ]
+
+
+def _vlans_to_grant(nic: Mapping[str, str]) -> list[str]:
+    """A range of VLANs gets one grant, on the whole bridge."""
+    tag, trunks = nic.get("tag", ""), nic.get("trunks", "")
+    return [""] if not tag or "-" in trunks else [tag, *re.findall(r"\d+", trunks)]
+
+
+def may_use_link(proxmox: Proxmox, link: Link) -> bool:
+    """The token cannot read a VNet's zone, so each zone in which it has a grant is tried."""
+    if "SDN.Use" in proxmox.privileges(link.path()):
+        return True
+    paths = discovery.acl_paths(proxmox)
+    zones = {path.split("/")[3] for path in paths if path.startswith("/sdn/zones/")}
+    return any("SDN.Use" in proxmox.privileges(link.path(zone)) for zone in zones)
+
+
+def missing_grants(
+    proxmox: Proxmox, links: tuple[Link, ...], storages: tuple[str, ...]
+) -> list[Grant]:
+    """The grants that the token lacks on these bridges and storages."""
+    on_storages = (Grant(STORAGE, f"/storage/{name}") for name in dict.fromkeys(storages))
+    return [
+        *(
+            Grant(NETWORK, link.path())
+            for link in dict.fromkeys(links)
+            if not may_use_link(proxmox, link)
+        ),
+        *(grant for grant in on_storages if grant.missing(proxmox)),
+    ]
+
+
+def storages_of(guest: Guest) -> list[str]:
+    return [drive.storage for drive in guest.own_drives if drive.storage]
 
 
 def grants_to_look(nodes: Iterable[str] = ()) -> list[Grant]:

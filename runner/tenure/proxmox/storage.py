@@ -1,11 +1,15 @@
 """A node's storages, the files on them, and what a guest's volumes allow."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from tenure.proxmox import properties
 from tenure.proxmox.client import Proxmox
-from tenure.proxmox.guest import GuestRef
+from tenure.proxmox.guest import Drive, Guest, GuestRef
+
+# These keep plain block devices, which have no snapshots.
+_BLOCK_TYPES = ("lvm", "iscsi", "iscsidirect")
 
 
 @dataclass(frozen=True)
@@ -54,3 +58,17 @@ def volumes(proxmox: Proxmox, node: str, storage: str, content: str) -> list[str
 def has_feature(proxmox: Proxmox, ref: GuestRef, feature: Literal["clone", "snapshot"]) -> bool:
     """Whether all of the guest's disks allow it. `clone` means a linked clone."""
     return properties.flag(proxmox.api.get(*ref.path, "feature", feature=feature).get("hasFeature"))
+
+
+def drives_without_snapshots(guest: Guest, known: Mapping[str, Storage]) -> list[Drive]:
+    """The likely reasons why a guest lacks the feature `snapshot`. Proxmox names none."""
+
+    def lacks_them(drive: Drive) -> bool:
+        storage = known.get(drive.storage or "")
+        if drive.volume.endswith(".qcow2") or (storage and storage.type == "btrfs"):
+            return False
+        is_block = storage is not None and storage.type in _BLOCK_TYPES
+        return is_block or not drive.storage or drive.volume.endswith((".raw", ".vmdk", ".subvol"))
+
+    drives = [drive for drive in guest.drives if not drive.is_cdrom]
+    return list(filter(lacks_them, drives)) or drives

@@ -5,18 +5,15 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
-from tenure.clock import Clock
 from tenure.errors import TenureError
-from tenure.model.site import Image, Site
-from tenure.model.sitefile import SiteFile
+from tenure.lifecycle.context import Context
 from tenure.model.vm import Vm
-from tenure.proxmox import discovery, privileges, properties
-from tenure.proxmox.client import Proxmox
-from tenure.proxmox.guest import Guest
+from tenure.proxmox import discovery, privileges
 from tenure.proxmox.privileges import Grant, pveum
-from tenure.proxmox.storage import Storage, storages, volumes
+from tenure.proxmox.storage import Storage, storages
 from tenure.setup import required_grants
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
+from tenure.setup.image_checks import ImageChecks
 
 _ON_A_NODE = "As root on a node, run:"
 _STAGE_OF_ERROR = {
@@ -29,10 +26,10 @@ _STAGE_OF_ERROR = {
 _MOST_NAMED = 5
 
 
-def check_cluster(file: SiteFile, clock: Clock, vms: Sequence[Vm]) -> Iterator[Finding]:
-    access = file.site.proxmox
+def check_cluster(context: Context, vms: Sequence[Vm]) -> Iterator[Finding]:
+    access = context.site.proxmox
     try:
-        proxmox = Proxmox.of_site(file, clock)
+        proxmox = context.proxmox
         version = discovery.version(proxmox)
     except TenureError as error:
         yield from_error(_STAGE_OF_ERROR.get(error.code, "login"), error)
@@ -53,13 +50,14 @@ def check_cluster(file: SiteFile, clock: Clock, vms: Sequence[Vm]) -> Iterator[F
             yield warning("version", message, "Try it with `tenure doctor --exercise`.")
         else:
             yield ok("version", f"Proxmox VE {version.text}")
-        yield from guarded("cluster", _Inspection(file.site, proxmox, version.major).run(vms))
+        yield from guarded("cluster", _Inspection(context, version.major).run(vms))
 
 
 class _Inspection:
-    def __init__(self, site: Site, proxmox: Proxmox, version: int) -> None:
-        self._site = site
-        self._proxmox = proxmox
+    def __init__(self, context: Context, version: int) -> None:
+        self._site = context.site
+        self._proxmox = context.proxmox
+        self._images = ImageChecks(context)
         self._version = version
         self._ungranted: set[str] = set()
         """What a missing privilege hides is not reported as missing too."""
@@ -79,21 +77,35 @@ class _Inspection:
         # A template that is gone needs no grant. One that is only hidden does.
         there = (v for v in wanted.templates if not self._proxmox.vmid_is_free(v))
         self._needs = replace(wanted, templates=tuple(there))
+        is_faulty = False
+        for finding in self._check_all_but_images(vms):
+            is_faulty |= finding.status == "failed"
+            yield finding
+        for name in self._site.images if self._online else ():
+            vmids = {guest.ref.vmid for guest in self._listed.get(name, ())}
+            templates = [
+                guest
+                for guest in self._templates
+                if guest.ref.vmid in vmids and guest.flag("template") and not guest.is_container
+            ]
+            findings = self._images.check(name, templates, cluster_is_faulty=is_faulty)
+            yield from guarded("images", findings)
+
+    def _check_all_but_images(self, vms: Sequence[Vm]) -> Iterator[Finding]:
         yield from guarded("nodes", self._check_nodes(), ", ".join(self._online))
         yield from guarded("privileges", self._check_privileges())
         yield from guarded("pool", self._check_pool())
         yield from guarded("guests", self._check_guests(vms))
+        yield from guarded("guests", self._check_adopted(vms))
         if self._online:
-            for name, image in self._site.images.items():
-                yield from guarded("images", self._check_image(name, image))
             yield from guarded("storages", self._check_storages())
-            bridges = sorted({link.bridge for link in wanted.links})
+            bridges = sorted({link.bridge for link in self._needs.links})
             yield from guarded("bridges", self._check_bridges(bridges))
 
     @cached_property
     def _storages(self) -> dict[str, dict[str, Storage]]:
         answers = self._proxmox.each(
-            lambda node: storages(self._proxmox, node, "images,rootdir,iso,vztmpl"), self._online
+            lambda node: storages(self._proxmox, node, "images,rootdir"), self._online
         )
         return dict(zip(self._online, answers, strict=True))
 
@@ -185,80 +197,32 @@ class _Inspection:
             line = privileges.line_to_pool(pool, (vm.vmid for vm in stray))
             yield warning("guests", f"The token cannot manage {names}{more}.", _ON_A_NODE, line)
 
-    def _check_image(self, name: str, image: Image) -> Iterator[Finding]:
-        if not image.template:
-            yield from self._check_file(name, image)
-            return
-        vmids = {guest.ref.vmid for guest in self._listed[name]}
-        readable = [template for template in self._templates if template.ref.vmid in vmids]
-        if not vmids:
-            message = f"{name}: the token sees no template {image.template}."
-            yield failure("images", message, f"Make it, or correct images.{name}.template.")
-        elif not readable:
-            message = f"{name}: its template is on a node that is offline."
-            yield warning("images", message, "It cannot be cloned until the node is back.")
-        for template in readable:
-            where = f"{name}: template {template.ref.vmid} on {template.ref.node}"
-            yield from guarded("images", self._check_template(name, template), where)
-
-    def _check_template(self, name: str, template: Guest) -> Iterator[Finding]:
-        vmid = template.ref.vmid
-        subject = f"{name}: template {vmid}"
-        on_its_node = f"As root on {template.ref.node}, run:"
-        if template.is_container or not template.flag("template"):
-            hint = f"Correct images.{name}.template, or make a VM one with `qm template VMID`."
-            yield failure("images", f"{name}: guest {vmid} is not a VM template.", hint)
-            return
-        if not template.has_cloud_init:
-            slots = ("ide2", "ide0", "ide3", "ide1", "sata5", "scsi30")
-            slot = next((slot for slot in slots if slot not in template.config), slots[-1])
-            storage = next(iter(required_grants.storages_of(template)), "STORAGE")
-            message = f"{subject} has no cloud-init drive, so it may ignore keys and addresses."
-            hint = f"See that its system has cloud-init. {on_its_node}"
-            yield warning("images", message, hint, f"qm set {vmid} --{slot} {storage}:cloudinit")
-        networks = self._site.networks.values()
-        on_dhcp = not networks or not all(network.subnet for network in networks)
-        if on_dhcp and not (template.agent_enabled or self._site.defaults.agent):
-            message = f"{subject} has no guest agent, so a DHCP address stays unknown."
-            hint = f"See that its system has qemu-guest-agent. {on_its_node}"
-            yield warning("images", message, hint, f"qm set {vmid} --agent 1")
-        if template.text("cipassword"):
-            message = f"{subject} has a password, which every clone inherits."
-            yield warning("images", message, on_its_node, f"qm set {vmid} --delete cipassword")
-        options = self._site.images[name].options or {}
-        snippets = properties.parse(options.get("cicustom", template.text("cicustom")))
-        for kind, lost in (("user", "the login and keys"), ("network", "the address")):
-            if kind in snippets:
-                message = f"{subject}: its cicustom {kind} data replaces {lost} that tenure sets."
-                yield warning("images", message, "Move the snippet's content to vendor data.")
-        listed_pool = self._listing.guests[vmid].pool
-        if listed_pool and listed_pool == self._site.proxmox.pool:
-            message = f"{subject} is in the pool {listed_pool}, where the token could delete it."
-            line = pveum("pool", "modify", listed_pool, "--vms", str(vmid), "--delete", "1")
-            yield warning("images", message, _ON_A_NODE, line)
-
-    def _check_file(self, name: str, image: Image) -> Iterator[Finding]:
-        wanted, content = (image.iso, "iso") if image.iso else (str(image.ostemplate), "vztmpl")
-        if f"/storage/{wanted.partition(':')[0]}" in self._ungranted:
-            return
-        for node, there in self._storages.items():
-            for storage in (s.name for s in there.values() if content in s.content):
-                for volume in volumes(self._proxmox, node, storage, content):
-                    if wanted in (volume, volume.rpartition("/")[2]):
-                        yield ok("images", f"{name}: {volume}")
-                        return
-        hint = "Upload it, and name it with its storage, such as local:iso/name.iso."
-        yield failure("images", f"{name}: the token finds {wanted} on no node.", hint)
+    def _check_adopted(self, vms: Sequence[Vm]) -> Iterator[Finding]:
+        """An adopted guest may use a bridge or a storage that the site does not name."""
+        listing = self._listing
+        listed = (
+            listing.guests[vm.vmid] for vm in vms if not vm.image and vm.vmid in listing.guests
+        )
+        guests = required_grants.read_guests(self._proxmox, listing, listed)
+        links = {link for guest in guests for link in privileges.links_of(guest)}
+        homes = {name for guest in guests for name in privileges.storages_of(guest)}
+        for grant in privileges.missing_grants(
+            self._proxmox,
+            tuple(sorted(links.difference(self._needs.links))),
+            tuple(sorted(homes.difference(self._needs.storages))),
+        ):
+            needed = ", ".join(grant.role.privileges)
+            message = f"The token needs {needed} on {grant.path} to change adopted guests."
+            note = required_grants.zone_note((k for k in links if k.path() == grant.path), {})
+            yield warning("guests", message, f"{note} {_ON_A_NODE}".strip(), *self._lines(grant))
 
     def _check_storages(self) -> Iterator[Finding]:
         fine = []
         for name in self._needs.storages:
-            copies = [there[name] for there in self._storages.values() if name in there]
-            if any({"images", "rootdir"} & set(storage.content) for storage in copies):
+            if any(name in there for there in self._storages.values()):
                 fine.append(name)
-            elif copies:
-                content = ",".join((*copies[0].content, "images"))
-                line = f"pvesm set {name} --content {content}"
+            elif other := self._storage_for_files(name):
+                line = f"pvesm set {name} --content {','.join((*other.content, 'images'))}"
                 yield failure("storages", f"{name} does not hold disks.", _ON_A_NODE, line)
             elif f"/storage/{name}" not in self._ungranted:
                 hint = (
@@ -267,6 +231,9 @@ class _Inspection:
                 yield failure("storages", f"No node has an active storage {name}.", hint)
         if fine:
             yield ok("storages", ", ".join(fine))
+
+    def _storage_for_files(self, name: str) -> Storage | None:
+        return storages(self._proxmox, self._online[0], "iso,vztmpl,snippets,backup").get(name)
 
     def _check_bridges(self, names: list[str]) -> Iterator[Finding]:
         fine = []

@@ -8,7 +8,9 @@ from pathlib import Path
 from tenure import __version__
 from tenure.clock import Clock
 from tenure.errors import TenureError
-from tenure.ledger.connect import open_ledger
+from tenure.ledger.connect import empty_ledger, open_ledger
+from tenure.ledger.ledger import Ledger
+from tenure.lifecycle.context import Context
 from tenure.model.caller import Caller
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.model.vm import State, Vm
@@ -31,15 +33,21 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
     yield ok("site file", str(file.path))
     yield from guarded("secrets", host_checks.check_secrets(file))
     yield from guarded("SSH key", host_checks.check_people(file.site, caller.user))
-    yield from guarded("ledger", _check_ledger(file, clock, vms))
+    try:
+        ledger = open_ledger(file, create=False)
+    except TenureError as error:
+        yield from_error("ledger", error)
+        ledger = empty_ledger()  # The cluster can be checked all the same.
+    else:
+        yield from guarded("ledger", _check_ledger(file, ledger, clock, vms))
     mine = [vm for vm in vms if vm.state is State.ACTIVE and permissions.may_use(vm)]
-    yield from check_cluster(file, clock, mine)
+    with closing(ledger):
+        yield from check_cluster(Context(file, ledger, caller, clock), mine)
     yield from guarded("engine", host_checks.check_engine(file.site.runner))
 
 
-def _check_ledger(file: SiteFile, clock: Clock, vms: list[Vm]) -> Iterator[Finding]:
+def _check_ledger(file: SiteFile, ledger: Ledger, clock: Clock, vms: list[Vm]) -> Iterator[Finding]:
     """Fills `vms` on the way."""
-    with closing(open_ledger(file, create=False)) as ledger:
-        with ledger.read() as db:
-            vms += db.vms.all()
-        yield from host_checks.check_ledger(file, ledger, clock.now())
+    with ledger.read() as db:
+        vms += db.vms.all()
+    yield from host_checks.check_ledger(file, ledger, clock.now())

@@ -186,8 +186,8 @@ def _choose_templates(proxmox: Proxmox, given: Given, dialogue: Dialogue) -> lis
     for vmid, guest in known.items():
         facts = [
             f"on {guest.ref.node}",
-            *(f"storage {name}" for name in dict.fromkeys(required_grants.storages_of(guest))),
-            *(f"bridge {link.bridge}" for link in required_grants.links_of(guest)),
+            *(f"storage {name}" for name in dict.fromkeys(privileges.storages_of(guest))),
+            *(f"bridge {link.bridge}" for link in privileges.links_of(guest)),
             *([] if guest.has_cloud_init else ["no cloud-init drive"]),
         ]
         dialogue.tell(f"Template {vmid} {guest.name}: {', '.join(facts)}")
@@ -215,8 +215,8 @@ def _plan_template(proxmox: Proxmox, given: Given, dialogue: Dialogue) -> Guest:
     guests = required_grants.read_guests(
         proxmox, listing, islice(listing.guests.values(), _SAMPLED_GUESTS)
     )
-    storage = _commonest(name for guest in guests for name in required_grants.storages_of(guest))
-    bridge = _commonest(link.bridge for guest in guests for link in required_grants.links_of(guest))
+    storage = _commonest(name for guest in guests for name in privileges.storages_of(guest))
+    bridge = _commonest(link.bridge for guest in guests for link in privileges.links_of(guest))
     vmid = next(filter(proxmox.vmid_is_free, count(template.FIRST_VMID)))
     while True:
         home = given.storage or dialogue.ask("Storage for its disk", storage or _USUAL_STORAGE)
@@ -243,9 +243,7 @@ def _commonest(names: Iterable[str]) -> str | None:
 
 
 def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
-    link = next(
-        iter(required_grants.links_of(first)), required_grants.Link(required_grants.DEFAULT_BRIDGE)
-    )
+    link = next(iter(privileges.links_of(first)), privileges.Link(required_grants.DEFAULT_BRIDGE))
     if chosen := {key: value for key, value in given.items() if value}:
         place = {} if "bridge" in chosen else {"bridge": link.bridge, "vlan": link.vlan or None}
         return place | chosen

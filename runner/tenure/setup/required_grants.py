@@ -1,24 +1,17 @@
 """What a site uses of its cluster, and so what its token must be granted."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tenure.model.site import Site
-from tenure.proxmox import discovery, privileges, properties
+from tenure.proxmox import discovery, privileges
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest, Listing
-from tenure.proxmox.privileges import Grant
+from tenure.proxmox.privileges import Grant, Link, links_of, storages_of
 
 DEFAULT_BRIDGE = "vmbr0"
-
-
-@dataclass(frozen=True, order=True)
-class Link:
-    bridge: str
-    vlan: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,8 +25,7 @@ class RequiredGrants:
 
     def grants(self, version: int, pool: str | None, zones: Mapping[str, str]) -> list[Grant]:
         def path(link: Link) -> str:
-            zone = zones.get(link.bridge, discovery.LOCAL_ZONE)
-            return f"/sdn/zones/{zone}/{link.bridge}/{link.vlan}".rstrip("/")
+            return link.path(zones.get(link.bridge, discovery.LOCAL_ZONE))
 
         # A grant on a whole bridge passes down to its VLANs.
         covered: dict[Link, list[str]] = defaultdict(list)
@@ -56,6 +48,7 @@ def required_grants_of(site: Site, templates: Sequence[Guest]) -> RequiredGrants
     vmids = {int(name) for image in images if (name := image.template or "").isdecimal()}
     storages = {
         *(name for template in templates for name in storages_of(template)),
+        *(template.text("vmstatestorage") for template in templates),
         *(disk.storage for disk in site.defaults.disks or ()),
         *(image.storage for image in images),
         *(site.proxmox.storages or ()),
@@ -75,18 +68,6 @@ def required_grants_of(site: Site, templates: Sequence[Guest]) -> RequiredGrants
         tuple(sorted(shelves - storages)),
         tuple(sorted(links)),
     )
-
-
-def storages_of(guest: Guest) -> list[str]:
-    """A clone copies every drive but a mounted ISO."""
-    own = (drive for drive in guest.drives if drive.is_cloud_init or not drive.is_cdrom)
-    return [drive.storage for drive in own if drive.storage]
-
-
-def links_of(guest: Guest) -> list[Link]:
-    slots = (slot for slot in sorted(guest.config) if re.fullmatch(r"net\d+", slot))
-    nics = (properties.parse(guest.text(slot)) for slot in slots)
-    return [Link(nic["bridge"], nic.get("tag", "")) for nic in nics if "bridge" in nic]
 
 
 def read_guests(proxmox: Proxmox, listing: Listing, listed: Iterable[ListedGuest]) -> list[Guest]:

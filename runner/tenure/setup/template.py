@@ -21,7 +21,8 @@ def planned_template(vmid: int, storage: str, bridge: str) -> Guest:
         "serial0": "socket",
         "net0": f"virtio,bridge={bridge}",
         "scsihw": "virtio-scsi-single",
-        "scsi0": f"{storage}:0,import-from=/var/tmp/{_FILE}",
+        # A raw file has no snapshots. A storage without qcow2 warns, and uses its own format.
+        "scsi0": f"{storage}:0,import-from=/var/tmp/{_FILE},format=qcow2",
         "ide2": f"{storage}:cloudinit",
         "boot": "order=scsi0",
     }

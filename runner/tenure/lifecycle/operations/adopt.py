@@ -14,7 +14,7 @@ from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.proxmox.guest import Guest
-from tenure.proxmox.privileges import line_to_manage
+from tenure.proxmox.privileges import line_to_manage, links_of, missing_grants, storages_of
 
 _NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Options")
 
@@ -127,7 +127,14 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         warned=None,
         reaped=None,
     )
-    warnings = _missing_grants(planning, vmid)
+    warnings = _missing_grants(planning, guest)
+    if guest.uses_all_cores:
+        node = planning.cluster.listing().nodes.get(guest.ref.node)
+        after = after.replace(cores=(node and node.cpus) or after.cores)
+        warnings += (
+            f"It has no limit on cores, so it counts as {after.cores}. "
+            f"Set one with `tenure configure {name} --cores N`.",
+        )
     if lost:
         after = after.replace(key_epoch=lost.key_epoch).with_new_host_keys()
     if lost and not is_the_same:
@@ -165,8 +172,15 @@ def _fingerprint(guest: Guest) -> str:
     )
 
 
-def _missing_grants(planning: Planning, vmid: int) -> tuple[str, ...]:
-    if planning.cluster.privileges(f"/vms/{vmid}").issuperset(_NEEDED_ON_A_GUEST):
-        return ()
-    access = planning.site.proxmox
-    return (f"The token cannot manage it yet. On a node, run:\n  {line_to_manage(access, vmid)}",)
+def _missing_grants(planning: Planning, guest: Guest) -> tuple[str, ...]:
+    vmid, warnings = guest.ref.vmid, []
+    if not planning.cluster.privileges(f"/vms/{vmid}").issuperset(_NEEDED_ON_A_GUEST):
+        line = line_to_manage(planning.site.proxmox, vmid)
+        warnings.append(f"The token cannot manage it yet. On a node, run:\n  {line}")
+    links, storages = tuple(links_of(guest)), tuple(dict.fromkeys(storages_of(guest)))
+    warnings += [
+        f"To change its NICs and disks, the token needs {', '.join(grant.role.privileges)} on "
+        f"{grant.path}. `tenure doctor` prints the line that grants it."
+        for grant in planning.cluster.ask(missing_grants, links, storages)
+    ]
+    return tuple(warnings)

@@ -10,6 +10,7 @@ from tenure.lifecycle.guest_match import network_of, updated_from
 from tenure.lifecycle.operations.power import booted
 from tenure.lifecycle.planning import resolve
 from tenure.lifecycle.planning.allocator import Allocator
+from tenure.lifecycle.planning.change_checks import check_changes, check_grants, firewall_warnings
 from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
@@ -61,7 +62,12 @@ def _plan(
     desired, after = _addressed(
         planning, allocator, request, vm.replace(extra_disks=disks.slots), guest
     )
+    if desired.network or request.firewall is not None:
+        resolve.check_first_nic_options(request, guest)
+    if request.disks and any(slot not in guest.config for slot in disks.slots):
+        desired = replace(desired, formats=resolve.drive_formats(planning, guest.ref.node))
     found = differences(desired, after, guest)
+    check_changes(planning, guest, found)
     changes: dict[str, tuple[Any, Any]] = {d.field: (d.old, d.new) for d in found}
     for growth in disks.growths:
         field = "disk" if guest.boot_disk and growth.slot == guest.boot_disk.slot else growth.slot
@@ -85,9 +91,14 @@ def _plan(
         allocator.nodes_that_start({guest.ref.node: after.cores})
     if (team := request.team_or(vm.team)) != vm.team:
         after, changes["team"] = after.replace(team=team), (vm.team, team)
+    check_grants(planning, guest, found, [growth.slot for growth in disks.growths])
     writes: list[Step] = [*(configuring(desired) if found else []), *disks.growths]
     plan = VmPlan(Action.CONFIGURE, vm, after, state.power, changes, steps=tuple(writes))
     plan = _with_power(planning, plan, request, found, state)
+    if request.firewall and (
+        "firewall" in changes or planning.job_request.operation == "configure"
+    ):
+        plan = replace(plan, warnings=(*plan.warnings, *firewall_warnings(planning, guest.ref)))
     # `plan` and `apply` do without this, which would cost them a third request for each VM.
     keeps_running = state.running and plan.power == "running" and not plan.restarts
     if planning.job_request.operation == "configure" and keeps_running:

@@ -5,24 +5,32 @@ from typing import Any
 
 from tenure.clock import timestamp
 from tenure.errors import InvalidError
-from tenure.lifecycle.config_diff import DesiredConfig, total_cores
+from tenure.lifecycle.config_diff import DesiredConfig, Difference, differences, total_cores
 from tenure.lifecycle.planning import resolve
 from tenure.lifecycle.planning.allocator import Allocator
+from tenure.lifecycle.planning.change_checks import check_changes, firewall_warnings
 from tenure.lifecycle.planning.image_sources import Source, find_sources
 from tenure.lifecycle.planning.plan import CreateCall, VmPlan
 from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.planning.template_checks import snippet_warnings
 from tenure.lifecycle.steps import SetPassword, Start, Step, configuring
 from tenure.model.actions import Action
 from tenure.model.notes import Notes, marker_line
 from tenure.model.request import VmRequest
 from tenure.model.site import Image
-from tenure.model.units import in_gib
+from tenure.model.units import format_size, in_gib
 from tenure.model.vm import Pending, State, Vm
 from tenure.policy import lease
 from tenure.policy.quota import check_limits
 from tenure.proxmox.calls import Call
+from tenure.proxmox.guest import Guest
 
 PLACEMENT = ("node", "storage", "full")
+# The plan shows these fields as the request, its image or the site's defaults give them.
+_SHOWN_AS_ASKED = (
+    *("sockets", "vcpus", "balloon", "storage", "full", "gateway", "firewall", "nameserver"),
+    *("searchdomain", "agent", "boot", "vga", "onboot", "notes", "provision"),
+)
 
 
 def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: str) -> VmPlan:
@@ -59,6 +67,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         expires=expires,
     )
     resolve.check_consistent(request, guest, Notes(marker_line(vm.id, 999_999_999)))
+    resolve.check_first_nic_options(request, guest)
     disks = resolve.plan_disks(request, vm, guest, disk_was_typed=typed.disk is not None)
     vm = vm.replace(disk_mib=guest.disk_mib + disks.added_mib, extra_disks=disks.slots)
     check_limits(site, None, vm)
@@ -72,8 +81,16 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         settings = settings.without("user", "ssh_keys")
     network = site.networks.get(request.network or "")
     desired = DesiredConfig(
-        settings, network, mode, is_new=True, needs_cloud_init=bool(image.template)
+        settings,
+        network,
+        mode,
+        is_new=True,
+        needs_cloud_init=bool(image.template),
+        formats=resolve.drive_formats(planning, source.node) if vm.kind == "qemu" else {},
+        forbidden_networks=resolve.forbidden_networks(site, owner),
     )
+    found = differences(desired, vm, guest)
+    check_changes(planning, guest, found)
     steps: list[Step] = [*configuring(desired), *disks.growths]
     if request.password and image.template:
         steps.append(SetPassword(request.password))
@@ -86,8 +103,8 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         None,
         vm,
         power,
-        _changes(vm, request),
-        _making(planning, source, request, keys),
+        _changes(vm, request, () if image.iso else own_keys),
+        _create_call(planning, source, request, keys),
         tuple(steps),
         Pending(
             Action.CREATE,
@@ -95,7 +112,11 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
             source_node=template.node if template else source.node,
             template=template.vmid if template else None,
         ),
-        warnings=_warnings(image, typed, owner, can_log_in=bool(own_keys or request.password)),
+        warnings=(
+            *_login_warnings(image, typed, owner, can_log_in=bool(own_keys or request.password)),
+            *_template_warnings(guest, request, found),
+            *(firewall_warnings(planning, template) if request.firewall else ()),
+        ),
     )
 
 
@@ -145,7 +166,7 @@ def _keys(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, ...]:
     return typed.ssh_keys or listed or site.defaults.ssh_keys or local
 
 
-def _making(
+def _create_call(
     planning: Planning, source: Source, request: VmRequest, keys: tuple[str, ...]
 ) -> CreateCall:
     pool = planning.site.proxmox.pool
@@ -164,7 +185,8 @@ def _making(
     return CreateCall(verb, call, request.vmid is not None, source.copies_to)
 
 
-def _changes(vm: Vm, request: VmRequest) -> dict[str, tuple[Any, Any]]:
+def _changes(vm: Vm, request: VmRequest, keys: tuple[str, ...]) -> dict[str, tuple[Any, Any]]:
+    """All that the caller agrees to. Of a password, only that there is one."""
     values = {
         "image": vm.image,
         "cores": vm.cores,
@@ -177,11 +199,39 @@ def _changes(vm: Vm, request: VmRequest) -> dict[str, tuple[Any, Any]]:
         "power": request.power == "stopped" and request.power,
         "tags": request.tags,
         "meta": request.meta,
+        "user": vm.login,
+        "ssh_keys": keys,
+        "password": request.password and "set",
     }
-    return {name: (None, value) for name, value in values.items() if value}
+    shown: dict[str, Any] = {name: value for name, value in values.items() if value}
+    given = request.given()
+    shown |= {name: given[name] for name in _SHOWN_AS_ASKED if given.get(name, ()) not in ((), "")}
+    for slot, disk in zip(vm.extra_disks, request.disks or (), strict=True):
+        words = (format_size(disk.size), disk.storage and f"on {disk.storage}", disk.cache)
+        shown[slot] = " ".join(filter(None, words))
+    shown |= {f"options.{key}": value or "none" for key, value in (request.options or {}).items()}
+    return {name: (None, value) for name, value in shown.items()}
 
 
-def _warnings(image: Image, typed: VmRequest, owner: str, *, can_log_in: bool) -> tuple[str, ...]:
+def _template_warnings(guest: Guest, request: VmRequest, found: list[Difference]) -> list[str]:
+    return [
+        *snippet_warnings(guest, request.options or {}),
+        *(
+            f"The template's {d.field} is left out: the owner may not use its network ({d.old})."
+            for d in found
+            if d.field in guest.nics
+        ),
+        *(
+            f"The template does not state the size of {slot}, so it is counted once it is made."
+            for slot, disk in guest.disks.items()
+            if not disk.size_mib
+        ),
+    ]
+
+
+def _login_warnings(
+    image: Image, typed: VmRequest, owner: str, *, can_log_in: bool
+) -> tuple[str, ...]:
     if image.iso:
         ignored = [name for name in ("user", "ssh_keys", "password") if getattr(typed, name)]
         return tuple(f"An installer takes no {name}: set it on the console." for name in ignored)

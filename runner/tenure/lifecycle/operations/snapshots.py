@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tenure.errors import InvalidError, RefusedError
+from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.lifecycle.guest_match import updated_from
 from tenure.lifecycle.planning.allocator import Allocator, name_taken
 from tenure.lifecycle.planning.cluster_cache import Sighting
@@ -18,6 +18,7 @@ from tenure.policy.quota import check_limits
 from tenure.proxmox.client import Snapshot
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.properties import flag
+from tenure.proxmox.storage import drives_without_snapshots, has_feature, storages
 from tenure.text import counted
 
 Snapshots = dict[str, Snapshot]
@@ -35,9 +36,23 @@ def take(planning: Planning) -> list[VmPlan]:
                 f"{vm.name} has {counted(len(snapshots), 'snapshot')}, and the limit is {most}.",
                 "Delete one first.",
             )
+        if not planning.cluster.ask(has_feature, now.guest.ref, "snapshot"):
+            error = _cannot_snapshot(planning, vm, now.guest)
+            return VmPlan(Action.SNAPSHOT, vm, vm, now.power, error=error)
         return _one_step(Action.SNAPSHOT, vm, now, (None, name), TakeSnapshot(name))
 
     return _each(planning, plan)
+
+
+def _cannot_snapshot(planning: Planning, vm: Vm, guest: Guest) -> FailedError:
+    known = planning.cluster.ask(storages, guest.ref.node, "images,rootdir")
+    drives = (f"{drive.slot} ({drive.volume})" for drive in drives_without_snapshots(guest, known))
+    return FailedError(
+        "no_snapshots",
+        f"{vm.name} cannot have snapshots because of {', '.join(drives)}.",
+        "An admin can move the disk in Proxmox, to a storage with snapshots"
+        + ("." if guest.is_container else " or to the format qcow2."),
+    )
 
 
 def delete(planning: Planning) -> list[VmPlan]:

@@ -6,18 +6,24 @@ from functools import partial
 from typing import Any
 
 from tenure.errors import FailedError, InvalidError, RefusedError, TenureError
+from tenure.lifecycle.planning.change_checks import missing_grant
 from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.planning.template_checks import check_template
 from tenure.model.request import VmRequest
 from tenure.model.site import Image
 from tenure.model.units import GIB
 from tenure.model.validation import suggest
 from tenure.model.vm import Kind
-from tenure.proxmox import calls
+from tenure.proxmox import calls, properties
 from tenure.proxmox.calls import Call
 from tenure.proxmox.guest import Guest, GuestRef
-from tenure.proxmox.storage import Storage, storages, volumes
+from tenure.proxmox.storage import Storage, has_feature, storages, volumes
 
 _ISO_HARDWARE = {"cpu": "host", "scsihw": "virtio-scsi-single", "ostype": "l26"}
+
+
+class IncompleteImageError(InvalidError):
+    """The image works, but only for a request that says more."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,12 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
     guests = ((planning.cluster.guest(g.ref), g.template) for g in online if g.ref.kind == "qemu")
     if templates := [guest for guest, flagged in guests if flagged or guest.flag("template")]:
         return sorted(templates, key=lambda guest: guest.ref.vmid)
+    if any(guest.ref.kind == "lxc" for guest in listed):
+        raise InvalidError(
+            "no_template",
+            f"The image {name} names {wanted}, which is a container. tenure clones only VMs.",
+            "For containers, give the image an ostemplate.",
+        )
     raise InvalidError(
         "no_template",
         f"The image {name} names {wanted}, and the token sees no such VM template.",
@@ -109,17 +121,11 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
 
 
 def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node: str) -> Source:
-    there = planning.cluster.ask(storages, node, "images,iso")
     templates = _templates(planning, name, image)
     target = _storage(planning, node, request.storage, "images") if request.storage else None
-
-    def reaches(template: Guest) -> bool:
-        # A mounted ISO and the cloud-init drive count too.
-        used = [there.get(drive.storage) for drive in template.drives if drive.storage]
-        return all(s and s.shared for s in used) and (target is None or target.shared)
-
-    own_copy = (template for template in templates if template.ref.node == node)
-    template = next(own_copy, None) or next(filter(reaches, templates), None)
+    own_copy = next((template for template in templates if template.ref.node == node), None)
+    shared = (template for template in templates if _is_shared(planning, template, node))
+    template = own_copy or (next(shared, None) if target is None or target.shared else None)
     if template is None:
         homes = ", ".join(sorted({template.ref.node for template in templates}))
         raise RefusedError(
@@ -128,29 +134,58 @@ def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node
             "clone would be on local storage.",
             "Leave the node out, or give that node its own copy of the template.",
         )
-    homes_of_disks = [disk.storage or "" for disk in template.disks.values()]
-    links = not any(
-        there[home].type in ("lvm", "iscsi", "iscsidirect")
-        for home in homes_of_disks
-        if home in there
-    )
-    full = request.full if request.full is not None else bool(target) or not links
-    if not full and (target or not links):
-        why = "stays on its template's storage" if target else "is not possible on that storage"
-        raise InvalidError("bad_value", f"A linked clone {why}.", "Ask for a full clone.")
+    check_template(planning, template, request.options or {}, node)
+    drives = (*template.disks.values(), *template.own_drives)
+    written = [target] if target else [_home(planning, node, template, d.storage) for d in drives]
+    full = _is_full(planning, request, template)
     fixed = {
         "full": full,
         "storage": request.storage,
+        # A drive whose storage lacks the format gets that storage's own.
+        "format": next(filter(None, (s.disk_format for s in written)), None) if full else None,
         "target": node if node != template.ref.node else None,
     }
-    written = target or next((there[home] for home in homes_of_disks if home in there), None)
     return Source(
         node,
         template,
         lambda vmid, params: calls.clone(template.ref, {"newid": vmid, **fixed, **params}),
         template.ref,
-        copies_to=_queue_name(written, node) if full and written else None,
+        copies_to=_queue_name(written[0], node) if full and written else None,
     )
+
+
+def _is_shared(planning: Planning, template: Guest, node: str) -> bool:
+    """Whether `node` reaches all of the template's volumes. A mounted ISO counts too."""
+    for drive in template.drives:
+        if drive.storage:
+            content = "images" if drive in template.own_drives else "iso"
+            storage = planning.cluster.ask(storages, node, content).get(drive.storage)
+            if storage is None or not storage.shared:
+                return False
+    return True
+
+
+def _home(planning: Planning, node: str, template: Guest, name: str | None) -> Storage:
+    """The storage of one of the template's drives, which the clone's drive goes to as well."""
+    if name not in planning.cluster.ask(storages, node, "images"):
+        path, needed = f"/storage/{name}", "Datastore.AllocateSpace"
+        if needed not in planning.cluster.privileges(path):
+            raise missing_grant(needed, path, f"clone template {template.ref.vmid}")
+    return _storage(planning, node, str(name), "images")
+
+
+def _is_full(planning: Planning, request: VmRequest, template: Guest) -> bool:
+    if request.full or (request.storage and request.full is None):
+        return True
+    if request.storage:
+        why = "stays on its template's storage"
+    elif planning.cluster.ask(has_feature, template.ref, "clone"):
+        return False
+    elif request.full is None:
+        return True
+    else:
+        why = f"is not possible from the disks of template {template.ref.vmid}"
+    raise InvalidError("bad_value", f"A linked clone {why}.", "Ask for a full clone.")
 
 
 def _queue_name(storage: Storage, node: str) -> str:
@@ -161,21 +196,24 @@ def _installation(
     planning: Planning, name: str, image: Image, request: VmRequest, node: str
 ) -> Source:
     kind: Kind = "qemu" if image.iso else "lxc"
+    file = _volume(
+        planning, node, str(image.iso or image.ostemplate), "iso" if image.iso else "vztmpl"
+    )
     if request.storage is None or request.disk is None:
-        raise InvalidError(
+        raise IncompleteImageError(
             "bad_value",
             f"The image {name} needs a storage and a disk size.",
             "Give them in the request, or with the image in the site file.",
         )
-    _storage(planning, node, request.storage, "images" if image.iso else "rootdir")
+    storage = _storage(planning, node, request.storage, "images" if image.iso else "rootdir")
     network = planning.site.networks.get(request.network or "")
     place = f"bridge={network.bridge if network else 'vmbr0'}"
     place += f",tag={network.vlan}" if network and network.vlan else ""
     disk = f"{request.storage}:{request.disk / GIB:.10g}"
     if image.iso:
-        slot, iso = "scsi0", _volume(planning, node, image.iso, "iso")
+        slot, disk = "scsi0", properties.join({"": disk, "format": storage.disk_format})
         # Proxmox would take what stands before a bare `=` for the name of an option.
-        iso = f"file={iso}" if "=" in iso else iso
+        iso = f"file={file}" if "=" in file else file
         config = _ISO_HARDWARE | {
             "ide2": f"{iso},media=cdrom",
             "net0": f"virtio,{place}",
@@ -185,7 +223,7 @@ def _installation(
     else:
         slot = "rootfs"
         config = {
-            "ostemplate": _volume(planning, node, str(image.ostemplate), "vztmpl"),
+            "ostemplate": file,
             "net0": f"name=eth0,{place}",
             "unprivileged": "1",
             "features": "nesting=1",  # As Proxmox's own wizard does: systemd needs it.
@@ -201,9 +239,15 @@ def _installation(
 
 def _volume(planning: Planning, node: str, wanted: str, content: str) -> str:
     """A bare file name is looked for on all of the node's storages."""
+    names = list(planning.cluster.ask(storages, node, content))
+    home, colon, _ = wanted.partition(":")
+    if colon and home in names:
+        names = [home]
+    elif colon and not planning.cluster.privileges(f"/storage/{home}"):
+        raise missing_grant("Datastore.Audit", f"/storage/{home}", f"read {wanted}")
     there = [
         volume
-        for storage in planning.cluster.ask(storages, node, content)
+        for storage in names
         for volume in planning.cluster.ask(volumes, node, storage, content)
     ]
     for volume in there:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Literal, TypeVar
 
 from tenure.errors import InvalidError, RefusedError
-from tenure.lifecycle.config_diff import total_cores
+from tenure.lifecycle.config_diff import SLOTS_ON_BUS, total_cores
 from tenure.lifecycle.planning.allocator import Allocator
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import Grow
@@ -19,12 +19,11 @@ from tenure.model.units import format_size
 from tenure.model.validation import suggest
 from tenure.model.vm import Vm
 from tenure.proxmox.guest import Guest
+from tenure.proxmox.storage import storages
 
 T = TypeVar("T")
 
 NOT_FOR_CONTAINERS = ("sockets", "vcpus", "balloon", "disks", "agent", "boot", "vga", "user")
-
-_SLOTS_ON_BUS = {"scsi": 30, "virtio": 16, "sata": 5}
 
 
 def from_catalog(what: str, name: str, catalog: Mapping[str, T]) -> T:
@@ -100,9 +99,40 @@ def check_consistent(request: VmRequest, guest: Guest, notes: Notes) -> None:
     elif (request.balloon or 0) > memory:
         problem = f"balloon is more than the VM's {format_size(memory)} of memory"
     elif len(notes.with_request(request.notes, request.meta).description) > MAX_DESCRIPTION:
-        problem = f"Notes and metadata pass Proxmox's limit of {MAX_DESCRIPTION} characters"
+        problem = f"Notes and metadata exceed Proxmox's limit of {MAX_DESCRIPTION} characters"
     if problem:
         raise InvalidError("bad_value", f"{problem}.", "Ask for less.")
+
+
+def check_first_nic_options(request: VmRequest, guest: Guest) -> None:
+    """The request's own fields set the first NIC, which need not be net0."""
+    options = request.options or {}
+    after = Guest(guest.ref, {**guest.config, **options})
+    for key in (guest.nic_slot, guest.address_key, after.nic_slot if guest.nics else None):
+        if key in options:
+            raise InvalidError(
+                "bad_value",
+                f"{key} cannot be set as a raw option: it belongs to the VM's first NIC.",
+                "Use the fields network, ip and firewall.",
+            )
+
+
+def drive_formats(planning: Planning, node: str) -> dict[str, str | None]:
+    there = planning.cluster.ask(storages, node, "images")
+    return {name: storage.disk_format for name, storage in there.items()}
+
+
+def forbidden_networks(site: Site, owner: str) -> tuple[Network, ...]:
+    """Where two networks share a bridge and a VLAN, the right to one of them is enough."""
+    if site.includes(site.admins, owner):
+        return ()
+    networks = site.networks.values()
+    allowed = {
+        (network.bridge, network.vlan)
+        for network in networks
+        if network.allow is None or site.includes(network.allow, owner)
+    }
+    return tuple(network for network in networks if (network.bridge, network.vlan) not in allowed)
 
 
 def provisioning_keys(planning: Planning, vm: Vm) -> tuple[str, ...]:
@@ -140,8 +170,8 @@ def plan_disks(request: VmRequest, vm: Vm, guest: Guest, *, disk_was_typed: bool
             if disk.size > drive.size_mib:
                 growths.append(Grow(drive.slot, disk.size))
             continue
-        used = {*guest.config, *slots[:index], *slots[index + 1 :]}
-        names = (f"{disk.bus}{number}" for number in range(_SLOTS_ON_BUS[disk.bus]))
+        used = {*guest.config, *(request.options or {}), *slots[:index], *slots[index + 1 :]}
+        names = (f"{disk.bus}{number}" for number in range(SLOTS_ON_BUS[disk.bus]))
         if (slot := next((name for name in names if name not in used), None)) is None:
             raise InvalidError("bad_value", f"The {disk.bus} bus is full.", "Use another bus.")
         slots[index : index + 1] = [slot]

@@ -85,3 +85,5 @@ def test_usage_shows_in_the_listing_the_status_and_the_history(cluster, api, vm)
     for function, cpu in (("AVERAGE", 0.5), ("MAX", 1)):
         points = api("GET", f"{vm}/rrddata", timeframe="hour", cf=function)
         assert [point.get("cpu") for point in points[-2:]] == [None, cpu]
+    assert api.run("POST", f"{vm}/status/shutdown") == "OK"
+    assert [api.listing()[8000][name] for name in figures] == [0, 0, 0]

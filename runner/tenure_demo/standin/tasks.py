@@ -127,6 +127,8 @@ class Tasks(Base):
         finally:
             if guest:
                 self.release(guest, record["upid"])
+                if guest.status == "stopped":  # fakepve's own shutdowns leave the usage figures
+                    guest.stats.clear()
             record.update(status="stopped", exitstatus=status, endtime=self.now())
             del self.workers[record["upid"]]
 

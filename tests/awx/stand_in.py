@@ -13,9 +13,10 @@ from types import SimpleNamespace
 import yaml
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tenure.worker.task import Task, run_task
+from tenure.worker.task import Task
 from tests.support import postgres
 from tests.support.account import ROOT
+from tests.support.lab import run_task
 
 RUNNER = Path(sys.executable).with_name("ansible-runner")
 PROJECT_URL = "https://git.example.org/tenure.git"

@@ -7,7 +7,7 @@ import pytest
 
 from tenure.lifecycle.result import JobResult
 from tenure.model.variables import SURVEY_FIELDS, VARIABLES
-from tenure.worker.summary import stats
+from tenure.worker.results import stats
 from tests.awx.stand_in import PROJECT_URL, accepts, by_name
 from tests.support import postgres
 from tests.support.account import ROOT

@@ -150,7 +150,7 @@ def test_a_key_is_never_read_from_the_jobs_files(lab, awx):
     (lab.folder / "key.pub").write_text(public_key("host"))
     by_path = {"vm_name": "web1", "publickey": str(lab.folder / "key.pub")}
 
-    with mock.patch("tenure.worker.task.local_public_keys", return_value=[public_key("host")]):
+    with mock.patch("tenure.api.client.local_public_keys", return_value=[public_key("host")]):
         assert awx.call("create", by_path, user="dave").status == "invalid"
         assert last_entry(lab, "actor", "outcome", "awx_job") == ("dave", "invalid", "41")
         assert awx.call("create", {"vm_name": "web1"}, user="dave").status == "ok"

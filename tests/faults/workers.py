@@ -4,15 +4,11 @@ import multiprocessing
 import os
 from contextlib import ExitStack, closing
 
+from tenure.api import Client, Consent, InProcess, JobResult, OpenSite
 from tenure.errors import TenureError
-from tenure.ledger.connect import open_ledger
-from tenure.lifecycle.context import Context
-from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.executor import execute
-from tenure.lifecycle.result import JobResult
 from tenure.model.caller import Caller
 from tenure.model.sitefile import load_site
-from tests.support.lab import order_of
+from tests.support.lab import Report, order_of
 
 # From a server with no threads, since the test's own process runs the cluster in one.
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -72,9 +68,7 @@ def _serve(pipe):
 def _run(config, user, operation, vms, options):
     try:
         file, order = load_site(config, {}), order_of(operation, *vms, **options)
-        with closing(open_ledger(file)) as ledger:
-            context = Context(file, ledger, Caller(user))
-            job = jobs.begin(context, jobs.draft(context, operation, "none"), order.labels)
-            return execute(context, job, order)
+        with closing(OpenSite(file)) as site:
+            return Report.of(Client(site, Caller(user), InProcess()).run(order, Consent(yes=True)))
     except TenureError as error:
-        return JobResult.of_error(error)
+        return Report.of(JobResult.of_error(error))

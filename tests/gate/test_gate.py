@@ -148,7 +148,7 @@ def test_a_batch_cannot_name_a_password_file(lab, send):
 
 
 def test_the_hosts_own_keys_are_never_installed(lab, send):
-    with mock.patch("tenure.cli.session.local_public_keys", return_value=[public_key("host")]):
+    with mock.patch("tenure.api.client.local_public_keys", return_value=[public_key("host")]):
         assert send("dave", "create web1").status == 0
 
     assert "sshkeys" not in lab.guest("web1").config

@@ -2,20 +2,23 @@
 
 import pytest
 
-from tenure.api.changes import carry_out
+from tenure.api import Consent, InProcess, JobResult
+from tenure.errors import TenureError
 from tenure.lifecycle.execution import jobs
 from tenure.model.caller import Caller
-from tenure.worker.task import Task, run_task
-from tests.support.lab import ME, order_of
+from tenure.worker.task import Task
+from tests.support.lab import ME, Report, order_of, run_task
 
 pytestmark = pytest.mark.usefixtures("steps", "silent")
 
 
 def provision(lab, user, vm, extra_vars=(), step="greet"):
-    context = lab.context(user)
+    client = lab.client(user, InProcess(extra_vars=extra_vars))
     order = order_of("provision", {"name": vm, "provision": step}, ssh_timeout=5)
-    job = jobs.begin(context, jobs.draft(context, "provision", "none"), order.labels)
-    return carry_out(context, job, order, extra_vars)
+    try:
+        return Report.of(client.run(order, Consent(yes=True)))
+    except TenureError as error:
+        return Report.of(JobResult.of_error(error))
 
 
 def code(result):

@@ -17,6 +17,7 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
+from tenure.api import Client, Consent, InProcess, JobResult, OpenSite
 from tenure.cli import main
 from tenure.clock import Clock
 from tenure.errors import TenureError
@@ -24,18 +25,14 @@ from tenure.ledger import tables
 from tenure.ledger.chain import Search
 from tenure.ledger.connect import open_ledger
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.admission import preview
-from tenure.lifecycle.execution.executor import execute
-from tenure.lifecycle.result import JobResult
 from tenure.model.caller import Caller, process_account
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
 from tenure.model.sitefile import load_site
 from tenure.model.sshkeys import provisioning_public_key
 from tenure.model.units import parse_duration
-from tenure.model.validation import validate
-from tenure.worker.task import Task, run_task
+from tenure.worker import task as worker
+from tenure.worker.task import Task
 from tests.support import postgres
 
 ME = process_account()
@@ -109,6 +106,26 @@ class Result:
         return json.loads(self.stdout)
 
 
+@dataclass(frozen=True)
+class Report:
+    """A job's result as scripts see it: its error, VMs and drift are plain JSON."""
+
+    job: str | None
+    status: str
+    changed: bool
+    error: dict | None
+    vms: list
+    warnings: list
+    drift: list
+
+    @classmethod
+    def of(cls, result):
+        return cls(**result.as_json())
+
+    def as_json(self):
+        return dict(vars(self))
+
+
 class Lab:
     def __init__(self, cluster, folder, ledger_url=None):
         self.cluster = cluster
@@ -152,17 +169,27 @@ class Lab:
         caller = user if isinstance(user, Caller) else Caller(user)
         return Context(self.file, self.ledger, caller, **{"clock": self.clock, **fields})
 
+    def client(self, user, runner=None):
+        """`user` is a name, a Caller, or a Context that the test has prepared."""
+        context = user if isinstance(user, Context) else self.context(user)
+        site = OpenSite(context.file, clock=context.clock)
+        client = Client(site, context.caller, runner or InProcess())
+        client._context = context
+        return client
+
     def run(self, user, operation, *vms, dry_run=False, confirmed=None, **options):
         """Run a job in this process, as a worker does. A VM is a name, a VMID or a request."""
-        context = user if isinstance(user, Context) else self.context(user)
+        client = self.client(user)
+        if operation in ("create", "ensure", "apply") and self.file.site.defaults.provision:
+            # Nothing would answer the site's default steps.
+            vms = [{"provision": []} | _request(vm) for vm in vms]
         try:
             order = order_of(operation, *vms, **options)
             if dry_run:
-                return JobResult.predicted(preview(context, order), context.clock.now())
+                return Report.of(client.preview(order).result)
+            return Report.of(client.run(order, Consent(yes=True, confirmed=confirmed)))
         except TenureError as error:
-            return JobResult.of_error(error)
-        job = jobs.begin(context, jobs.draft(context, operation, "none"), order.labels)
-        return execute(context, job, order, confirmed)
+            return Report.of(JobResult.of_error(error))
 
     def ok(self, user, operation, *vms, **options):
         report = self.run(user, operation, *vms, **options)
@@ -239,8 +266,16 @@ def finished(process):
 
 
 def order_of(operation, *vms, **options):
-    requests = [vm if isinstance(vm, dict) else naming(str(vm)) for vm in vms]
-    return validate(JobRequest, {"operation": operation, "vms": requests, **options})
+    return JobRequest.of(operation, map(_request, vms), **options)
+
+
+def _request(vm):
+    return vm if isinstance(vm, dict) else naming(str(vm))
+
+
+def run_task(task):
+    """One call of the action, in this process."""
+    return Report.of(worker.run_task(task))
 
 
 def _words(arguments, user):
@@ -250,7 +285,7 @@ def _words(arguments, user):
 def _call_worker(folder, _isolation, invocation, relay):
     folder.write(folder.runner, {})
     variables = json.loads(json.dumps(invocation.variables))
-    operation = {"operation": invocation.playbook.rpartition(".")[2]}
+    operation = {"operation": invocation.environment["TENURE_OPERATION"]}
     task = Task(operation, variables, variables, invocation.environment, False, print)
     report = run_task(task)
     relay()

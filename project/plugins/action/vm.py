@@ -12,11 +12,10 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from tenure.lifecycle.context import Progress
+from tenure.api import Progress
 from tenure.model.variables import VARIABLES
-from tenure.worker.summary import stats
+from tenure.worker.results import stats, task_result
 from tenure.worker.task import Task, run_task
-from tenure.worker.task_result import task_result
 
 display = Display()
 

@@ -2,20 +2,58 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
-from tenure.clock import timestamp
+from pydantic import Field
+
 from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.launcher import artifacts
+from tenure.launcher.verify import Verdict, verify
 from tenure.ledger.chain import COLUMNS, Search
 from tenure.ledger.jobs import Job
+from tenure.ledger.verify import parse_checkpoint
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.result import ErrorInfo
+from tenure.model.record import Record, Time
 
 
-def audit_entries(
-    context: Context, last: int | None, vm: str | None, **filters: Any
+@dataclass(frozen=True)
+class AuditFilter:
+    vm: str | None = None
+    user: str | None = None
+    job: str | None = None
+    outcome: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class JobInfo(Record):
+    id: str
+    operation: str
+    status: str
+    """That of its result, or `queued` or `running`."""
+    actor: str
+    acting_as: str | None = Field(serialization_alias="as")
+    source: str
+    awx_job: str | None
+    started: Time
+    ended: Time | None
+    isolation: str
+    image_digest: str | None
+    host: str | None
+    vms: list[str]
+    error: ErrorInfo | None
+
+
+def entries(
+    context: Context, chosen: AuditFilter, last: int | None = None
 ) -> Iterator[dict[str, Any]]:
-    permissions = context.permissions
-    _check_text(vm, *filters.values())
+    """Each entry as it is stored, since its hash covers exactly that."""
+    permissions, filters = context.permissions, dict(vars(chosen))
+    _check_text(*filters.values())
+    vm = filters.pop("vm")
     with context.ledger.snapshot() as db:
         names = {vm.lower()} if vm else set()
         if vm and vm.isascii() and vm.isdecimal() and len(vm) < 10:
@@ -35,15 +73,24 @@ def audit_entries(
             yield entry
 
 
-def jobs(context: Context, last: int) -> list[dict[str, Any]]:
+def head(context: Context) -> str:
+    """A checkpoint of the chain."""
+    with context.ledger.read() as db:
+        return str(db.audit.head())
+
+
+def verify_trail(context: Context, checkpoint: str | None = None) -> Verdict:
+    return verify(context, None if checkpoint is None else parse_checkpoint(checkpoint))
+
+
+def list_jobs(context: Context, last: int) -> list[JobInfo]:
     permissions = context.permissions
     with context.ledger.read() as db:
-        return list(
-            map(_as_json, db.jobs.latest(None if permissions.is_admin else permissions.user, last))
-        )
+        found = db.jobs.latest(None if permissions.is_admin else permissions.user, last)
+    return [_info(job) for job in found]
 
 
-def one_job(context: Context, job_id: str) -> dict[str, Any]:
+def show_job(context: Context, job_id: str) -> JobInfo:
     permissions = context.permissions
     _check_text(job_id)
     with context.ledger.read() as db:
@@ -54,7 +101,14 @@ def one_job(context: Context, job_id: str) -> dict[str, Any]:
             f"{permissions.user} has no job {job_id}.",
             "Run `tenure jobs` to see yours.",
         )
-    return _as_json(job)
+    return _info(job)
+
+
+def job_output(context: Context, job_id: str) -> str:
+    """What its playbook printed, and its progress. Empty if its artifacts are not on this host."""
+    job, state_dir = show_job(context, job_id), context.file.state_dir
+    printed = artifacts.job_output(state_dir, job.id) or ""
+    return printed + artifacts.job_progress(state_dir, job.id)
 
 
 def _check_text(*values: object) -> None:
@@ -64,21 +118,21 @@ def _check_text(*values: object) -> None:
             raise InvalidError("bad_value", f"{value!a} is not a name.", "Type it again.")
 
 
-def _as_json(job: Job) -> dict[str, Any]:
+def _info(job: Job) -> JobInfo:
     result = job.result or {}
-    return {
-        "id": job.id,
-        "operation": job.operation,
-        "status": result.get("status", job.state),
-        "actor": job.caller.actor,
-        "as": job.caller.acting_as,
-        "source": job.caller.source,
-        "awx_job": job.caller.awx_job,
-        "started": timestamp(job.created),
-        "ended": job.ended and timestamp(job.ended),
-        "isolation": job.isolation,
-        "image_digest": job.image_digest,
-        "host": job.host,
-        "vms": [vm["name"] for vm in result.get("vms", ())],
-        "error": result.get("error"),
-    }
+    return JobInfo(
+        id=job.id,
+        operation=job.operation,
+        status=result.get("status", job.state),
+        actor=job.caller.actor,
+        acting_as=job.caller.acting_as,
+        source=job.caller.source,
+        awx_job=job.caller.awx_job,
+        started=job.created,
+        ended=job.ended,
+        isolation=job.isolation,
+        image_digest=job.image_digest,
+        host=job.host,
+        vms=[vm["name"] for vm in result.get("vms", ())],
+        error=result.get("error"),
+    )

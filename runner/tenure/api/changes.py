@@ -1,53 +1,245 @@
-"""Sends an order to what carries it out: provisioning has a job of its own kind."""
+"""The way of every change: plan, confirm, run, and provision what was made."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
 
+from tenure.api.queries import with_consoles
+from tenure.api.runner import InProcess, Runner
+from tenure.errors import FailedError, InvalidError, RefusedError, TenureError
+from tenure.launcher.channel import JOB_VARIABLE
 from tenure.ledger.jobs import Job
-from tenure.lifecycle.context import Context
+from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution import admission, jobs
 from tenure.lifecycle.execution.admission import Confirmed
-from tenure.lifecycle.execution.executor import execute
+from tenure.lifecycle.execution.waiting import retry_when_idle
 from tenure.lifecycle.planning.plan import Plan
+from tenure.lifecycle.planning.planning import BusyError
+from tenure.lifecycle.planning.quota_usage import Quota
 from tenure.lifecycle.result import JobResult
+from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
-from tenure.model.variables import VARIABLES
-from tenure.provision import planning
+from tenure.provision import planning as provisioning
 from tenure.provision.after_create import provision_new
-from tenure.worker.summary import stats
+from tenure.sources import code_hash
 
-# A workflow hands one node's stats to the next as extra vars.
-_DOCUMENTED = (*VARIABLES, *stats(JobResult(), rehearsed=False))
+T = TypeVar("T")
 
-
-def predict(context: Context, job_request: JobRequest) -> JobResult:
-    if job_request.operation == "provision":
-        return planning.preview(context, job_request)
-    return prediction(context, job_request, admission.preview(context, job_request))
+log = logging.getLogger(__name__)
 
 
-def prediction(context: Context, job_request: JobRequest, plan: Plan) -> JobResult:
-    report = JobResult.predicted(plan, context.clock.now())
-    return planning.with_planned_steps(context.site, job_request, report)
+@dataclass(frozen=True)
+class Question:
+    """What a caller is asked to confirm."""
+
+    expected: JobResult
+    deletes: bool
+    plan: Confirmed
+    """Plain JSON. Give it back as `Consent(confirmed=...)`, and the job does no more than this."""
+
+
+@dataclass(frozen=True)
+class Consent:
+    """How a job that needs confirming gets it. With none of these, it is not run."""
+
+    yes: bool = False
+    ask: Callable[[Question], bool] | None = None
+    confirmed: Confirmed | None = None
+
+
+class NeedsConfirmationError(InvalidError):
+    def __init__(self, request: JobRequest, question: Question) -> None:
+        super().__init__(
+            "needs_confirmation",
+            f"There is no terminal on which to ask whether to {request.definition.wording}.",
+            "Add --yes, or see the plan with --dry-run.",
+        )
+        self.question = question
+
+
+@dataclass(frozen=True)
+class Preview:
+    result: JobResult
+    _find_quotas: Callable[[], list[Quota]]
+
+    @cached_property
+    def quotas(self) -> list[Quota]:
+        """Those that the job draws on, as they would then stand."""
+        return self._find_quotas()
+
+    @property
+    def differs(self) -> bool:
+        """Whether the cluster is not as the request describes it."""
+        return self.result.changed or "lost" in self._error_codes
+
+    @property
+    def as_comparison(self) -> JobResult:
+        """For `plan`: a VM that was deleted by hand is a difference, and no failure to plan."""
+        only_lost = self._error_codes <= {"lost"}
+        return replace(self.result, status="ok", error=None) if only_lost else self.result
+
+    @property
+    def _error_codes(self) -> set[str]:
+        return {vm.error.code for vm in self.result.vms if vm.error}
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A request that may run."""
+
+    request: JobRequest
+    plan: Plan | None = None
+    """None where only the job itself plans."""
+    confirmed: Confirmed | None = None
+
+
+def preview(context: Context, request: JobRequest) -> Preview:
+    if not request.definition.planner:
+        return Preview(with_consoles(context, provisioning.preview(context, request)), list)
+    plan = admission.preview(context, request)
+    return Preview(_expected(context, request, plan), lambda: admission.quotas_after(context, plan))
+
+
+def admit(context: Context, runner: Runner, request: JobRequest, consent: Consent) -> Admitted:
+    """Plan here, so that a refusal is quick. The job plans again, and has the last word."""
+    operation = request.definition
+    may_ask = not consent.yes and consent.confirmed is None
+    if not runner.is_costly and not may_ask:
+        return Admitted(request, confirmed=consent.confirmed)
+    if not operation.planner:
+        _when_idle(context, runner, request, provisioning.preview)
+        return Admitted(request)
+    if operation.vms == "new" and not operation.always_asks:
+        # It nearly always needs the runner, and no question comes between that makes the look old.
+        runner.prepare(context)
+    if operation.name == "reconcile":
+        context.permissions.check_operation(operation, names_vms=False)
+        for job in runner.sweep(context):
+            log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
+    plan = _when_idle(context, runner, request, admission.preview)
+    if may_ask and _needs_confirming(request, plan):
+        _confirm(context, request, plan, consent)
+    if consent.confirmed is not None:
+        return Admitted(request, plan, consent.confirmed)
+    return Admitted(
+        request, plan, None if operation.is_maintenance else admission.confirmation(plan)
+    )
 
 
 def carry_out(
     context: Context,
-    job: Job,
-    job_request: JobRequest,
-    extra_vars: Iterable[str],
-    confirmed: Confirmed | None = None,
+    runner: Runner,
+    admitted: Admitted,
+    on_begin: Callable[[str], None] = lambda _: None,
 ) -> JobResult:
-    """Run a job that has begun. With no launcher to do so, go on to provision what it made."""
-    if job_request.operation == "provision":
-        from tenure.provision.job import provision  # Other jobs need not pay for the import.
+    def run_steps(steps: JobRequest) -> JobResult:
+        if runner.interrupted:
+            raise FailedError("cancelled", "The job was interrupted before its steps.")
+        return _run(context, runner, admit(context, runner, steps, Consent(yes=True)))
 
-        return provision(context, job, job_request, extra_vars, _DOCUMENTED)
-    report = execute(context, job, job_request, confirmed)
-    if job.host:
-        return report
+    result = _run(context, runner, admitted, on_begin)
+    return with_consoles(context, provision_new(context, admitted.request, result, run_steps))
 
-    def second_job(steps: JobRequest) -> JobResult:
-        draft = jobs.draft(context, "provision", job.isolation, image_digest=job.image_digest)
-        return carry_out(context, jobs.begin(context, draft, steps.labels), steps, extra_vars)
 
-    return provision_new(context, job_request, report, second_job)
+def take_up(context: Context, job_id: str, *, dry_run: bool) -> Job:
+    with context.ledger.write() as db:
+        if not dry_run and db.jobs.take_up(job_id) and (job := db.jobs.get(job_id)):
+            return job
+    raise RefusedError(
+        "job_used",
+        f"{JOB_VARIABLE} names no job that waits to be run.",
+        "A job runs once: start another with the `tenure` command.",
+    )
+
+
+def run_queued(
+    context: Context, runner: Runner, job: Job, read_request: Callable[[], JobRequest]
+) -> JobResult:
+    """The worker's half of a launcher's job. The launcher provisions what it makes."""
+    assert isinstance(runner, InProcess), "only a worker takes up a job"
+    try:
+        request = _request_of(job, read_request)
+    except TenureError as error:
+        with context.ledger.write() as db:
+            jobs.end(db, job, context.clock.now(), JobResult.of_error(error, job.id))
+        raise
+    handover = job.handover or {}
+    context = replace(context, caller=job.caller, local_keys=tuple(handover.get("local_keys", ())))
+    return runner.execute(context, job, request, handover.get("confirmed"))
+
+
+def _request_of(job: Job, read_request: Callable[[], JobRequest]) -> JobRequest:
+    if job.code_hash != code_hash():
+        raise InvalidError(
+            "stale_image",
+            "The image holds another version of tenure than the command that started it.",
+            "Run `tenure ee build`.",
+        )
+    request = read_request()
+    if request.operation != job.operation:
+        raise RefusedError(
+            "wrong_job",
+            f"Job {job.id} was recorded for {job.operation}, and not for {request.operation}.",
+            "Start another with the `tenure` command.",
+        )
+    return request
+
+
+def _run(
+    context: Context,
+    runner: Runner,
+    admitted: Admitted,
+    on_begin: Callable[[str], None] = lambda _: None,
+) -> JobResult:
+    request, plan = admitted.request, admitted.plan
+    if plan is None or plan.touches_cluster:
+        for vm in plan.vms if plan else ():
+            if vm.pending:
+                context.on_progress(Progress(vm.after.name, "starting the job", "queued"))
+    elif request.definition.is_maintenance and not jobs.has_maintenance(context, request, plan):
+        return jobs.note_idle_maintenance(context, plan)
+    else:
+        runner = InProcess(jobs.LEDGER_ONLY)
+    return runner.run(context, request, admitted.confirmed, on_begin)
+
+
+def _when_idle(
+    context: Context,
+    runner: Runner,
+    request: JobRequest,
+    plan: Callable[[Context, JobRequest], T],
+) -> T:
+    """Plan once no other job holds the VMs, and settle what one has left unfinished."""
+
+    def attempt() -> T:
+        try:
+            return plan(context, request)
+        except BusyError:
+            runner.sweep(context)
+            raise
+
+    def settle(left: JobRequest) -> JobResult:
+        return _run(context, runner, Admitted(left, admission.preview(context, left)))
+
+    return retry_when_idle(context, attempt, settle)
+
+
+def _needs_confirming(request: JobRequest, plan: Plan) -> bool:
+    changing = [vm for vm in plan.vms if vm.changes_something]
+    return any(request.definition.always_asks or vm.restarts for vm in changing)
+
+
+def _confirm(context: Context, request: JobRequest, plan: Plan, consent: Consent) -> None:
+    deletes = any(vm.action is Action.DELETE for vm in plan.vms)
+    question = Question(_expected(context, request, plan), deletes, admission.confirmation(plan))
+    if consent.ask is None:
+        raise NeedsConfirmationError(request, question)
+    if not consent.ask(question):
+        raise FailedError("declined", "Nothing was changed.")
+
+
+def _expected(context: Context, request: JobRequest, plan: Plan) -> JobResult:
+    result = JobResult.predicted(plan, context.clock.now())
+    return with_consoles(context, provisioning.with_planned_steps(context.site, request, result))

@@ -1,19 +1,18 @@
 """Questions about VMs. They start no job."""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-from tenure.clock import timestamp
 from tenure.errors import FailedError, InvalidError
 from tenure.ledger.database import LedgerError
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.guest_match import LostError, TemplateError
 from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.planning import resolve_vm
-from tenure.lifecycle.planning.quota_usage import quota_json, used_by
-from tenure.lifecycle.result import JobResult, VmResult
-from tenure.model.request import VmRequest
+from tenure.lifecycle.planning.quota_usage import Quota, quota_of, used_by
+from tenure.lifecycle.result import JobResult, VmInfo, VmResult
+from tenure.model.record import Record, Time
+from tenure.model.request import VmRequest, request_for
 from tenure.model.units import in_gib
 from tenure.model.validation import suggest
 from tenure.model.vm import State, Vm
@@ -52,6 +51,12 @@ class Filter:
         return self.state in ("running", "stopped")
 
 
+class SnapshotInfo(Record):
+    name: str
+    taken: Time | None
+    with_memory: bool
+
+
 @dataclass(frozen=True)
 class _Observed:
     vm: Vm
@@ -84,7 +89,26 @@ def list_vms(context: Context, chosen: Filter) -> JobResult:
     shown = [
         seen for seen in observed if chosen.state in (None, seen.vm.shown_state(now), seen.power)
     ]
-    return JobResult(vms=[_as_json(context, seen) for seen in shown], warnings=warnings)
+    return JobResult(vms=[_info(context, seen) for seen in shown], warnings=warnings)
+
+
+def choose_vms(context: Context, chosen: Filter) -> list[VmInfo]:
+    """The VMs that a change is to act on. Unlike `list_vms`, it never guesses at their power."""
+    listed = list_vms(context, chosen)
+    if chosen.by_power and listed.warnings:
+        message = f"It is not known which VMs are {chosen.state}. {listed.warnings[0]}"
+        raise FailedError("unreachable", message, "Try again later, or name the VMs.")
+    return listed.vms
+
+
+def vm_names(context: Context) -> list[str]:
+    """All that the caller may name. It does not ask the cluster."""
+    return [vm.name for vm in _rows(context, Filter(everyone=context.permissions.is_admin))]
+
+
+def expiring_vms(context: Context) -> list[str]:
+    """The names of the caller's own, and their teams', whose lease has ended or soon will."""
+    return [vm.name for vm in _rows(context, Filter(expiring=True))]
 
 
 def _rows(context: Context, chosen: Filter) -> list[Vm]:
@@ -104,62 +128,58 @@ def _rows(context: Context, chosen: Filter) -> list[Vm]:
     return [vm for vm in vms if not chosen.expiring or lease.expires_soon(context.site, vm, now)]
 
 
-def show_vm(context: Context, request: VmRequest) -> JobResult:
-    vm, cluster = find_vm(context, request), ClusterCache(context)
+def show_vm(context: Context, name: str | VmRequest) -> JobResult:
+    vm, cluster = find_vm(context, name), ClusterCache(context)
     seen = _observe(context, cluster, vm)
-    entry = _as_json(context, seen)
+    info = _info(context, seen)
     if vm.reaped:
-        entry["earliest_deletion"] = timestamp(vm.reaped + lease.terms(context.site).grace)
+        info = info.replace(earliest_deletion=vm.reaped + lease.terms(context.site).grace)
     if guest := seen.guest:
-        entry |= {
-            "tags": list(guest.tags),
-            "notes": guest.notes.text,
-            "meta": guest.notes.usable_meta(),
-            "disks": {slot: in_gib(disk.size_mib) for slot, disk in guest.disks.items()},
-            "protected": guest.flag("protection"),
-        }
-    return JobResult(vms=[entry | {"console": console_url(context, entry)}])
+        info = info.replace(
+            tags=list(guest.tags),
+            notes=guest.notes.text,
+            meta=guest.notes.usable_meta(),
+            disks={slot: in_gib(disk.size_mib) for slot, disk in guest.disks.items()},
+            protected=guest.flag("protection"),
+        )
+    return with_consoles(context, JobResult(vms=[info]))
 
 
-def find_vm(context: Context, request: VmRequest) -> Vm:
+def find_vm(context: Context, name: str | VmRequest, *, or_deleted: bool = False) -> Vm:
+    """The ledger's row, by name or VMID. It does not ask the cluster."""
+    request = request_for(name) if isinstance(name, str) else name
     with context.ledger.read() as db:
-        return resolve_vm(db, context.permissions, request)
+        return resolve_vm(db, context.permissions, request, or_deleted=or_deleted)
 
 
-def unowned_vmids(context: Context, pool: str | None, tag: str | None) -> list[int]:
-    """The guests of a pool, or with a tag, that are neither templates nor in the ledger."""
-    with context.ledger.read() as db:
-        owned = db.vms.names()
-    matching = [
-        vmid
-        for vmid, guest in sorted(context.proxmox.listing().guests.items())
-        if pool in (None, guest.pool) and guest.has_tag(tag) and not guest.template
-    ]
-    if not matching:
-        hint = "Check the name, and that the token has Pool.Audit on a pool and VM.Audit on /vms."
-        raise InvalidError("no_such_guest", "The token sees no such guest.", hint)
-    return [vmid for vmid in matching if vmid not in owned]
+def is_gone(context: Context, name: str) -> bool:
+    """Whether the VM is deleted, and the cluster has no guest under its VMID."""
+    vm = find_vm(context, name, or_deleted=True)
+    return vm.state is State.DELETED and context.proxmox.vmid_is_free(vm.vmid)
 
 
-def list_snapshots(context: Context, request: VmRequest) -> list[dict[str, Any]]:
+def list_snapshots(context: Context, name: str) -> list[SnapshotInfo]:
     cluster = ClusterCache(context)
-    guest = cluster.guest_state(find_vm(context, request)).guest
+    guest = cluster.guest_state(find_vm(context, name)).guest
     return [
-        {"name": s.name, "taken": s.taken and timestamp(s.taken), "with_memory": s.with_memory}
-        for s in cluster.snapshots(guest.ref)
+        SnapshotInfo(name=snapshot.name, taken=snapshot.taken, with_memory=snapshot.with_memory)
+        for snapshot in cluster.snapshots(guest.ref)
     ]
 
 
-def console_url(context: Context, entry: dict[str, Any]) -> str | None:
-    """Where a guest made from an ISO is installed."""
-    image = context.site.images.get(entry["image"] or "")
-    if image is None or image.iso is None:
-        return None
-    url = context.site.proxmox.url[0]
-    return f"{url}/?console=kvm&novnc=1&vmid={entry['vmid']}&node={entry['node']}"
+def with_consoles(context: Context, result: JobResult) -> JobResult:
+    """Add where each guest that is made from an ISO is installed."""
+
+    def console(vm: VmInfo) -> str | None:
+        image = context.site.images.get(vm.image or "")
+        if image is None or image.iso is None:
+            return None
+        return f"{context.site.proxmox.url[0]}/?console=kvm&novnc=1&vmid={vm.vmid}&node={vm.node}"
+
+    return replace(result, vms=[vm.replace(console=console(vm)) for vm in result.vms])
 
 
-def quotas(context: Context, *, everyone: bool = False) -> list[dict[str, Any]]:
+def quotas(context: Context, *, everyone: bool = False) -> list[Quota]:
     site, permissions = context.site, context.permissions
     users, teams = {permissions.user}, set(permissions.teams)
     with context.ledger.read() as db:
@@ -169,7 +189,7 @@ def quotas(context: Context, *, everyone: bool = False) -> list[dict[str, Any]]:
             teams = set(site.teams)
         accounts = [Account("user", user) for user in sorted(users)]
         accounts += [Account("team", team) for team in sorted(teams & site.quotas.teams.keys())]
-        return [quota_json(site, account, used_by(site, db, account)) for account in accounts]
+        return [quota_of(site, account, used_by(site, db, account)) for account in accounts]
 
 
 def _observe_all(
@@ -213,6 +233,6 @@ def _record_loss(context: Context, vm: Vm) -> Vm:
     return lost
 
 
-def _as_json(context: Context, seen: _Observed) -> dict[str, Any]:
+def _info(context: Context, seen: _Observed) -> VmInfo:
     warnings = (seen.warning,) if seen.warning else ()
-    return VmResult(seen.vm, None, seen.power, warnings=warnings).as_json(context.clock.now())
+    return VmResult(seen.vm, None, seen.power, warnings=warnings).info(context.clock.now())

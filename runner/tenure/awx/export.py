@@ -4,7 +4,7 @@ A reference to another object is that object's whole natural key. The two creden
 referred to, because importing a credential again would blank its secrets.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -55,6 +55,15 @@ _JOB_PROMPTS = (
     *("credential", "execution_environment", "instance_groups", "job_type", "verbosity"),
     *("diff_mode", "forks", "job_slice_count", "timeout"),
 )
+
+
+def word_remedy(words: Sequence[str]) -> str | None:
+    """The workflow that does what a command does. None takes a command's options."""
+    command, *vms = words
+    name = next((workflow.name for workflow in _WORKFLOWS if workflow.playbook == command), None)
+    if name is None or any(word.startswith("-") for word in vms):
+        return None
+    return f'the workflow "{name}"' + (f" for {', '.join(vms)}" if vms else "")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
+from tenure.cli import lazy
 from tenure.cli.options import Text, Texts, option
 from tenure.errors import InvalidError
 
@@ -124,12 +125,10 @@ class NewFields:
 
 
 def _keys(session: "Session", given: str) -> tuple[str, ...]:
-    from tenure.model.sshkeys import parse_keys
-
     # Key material is never taken for a path, which an error would then print.
     is_file = bool(given.strip()) and not _KEY_MATERIAL.search(given)
     try:
-        return parse_keys(session.read(given) if is_file else given)
+        return lazy.sshkeys.parse_keys(session.read(given) if is_file else given)
     except ValueError as error:
         where = f"--ssh-key {given}" if is_file else "--ssh-key"
         raise InvalidError("bad_value", f"{where}: {error}.", "Give a whole public key.") from None

@@ -15,19 +15,8 @@ def argument(metavar: str, help: str, **more: Any) -> Any:
     return typer.Argument(metavar=metavar, help=help, show_default=False, **more)
 
 
-def complete_vm(incomplete: str) -> list[str]:
-    from tenure.cli.session import own_vm_names
-
-    return [name for name in own_vm_names() if name.startswith(incomplete)]
-
-
 Text = str | None
 Texts = list[str] | None
-OneVm = Annotated[str, argument("VM", "A name or a VMID.", autocompletion=complete_vm)]
-Vms = Annotated[list[str], argument("VM...", "Names or VMIDs.", autocompletion=complete_vm)]
-VmsOrFilter = Annotated[
-    Texts, argument("[VM]...", "Names or VMIDs, or else filters.", autocompletion=complete_vm)
-]
 Timeout = Annotated[
     int | None, option("--timeout", metavar="SECONDS", help="Time for a clean shutdown (60).")
 ]

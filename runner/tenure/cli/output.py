@@ -1,12 +1,16 @@
 """Everything that is printed. Results go to stdout and the rest to stderr, and text stays text."""
 
+import csv
 import json
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from tenure.cli.gate.allowed import word_remedy
 from tenure.errors import TenureError
+from tenure.remedies import reword
 from tenure.text import one_line, printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -22,8 +26,6 @@ def say(text: str = "", file: TextIO | None = None) -> None:
 def note(text: str) -> None:
     """One line on stderr, folded at spaces if that is a terminal."""
     if sys.stderr.isatty() and "\n" not in text:
-        import textwrap
-
         width = shutil.get_terminal_size().columns
         text = textwrap.fill(
             text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
@@ -41,6 +43,7 @@ def print_json(**fields: Any) -> None:
 
 
 def print_error(error: TenureError, *, as_json: bool) -> None:
+    error.hint = reword(error.hint, word_remedy)
     if as_json:
         print_json(status=error.status, error=error.as_json())
     note(f"tenure: {error}")
@@ -84,8 +87,6 @@ def print_pairs(pairs: Mapping[str, object]) -> None:
 
 
 def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    import csv
-
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return value

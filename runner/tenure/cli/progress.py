@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
-    from tenure.lifecycle.context import Progress
+    from tenure.api import Progress
 
 _ENDED = ("done", "failed")
 _STYLES = {"queued": "dim", "working": "", "done": "green", "failed": "red"}

@@ -1,38 +1,27 @@
-"""VMs, plans and reports, for people."""
+"""VMs, plans and results, for people."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
+from tenure.api import Quota, VmInfo
 from tenure.cli import output
+from tenure.model.actions import Action
 from tenure.model.units import GIB, format_size
 
-Entry = Mapping[str, Any]
-
-_SIGNS = {"create": "+", "adopt": "+", "delete": "-", "release": "-", "none": " "}
-_DONE = {
-    "create": "created",
-    "configure": "changed",
-    "start": "started",
-    "stop": "stopped",
-    "reboot": "rebooted",
-    "delete": "deleted",
-    "renew": "renewed",
-    "transfer": "transferred",
-    "adopt": "adopted",
-    "release": "released",
-    "snapshot": "snapshot taken",
-    "snapshot_delete": "snapshot deleted",
-    "rollback": "rolled back",
-    "warn": "expires soon",
-    "expire": "expired and stopped",
-    "settle": "unfinished job settled",
-    "lose": "marked as lost",
-    "revive": "revived",
-    "follow": "record updated",
-    "spare": "spared",
-    "none": "nothing to do",
+_SIGNS: dict[str, str] = {
+    Action.CREATE: "+",
+    Action.ADOPT: "+",
+    Action.DELETE: "-",
+    Action.RELEASE: "-",
+}
+_STEP_OUTCOMES = {
+    "ok": "nothing to change",
+    "changed": "done",
+    "failed": "failed",
+    "skipped": "not run",
 }
 _MOST_VALUE_CHARACTERS = 60
 
@@ -41,80 +30,80 @@ def gib(size: float) -> str:
     return f"{size:g}G"
 
 
-def short_time(time: str | None) -> str | None:
-    return time and time[:16].replace("T", " ")
+def short_time(time: datetime | str | None) -> str | None:
+    """Text is a time as the audit and a VM's `changes` hold it."""
+    return str(time)[:16].replace("T", " ") if time else None
 
 
-def ssh_line(vm: Entry) -> str | None:
-    if not vm["ip"]:
+def ssh_line(vm: VmInfo) -> str | None:
+    if not vm.ip:
         return None
-    port = f"-p {vm['ssh_port']} " if vm["ssh_port"] != 22 else ""
-    return f"ssh {port}{vm['login'] + '@' if vm['login'] else ''}{vm['ip']}"
+    port = f"-p {vm.ssh_port} " if vm.ssh_port != 22 else ""
+    return f"ssh {port}{vm.login + '@' if vm.login else ''}{vm.ip}"
 
 
-def print_vms(vms: Sequence[Entry], me: str) -> None:
+def print_vms(vms: Sequence[VmInfo], me: str) -> None:
     """Kept within 80 columns for usual names: `show` and `--json` have the rest."""
-    others = any(vm["owner"] != me for vm in vms)
+    others = any(vm.owner != me for vm in vms)
     output.print_table(
         ("NAME", "VMID", "OWNER", "STATE", "ADDRESS", "CPU", "MEM", "DISK", "EXPIRES"),
         (
             (
-                vm["name"],
-                vm["vmid"],
-                vm["owner"] if others else None,
-                vm["power"] if vm["state"] == "active" else vm["state"],
-                vm["ip"] or "dhcp",
-                vm["cores"],
-                format_size(vm["memory_mib"]),
-                gib(vm["disk_gib"]),
-                vm["expires"] and vm["expires"][:10],
+                vm.name,
+                vm.vmid,
+                vm.owner if others else None,
+                vm.power if vm.state == "active" else vm.state,
+                vm.ip or "dhcp",
+                vm.cores,
+                format_size(vm.memory_mib),
+                gib(vm.disk_gib),
+                vm.expires and vm.expires.date(),
             )
             for vm in vms
         ),
     )
 
 
-def print_vm(vm: Entry) -> None:
-    disks = ", ".join(f"{slot} {gib(size)}" for slot, size in vm.get("disks", {}).items())
+def print_vm(vm: VmInfo) -> None:
+    disks = ", ".join(f"{slot} {gib(size)}" for slot, size in (vm.disks or {}).items())
     output.print_pairs(
         {
-            "name": vm["name"],
-            "guest": f"{vm['kind']} {vm['vmid']} on {vm['node']}",
-            "state": f"{vm['state']}, {vm['power']}"
-            + (", protected" if vm.get("protected") else ""),
-            **{key: vm[key] for key in ("owner", "team", "batch", "image")},
-            "cores": vm["cores"],
-            "memory": format_size(vm["memory_mib"]),
-            "disks": disks or gib(vm["disk_gib"]),
-            "network": vm["network"],
-            "address": vm["ip"] or "dhcp",
+            "name": vm.name,
+            "guest": f"{vm.kind} {vm.vmid} on {vm.node}",
+            "state": f"{vm.state}, {vm.power}" + (", protected" if vm.protected else ""),
+            **{key: getattr(vm, key) for key in ("owner", "team", "batch", "image")},
+            "cores": vm.cores,
+            "memory": format_size(vm.memory_mib),
+            "disks": disks or gib(vm.disk_gib),
+            "network": vm.network,
+            "address": vm.ip or "dhcp",
             "log in": console_line(vm) or ssh_line(vm),
-            "expires": f"{short_time(vm['expires'])} UTC" if vm["expires"] else "never",
-            "deletion": (end := short_time(vm.get("earliest_deletion")))
+            "expires": f"{short_time(vm.expires)} UTC" if vm.expires else "never",
+            "deletion": (end := short_time(vm.earliest_deletion))
             and f"from {end} UTC, unless it is renewed",
-            "tags": ", ".join(vm.get("tags", ())),
-            "meta": json.dumps(vm["meta"], ensure_ascii=False) if vm.get("meta") else None,
-            "notes": vm.get("notes"),
+            "tags": ", ".join(vm.tags or ()),
+            "meta": json.dumps(vm.meta, ensure_ascii=False) if vm.meta else None,
+            "notes": vm.notes,
         }
     )
 
 
-def console_line(vm: Entry) -> str | None:
-    return f"{vm['console']}\nThe console needs a Proxmox login." if vm.get("console") else None
+def console_line(vm: VmInfo) -> str | None:
+    return f"{vm.console}\nThe console needs a Proxmox login." if vm.console else None
 
 
-def print_plan(vms: Sequence[Entry], say: Callable[[str], None]) -> None:
+def print_plan(vms: Sequence[VmInfo], say: Callable[[str], None]) -> None:
     for vm in vms:
-        if vm["error"]:
-            say(f"! {vm['name']}: {vm['error']['message']}")
-        elif vm["action"] != "none":
-            where = f"VMID {vm['vmid']} on {vm['node']}, owner {vm['owner']}"
-            restart = ", with a restart" if vm["restart"] else ""
-            action = vm["action"].replace("_", " ")
-            say(f"{_SIGNS.get(vm['action'], '~')} {vm['name']}: {action}{restart} ({where})")
+        if vm.error:
+            say(f"! {vm.name}: {vm.error.message}")
+        elif vm.action and vm.action is not Action.NONE:
+            where = f"VMID {vm.vmid} on {vm.node}, owner {vm.owner}"
+            restart = ", with a restart" if vm.restart else ""
+            action = vm.action.replace("_", " ")
+            say(f"{_SIGNS.get(vm.action, '~')} {vm.name}: {action}{restart} ({where})")
             for line in _change_lines(vm):
                 say(f"    {line}")
-    actions = Counter(vm["action"] for vm in vms if not vm["error"])
+    actions = Counter(str(vm.action) for vm in vms if not vm.error)
     counts = [
         f"{n} to {action.replace('_', ' ')}" for action, n in actions.items() if action != "none"
     ]
@@ -123,47 +112,53 @@ def print_plan(vms: Sequence[Entry], say: Callable[[str], None]) -> None:
             ", ".join([*counts, *([f"{actions['none']} unchanged"] if actions["none"] else [])])
             + "."
         )
-    elif not counts and not any(vm["error"] for vm in vms):
+    elif not counts and not any(vm.error for vm in vms):
         say("Nothing to do.")
 
 
-def print_outcomes(vms: Sequence[Entry]) -> None:
-    changed = [vm for vm in vms if not vm["error"] and vm["action"] != "none"]
-    unchanged = [vm for vm in vms if not vm["error"] and vm["action"] == "none"]
+def print_outcomes(vms: Sequence[VmInfo]) -> None:
+    changed = [vm for vm in vms if not vm.error and vm.action is not Action.NONE]
+    unchanged = [vm for vm in vms if not vm.error and vm.action is Action.NONE]
     for vm in changed + (unchanged if len(unchanged) <= 3 else []):
-        done = _DONE[vm["action"]] + (" and restarted" if vm["restart"] else "")
+        done = Action(str(vm.action)).done + (" and restarted" if vm.restart else "")
         details = list(_change_lines(vm))
-        if vm["action"] == "create":
-            done += f" as {vm['vmid']} on {vm['node']}, {vm['power']}"
-            done += f", until {vm['expires'][:10]}" if vm["expires"] else ""
+        if vm.action is Action.CREATE:
+            done += f" as {vm.vmid} on {vm.node}, {vm.power}"
+            done += f", until {vm.expires.date()}" if vm.expires else ""
             details = (console_line(vm) or ssh_line(vm) or "Its address comes from DHCP.").split(
                 "\n"
             )
-            if vm.get("console") and vm["ip"]:
-                details.append(f"Give the installer the address {vm['ip']}.")
-        elif vm["action"] == "settle":
-            done += f", now {vm['power'] if vm['state'] == 'active' else vm['state']}"
-        elif vm["action"] == "reboot" and "power" in vm["changes"]:
+            if vm.console and vm.ip:
+                details.append(f"Give the installer the address {vm.ip}.")
+        elif vm.action is Action.SETTLE:
+            done += f", now {vm.power if vm.state == 'active' else vm.state}"
+        elif vm.action is Action.REBOOT and "power" in vm.changes:
             done, details = "started, as it was stopped", []
-        elif vm["action"] in ("start", "stop", "reboot", "expire"):
+        elif vm.action in (Action.START, Action.STOP, Action.REBOOT, Action.EXPIRE):
             details = []
-        output.say(f"{vm['name']}: {done}")
+        output.say(f"{vm.name}: {done}")
         for line in details:
             output.say(f"  {line}")
     if len(unchanged) > 3:
         output.say(f"{len(unchanged)} VMs: nothing to do")
 
 
-def print_quotas(quotas: Sequence[Entry]) -> None:
-    def cell(quota: Entry, key: str, show: Callable[[Any], str]) -> str:
-        used, allowed = quota["used"][key], quota["allowed"][key]
+def print_steps(vms: Sequence[VmInfo]) -> None:
+    for vm in vms:
+        for step, outcome in (vm.steps or {}).items():
+            output.say(f"{vm.name}: step {step}: {_STEP_OUTCOMES[outcome]}")
+
+
+def print_quotas(quotas: Sequence[Quota]) -> None:
+    def cell(quota: Quota, key: str, show: Callable[[Any], str]) -> str:
+        used, allowed = getattr(quota.used, key), getattr(quota.allowed, key)
         return show(used) if allowed is None else f"{show(used)} of {show(allowed)}"
 
     output.print_table(
         ("QUOTA OF", "VMS", "CORES", "MEMORY", "DISK"),
         (
             (
-                quota["name"] if quota["kind"] == "user" else f"team {quota['name']}",
+                quota.name if quota.kind == "user" else f"team {quota.name}",
                 cell(quota, "vms", str),
                 cell(quota, "cores", str),
                 cell(quota, "memory_mib", lambda mib: gib(round(mib / GIB, 2))),
@@ -174,14 +169,14 @@ def print_quotas(quotas: Sequence[Entry]) -> None:
     )
 
 
-def _change_lines(vm: Entry) -> list[str]:
-    if vm["action"] == "delete":
+def _change_lines(vm: VmInfo) -> list[str]:
+    if vm.action is Action.DELETE:
         return []
     return [
         f"{field}: {_value(field, new)}"
         if old is None
         else f"{field}: {_value(field, old)} -> {_value(field, new)}"
-        for field, (old, new) in vm["changes"].items()
+        for field, (old, new) in vm.changes.items()
     ]
 
 

@@ -1,40 +1,39 @@
-"""What a command works with: the site, the caller, the ledger and the terminal."""
+"""What a command works with: the client and the terminal."""
 
 import getpass
 import logging
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
 from pathlib import Path
 
+from tenure.api import Client, OpenSite
+from tenure.cli.gate.allowed import gate_user
+from tenure.cli.image_build import build_for
 from tenure.cli.options import Change, Common
 from tenure.cli.progress import ProgressDisplay
-from tenure.errors import InvalidError, RefusedError, TenureError
-from tenure.ledger.connect import open_ledger
-from tenure.lifecycle.context import Context
+from tenure.errors import InvalidError, RefusedError
+from tenure.launcher.isolation import ImageError, Isolation, find_isolation
+from tenure.launcher.launch import Launcher
 from tenure.model import textfile
 from tenure.model.caller import Caller, process_account
-from tenure.model.sitefile import load_site
-from tenure.model.sshkeys import local_public_keys
+from tenure.model.sitefile import SiteFile, load_site
 from tenure.text import printable
 
-gate_user: ContextVar[str | None] = ContextVar("gate_user", default=None)
-"""Set by `tenure gate` for the one command that it lets through."""
 
-
-@dataclass(frozen=True)
 class Session:
-    common: Common
-    context: Context
-    display: ProgressDisplay
-    action: str
+    def __init__(
+        self, common: Common, site: OpenSite, caller: Caller, display: ProgressDisplay
+    ) -> None:
+        self.common = common
+        self.display = display
+        launcher = Launcher(self.isolation, verbosity=common.verbose)
+        self.client = Client(site, caller, launcher, on_progress=display.show)
 
     @property
     def at_shell(self) -> bool:
         """Whether the caller is an account here, and may so name files on this host."""
-        return self.context.caller.source == "shell"
+        return self.client.caller.source == "shell"
 
     @property
     def interactive(self) -> bool:
@@ -63,28 +62,39 @@ class Session:
             raise InvalidError("bad_value", "The two passwords differ.", "Try again.")
         return password
 
+    def isolation(self, file: SiteFile) -> Isolation:
+        """What playbooks run in. On a terminal it offers to build an image that is missing."""
+        try:
+            return find_isolation(file.site.runner)
+        except ImageError as error:
+            may_ask = self.interactive and self.at_shell
+            if not may_ask or not self.agrees(f"{error.message} Build it now?"):
+                raise
+            build_for(file, error.engine, None, quiet=self.common.quiet)
+        return find_isolation(file.site.runner)
+
 
 @contextmanager
 def open_session(common: Common, action: str, change: Change | None = None) -> Iterator[Session]:
-    """Only a real change creates the ledger. Any refusal but a dry run's goes on the record.
+    """Run a command, whose refusals the audit will call `action`."""
+    dry_run = change is not None and change.dry_run
+    with (
+        unchecked_session(common, changes=change is not None and not dry_run) as session,
+        session.client.checked(action, dry_run=dry_run),
+    ):
+        yield session
 
-    Behind the gate every refusal does, so there the ledger is always created.
+
+@contextmanager
+def unchecked_session(common: Common, *, changes: bool) -> Iterator[Session]:
+    """It opens no ledger until the client needs one. The client's methods still check the caller.
+
+    Only a real change creates a ledger. So does the gate, where every refusal is recorded.
     """
     caller = current_caller(common)
-    file = load_site(common.config)
-    gated = caller.source == "gate"
-    rehearses = change is not None and change.dry_run
-    writes = gated or (change is not None and not rehearses)
-    with progress_display(common) as display, closing(open_ledger(file, create=writes)) as ledger:
-        keys = local_public_keys() if caller.source == "shell" else ()
-        context = Context(file, ledger, caller, local_keys=keys, on_progress=display.show)
-        try:
-            context.permissions.check_caller(action)
-            yield Session(common, context, display, action)
-        except RefusedError as refusal:
-            if gated or not rehearses:
-                context.audit_refusal(action, refusal)
-            raise
+    site = OpenSite(load_site(common.config), create=changes or caller.source == "gate")
+    with progress_display(common) as display, closing(site):
+        yield Session(common, site, caller, display)
 
 
 def current_caller(common: Common) -> Caller:
@@ -104,19 +114,3 @@ def progress_display(common: Common) -> Iterator[ProgressDisplay]:
     finally:
         display.clear()
         log.removeHandler(display)
-
-
-def own_vm_names() -> list[str]:
-    """For shell completion, which must stay silent."""
-    try:
-        with open_session(Common(quiet=True), "list") as session:
-            permissions = session.context.permissions
-            with session.context.ledger.read() as db:
-                vms = (
-                    db.vms.all()
-                    if permissions.is_admin
-                    else db.vms.of(permissions.user, permissions.teams)
-                )
-    except TenureError:
-        return []
-    return [vm.name for vm in vms]

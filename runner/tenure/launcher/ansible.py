@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tenure.ansible_run import path_with_own_ansible, run_ansible
 from tenure.ansible_text import inert_json
 from tenure.errors import InvalidError
 from tenure.launcher.isolation import Isolation
@@ -57,8 +58,6 @@ def run_playbook(
     folder: RunFolder, isolation: Isolation, invocation: Invocation, kill: Callable[[], bool]
 ) -> int:
     """Return the exit status. `kill` is asked ten times a second, and a yes is a SIGKILL."""
-    from ansible_runner import Runner, RunnerConfig
-
     folder.write(folder.runner, {})
     folder.write(folder.runner / "project", {})
     folder.write(folder.runner / "env", {"extravars": inert_json(invocation.variables)})
@@ -74,32 +73,24 @@ def run_playbook(
         }
     else:
         environment |= own_ansible(folder.runner / "home")
-    config = RunnerConfig(
-        private_data_dir=str(folder.runner),
+    kept = (*_INHERITED, *environment, "ANSIBLE_STDOUT_CALLBACK", "ANSIBLE_CALLBACK_PLUGINS")
+    runner = run_ansible(
+        folder.runner,
+        environment,
+        passes_on=lambda name: engine is not None or name in kept or name not in os.environ,
+        kill=kill,
+        on_event=invocation.on_event,
         ident=folder.job_id,
         playbook=invocation.playbook,
-        envvars=environment,
         **arguments,
     )
-    config.prepare()
-    config.pexpect_timeout = 0.1
-    if engine is None:
-        kept = (*_INHERITED, *environment, "ANSIBLE_STDOUT_CALLBACK", "ANSIBLE_CALLBACK_PLUGINS")
-        config.env = {
-            name: value
-            for name, value in config.env.items()
-            if name in kept or name not in os.environ
-        }
-    _, status = Runner(config, cancel_callback=kill, event_handler=invocation.on_event).run()
-    return 1 if status is None else int(status)
+    return 1 if runner.rc is None else int(runner.rc)
 
 
 def own_ansible(home: Path) -> dict[str, str]:
     """Use the Ansible that is installed with tenure, whatever the PATH and the home hold."""
     return {
-        "PATH": os.pathsep.join(
-            (str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath))
-        ),
+        "PATH": path_with_own_ansible(),
         "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         "ANSIBLE_COLLECTIONS_PATH": str(collections_path()),
         "ANSIBLE_HOME": str(home),

@@ -112,7 +112,6 @@ def was_pruned(db: LedgerSession, job: str) -> bool:
 
 def prune(context: Context, before: datetime, *, dry_run: bool) -> list[str]:
     """Remove the sealed artifacts of jobs older than `before`. Return those jobs."""
-    context.permissions.require_admin("prune artifacts")
     pruned = []
     for kept in sorted(context.file.state_dir.glob("artifacts/[0-9]*")):
         with context.ledger.read() as db:

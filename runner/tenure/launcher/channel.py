@@ -12,6 +12,7 @@ from tenure.lifecycle.context import Progress
 from tenure.model.job_request import JobRequest
 
 JOB_VARIABLE = "TENURE_JOB"
+OPERATION_VARIABLE = "TENURE_OPERATION"
 FOLDER_VARIABLE = "TENURE_RUN"
 PROGRESS_FILE = "progress.jsonl"
 PASSWORDS_FILE = "passwords.json"

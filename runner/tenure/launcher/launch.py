@@ -1,116 +1,84 @@
-"""Takes an order from a quick plan to its report. Only a cluster write starts a playbook."""
+"""Runs a job as a playbook, in the site's image."""
 
 import logging
+import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from tenure.ansible_text import messages
-from tenure.errors import FailedError, RefusedError
+from tenure.errors import FailedError, TenureError
 from tenure.launcher import channel
 from tenure.launcher.ansible import Invocation, Mount, run_playbook
 from tenure.launcher.artifacts import job_output
-from tenure.launcher.isolation import Isolation
+from tenure.launcher.isolation import Isolation, find_isolation
 from tenure.launcher.mounts import mount_roles, own_roles, site_mounts
 from tenure.launcher.runfolder import RunFolder
 from tenure.launcher.runs import counting_signals, recorded_run, sweep, watch_for_stall
 from tenure.ledger.connect import engine_in_vm
 from tenure.ledger.jobs import Job
-from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.admission import confirmation, preview
-from tenure.lifecycle.execution.executor import execute
-from tenure.lifecycle.execution.waiting import retry_when_idle
-from tenure.lifecycle.planning.plan import Plan
-from tenure.lifecycle.planning.planning import BusyError
-from tenure.lifecycle.result import JobResult
+from tenure.lifecycle.execution.admission import Confirmed
+from tenure.lifecycle.result import ErrorInfo, JobResult
 from tenure.model.job_request import JobRequest
+from tenure.model.sitefile import SiteFile
 from tenure.model.variables import as_variables
-from tenure.provision import planning as provisioning
-from tenure.provision.after_create import provision_new
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 _SECRETS = "/run/tenure/secrets"
 _STATE = "/run/tenure/state"
-# These decide for themselves what is due, so there is no plan to hold them to.
-_MAINTENANCE = ("reap", "reconcile")
 
 
 class Launcher:
+    """A `Runner` for `api.Client`."""
+
+    is_costly = True
+
     def __init__(
-        self, context: Context, isolation: Callable[[], Isolation], *, verbosity: int = 0
+        self,
+        isolation: Callable[[SiteFile], Isolation] = lambda file: find_isolation(file.site.runner),
+        *,
+        verbosity: int = 0,
     ) -> None:
         """`isolation` is called only once a playbook is needed."""
-        self._context = context
-        self._isolation = isolation
+        self._find_isolation = isolation
         self._verbosity = verbosity
-        self._interrupted = False
+        self._found_ahead: Callable[[], Isolation | None] = lambda: None
+        self.interrupted = False
 
-    def plan(self, job_request: JobRequest) -> Plan:
-        """Plan here, so that a refusal is quick. The worker has the last word."""
-        return self._admitted(job_request, preview)
+    def prepare(self, context: Context) -> None:
+        """Ask the engine while the client plans. Any trouble is met again by `run`."""
+        found: list[Isolation] = []
 
-    def provision(self, job_request: JobRequest) -> JobResult:
-        self._admitted(job_request, provisioning.preview)
-        return self._in_playbook(job_request, {}, [])
+        def look() -> None:
+            with suppress(TenureError):
+                found.append(find_isolation(context.site.runner))
 
-    def _admitted(self, job_request: JobRequest, rehearse: Callable[[Context, JobRequest], T]) -> T:
-        context = self._context
+        def result() -> Isolation | None:
+            looking.join()
+            return next(iter(found), None)
 
-        def attempt() -> T:
-            try:
-                return rehearse(context, job_request)
-            except BusyError:
-                sweep(context)
-                raise
+        # A daemon, so that a refusal does not wait for an engine that hangs.
+        looking = threading.Thread(target=look, daemon=True)
+        looking.start()
+        self._found_ahead = result
 
-        try:
-            if job_request.operation == "reconcile":
-                context.permissions.check_caller(job_request.operation)
-                context.permissions.require_maintainer("reconcile")
-                for job in sweep(context):
-                    log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
-            return retry_when_idle(
-                context, attempt, lambda left: self.run(left, preview(context, left))
-            )
-        except RefusedError as refusal:
-            refusal.vms = refusal.vms or job_request.labels
-            raise
+    def sweep(self, context: Context) -> list[str]:
+        return sweep(context)
 
-    def run(self, job_request: JobRequest, plan: Plan) -> JobResult:
-        context = self._context
-        confirmed = None if job_request.operation in _MAINTENANCE else confirmation(plan)
-        if plan.touches_cluster:
-            names = [vm.after.name for vm in plan.vms if vm.pending]
-            report = self._in_playbook(job_request, {"confirmed": confirmed}, names)
-            return provision_new(context, job_request, report, self._provision_unless_interrupted)
-        if job_request.operation in _MAINTENANCE and not jobs.has_maintenance(
-            context, job_request, plan
-        ):
-            return jobs.note_idle_maintenance(context, plan)
-        job = jobs.begin(
-            context,
-            jobs.draft(context, job_request.operation, jobs.LEDGER_ONLY),
-            job_request.labels,
-        )
-        return execute(context, job, job_request, confirmed)
-
-    def _provision_unless_interrupted(self, job_request: JobRequest) -> JobResult:
-        if self._interrupted:
-            raise FailedError("cancelled", "The job was interrupted before its steps.")
-        return self.provision(job_request)
-
-    def _in_playbook(
-        self, job_request: JobRequest, handover: dict[str, Any], names: list[str]
+    def run(
+        self,
+        context: Context,
+        job_request: JobRequest,
+        confirmed: Confirmed | None,
+        on_begin: Callable[[str], None],
+        /,
     ) -> JobResult:
-        context, isolation = self._context, self._isolation()
-        for name in names:
-            context.on_progress(Progress(name, "starting the job", "queued"))
-        handover = handover | {"local_keys": context.local_keys}
+        isolation = self._found_ahead() or self._find_isolation(context.file)
+        handover: dict[str, Any] = {"confirmed": confirmed, "local_keys": context.local_keys}
         roles = own_roles(context.file, job_request)
         mounts: list[Mount] = []
         if isolation.engine:
@@ -127,7 +95,8 @@ class Launcher:
             handover=handover,
         )
         with counting_signals() as signals, recording as (job, folder):
-            invocation = self._invocation(job_request, job, folder, isolation, mounts)
+            on_begin(job.id)
+            invocation = self._invocation(context, job_request, job, folder, isolation, mounts)
             line, warned = channel.Channel(folder.runner), False
             has_stalled = watch_for_stall(context, job)
 
@@ -135,7 +104,7 @@ class Launcher:
                 nonlocal warned
                 for progress in line.news():
                     context.on_progress(progress)
-                if signals() and not warned:
+                if (signals() or context.cancelled()) and not warned:
                     warned = True
                     line.cancel()
                     log.warning(
@@ -149,18 +118,19 @@ class Launcher:
             with lent:
                 run_playbook(folder, isolation, invocation, relay)
             relay()
-        self._interrupted = signals() > 0
-        return self._report_of(job, left_at_once=signals() > 1)
+        self.interrupted = signals() > 0 or context.cancelled()
+        return self._result_of(context, job, left_at_once=signals() > 1)
 
     def _invocation(
         self,
+        context: Context,
         job_request: JobRequest,
         job: Job,
         folder: RunFolder,
         isolation: Isolation,
         added: list[Mount],
     ) -> Invocation:
-        context, contained = self._context, isolation.engine is not None
+        contained = isolation.engine is not None
         state = _STATE if contained else str(folder.state_dir)
         files = context.file.portable(state, engine_in_vm=engine_in_vm(context.file))
         folder.write(
@@ -178,10 +148,11 @@ class Launcher:
             "TENURE_CONFIG": f"{_SECRETS if contained else folder.secrets}/tenure.yml",
             "ANSIBLE_INVENTORY_ENABLED": "ini",
             channel.JOB_VARIABLE: job.id,
+            channel.OPERATION_VARIABLE: job.operation,
             channel.FOLDER_VARIABLE: "/runner" if contained else str(folder.runner),
         }
         return Invocation(
-            f"tenure.pve.{job_request.operation}",
+            f"tenure.pve.{job_request.definition.playbook_name}",
             as_variables(job_request),
             environment,
             tuple(mounts),
@@ -189,12 +160,14 @@ class Launcher:
             {"verbosity": self._verbosity},
         )
 
-    def _report_of(self, job: Job, *, left_at_once: bool) -> JobResult:
+    def _result_of(self, context: Context, job: Job, *, left_at_once: bool) -> JobResult:
         """Results come from the ledger, since runner drops a large one from its events."""
-        with self._context.ledger.read() as db:
+        with context.ledger.read() as db:
             ended = db.jobs.get(job.id)
-        report = JobResult(**ended.result) if ended and ended.result else jobs.interrupted(job)
-        output = job_output(self._context.file.state_dir, job.id) or ""
+        report = (
+            JobResult.from_json(ended.result) if ended and ended.result else jobs.interrupted(job)
+        )
+        output = job_output(context.file.state_dir, job.id) or ""
         log.info("%s", output.rstrip())
         if report != jobs.interrupted(job) or left_at_once:
             return report
@@ -203,7 +176,7 @@ class Launcher:
             f"The playbook of job {job.id} broke off{_last_words(output)}.",
             f"See `tenure jobs {job.id}`, then run the command again or `tenure reconcile`.",
         )
-        return replace(report, error=error.as_json())
+        return replace(report, error=ErrorInfo.of(error))
 
 
 def _last_words(output: str) -> str:

@@ -102,14 +102,14 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
         now = context.clock.now()
         errors = {name: _failed(job.id, f"on {name}") for name in watch.failed}
         outcomes = [
-            VmResult(hosts.vms[name], "play", "unknown", error=errors.get(name))
+            VmResult(hosts.vms[name], None, "unknown", error=errors.get(name))
             for name in reached
             if name in hosts.vms
         ]
         report = replace(
             JobResult.of_error(error, job.id) if error else JobResult(job.id),
             changed=bool(totals.get("changed")),
-            vms=[outcome.as_json(now) for outcome in outcomes],
+            vms=[outcome.info(now).replace(action="play") for outcome in outcomes],
         )
         entry = AuditOrigin.of(job).entry(
             now, "play", error=error, playbook=str(playbook), sha256=digest, vms=reached

@@ -1,5 +1,6 @@
 """Everything that a planner or the executor is given from outside."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,6 +34,7 @@ class Context:
     """The public keys in the home of a caller at a shell."""
     on_progress: Callable[[Progress], None] = lambda _: None
     cancelled: Callable[[], bool] = lambda: False
+    _connecting: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @property
     def site(self) -> Site:
@@ -42,8 +44,14 @@ class Context:
     def permissions(self) -> Permissions:
         return Permissions(self.site, self.caller)
 
-    @cached_property
+    @property
     def proxmox(self) -> Proxmox:
+        """One client, whichever thread asks first."""
+        with self._connecting:
+            return self._proxmox
+
+    @cached_property
+    def _proxmox(self) -> Proxmox:
         return Proxmox.of_site(self.file, self.clock)
 
     @property

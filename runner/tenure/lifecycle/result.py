@@ -1,21 +1,84 @@
-"""What a job or a question comes to, in the shape that `--json` prints and the ledger keeps."""
+"""What a job or a query comes to. `as_json` gives what `--json` prints and the ledger keeps."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from tenure.clock import timestamp
+from pydantic import PlainSerializer
+
 from tenure.errors import Status, TenureError
-from tenure.lifecycle.planning.plan import Changes, Plan, VmPlan
+from tenure.lifecycle.planning.plan import Changes, Drift, Plan, VmPlan
+from tenure.model.actions import Action
+from tenure.model.record import Gib, Record, Time
 from tenure.model.units import in_gib
-from tenure.model.vm import Vm
+from tenure.model.vm import Kind, Vm
+from tenure.remedies import Wording, reword
+
+
+class ErrorInfo(Record):
+    code: str
+    message: str
+    hint: str
+
+    @classmethod
+    def of(cls, error: TenureError) -> Self:
+        return cls(code=error.code, message=error.message, hint=error.hint)
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}"
+
+
+class VmInfo(Record):
+    """A VM as its caller sees it, and what the job did to it."""
+
+    name: str
+    vmid: int
+    node: str
+    kind: Kind
+    owner: str
+    team: str | None
+    state: str
+    power: str
+    ip: str | None
+    cores: int
+    memory_mib: int
+    disk_gib: Gib
+    expires: Time | None
+    image: str | None
+    network: str | None
+    batch: str | None
+    login: str | None
+    ssh_port: int
+    action: Annotated[Action | Literal["play"], PlainSerializer(str)] | None
+    changes: dict[str, list[Any]]
+    """The old and the new value of each field."""
+    restart: bool
+    warnings: list[str]
+    error: ErrorInfo | None
+
+    # Only after provisioning.
+    steps: dict[str, str] | None = None
+    provision_job: str | None = None
+
+    # Only from `show`.
+    earliest_deletion: Time | None = None
+    tags: list[str] | None = None
+    notes: str | None = None
+    meta: dict[str, Any] | None = None
+    disks: dict[str, Gib] | None = None
+    protected: bool | None = None
+
+    console: str | None = None
+    """Where a guest made from an ISO is installed."""
 
 
 @dataclass(frozen=True)
 class VmResult:
+    """What a job did to one row of the ledger."""
+
     vm: Vm
-    action: str | None
+    action: Action | None
     power: str
     changed: bool = False
     changes: Changes = field(default_factory=dict)
@@ -37,36 +100,46 @@ class VmResult:
             plan.error,
         )
 
-    def as_json(self, now: datetime) -> dict[str, Any]:
+    def info(self, now: datetime) -> VmInfo:
         vm = self.vm
-        return {
-            "name": vm.name,
-            "vmid": vm.vmid,
-            "node": vm.node,
-            "kind": vm.kind,
-            "owner": vm.owner,
-            "team": vm.team,
-            "state": vm.shown_state(now),
-            "power": self.power,
-            "ip": vm.ip,
-            "cores": vm.cores,
-            "memory_mib": vm.memory_mib,
-            "disk_gib": in_gib(vm.disk_mib),
-            "expires": vm.expires and timestamp(vm.expires),
-            "image": vm.image,
-            "network": vm.network,
-            "batch": vm.batch,
-            "login": vm.login,
-            "ssh_port": vm.ssh_port,
-            "action": self.action,
-            "changes": {
+        return VmInfo(
+            name=vm.name,
+            vmid=vm.vmid,
+            node=vm.node,
+            kind=vm.kind,
+            owner=vm.owner,
+            team=vm.team,
+            state=vm.shown_state(now),
+            power=self.power,
+            ip=vm.ip,
+            cores=vm.cores,
+            memory_mib=vm.memory_mib,
+            disk_gib=in_gib(vm.disk_mib),
+            expires=vm.expires,
+            image=vm.image,
+            network=vm.network,
+            batch=vm.batch,
+            login=vm.login,
+            ssh_port=vm.ssh_port,
+            action=self.action,
+            changes={
                 name: [list(value) if isinstance(value, tuple) else value for value in change]
                 for name, change in self.changes.items()
             },
-            "restart": self.restarts,
-            "warnings": list(self.warnings),
-            "error": self.error and self.error.as_json(),
-        }
+            restart=self.restarts,
+            warnings=list(self.warnings),
+            error=ErrorInfo.of(self.error) if self.error else None,
+        )
+
+
+class _ErrorField:
+    """Holds an `ErrorInfo`, and also takes one as the JSON of `TenureError.as_json`."""
+
+    def __get__(self, result: object, _: type) -> ErrorInfo | None:
+        return vars(result)["error"] if result else None
+
+    def __set__(self, result: object, error: ErrorInfo | dict[str, str] | None) -> None:
+        vars(result)["error"] = ErrorInfo.model_validate(error) if error else None
 
 
 @dataclass(frozen=True)
@@ -74,14 +147,14 @@ class JobResult:
     job: str | None = None
     status: Status = "ok"
     changed: bool = False
-    error: dict[str, str] | None = None
-    vms: list[dict[str, Any]] = field(default_factory=list)
+    error: _ErrorField = _ErrorField()
+    vms: list[VmInfo] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    drift: list[dict[str, Any]] = field(default_factory=list)
+    drift: list[Drift] = field(default_factory=list)
 
     @classmethod
     def of_error(cls, error: TenureError, job: str | None = None) -> Self:
-        return cls(job, error.status, error=error.as_json())
+        return cls(job, error.status, error=ErrorInfo.of(error))
 
     @classmethod
     def of(
@@ -103,15 +176,44 @@ class JobResult:
             job,
             status,
             changed,
-            errors[0].as_json() if errors else None,
-            [outcome.as_json(now) for outcome in outcomes],
+            ErrorInfo.of(errors[0]) if errors else None,
+            [outcome.info(now) for outcome in outcomes],
             [*plan.warnings, *map(str, other_errors[1:])],
-            [asdict(drift) for drift in plan.drift],
+            list(plan.drift),
         )
 
     @classmethod
     def predicted(cls, plan: Plan, now: datetime) -> Self:
         return cls.of(plan, [VmResult.expected(vm) for vm in plan.vms], now)
 
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Ledgers keep results for good, so a field that is added here needs a default."""
+        return cls(
+            stored["job"],
+            stored["status"],
+            stored["changed"],
+            stored["error"] and ErrorInfo.model_validate(stored["error"]),
+            [VmInfo.model_validate(vm) for vm in stored["vms"]],
+            stored["warnings"],
+            [Drift(**drift) for drift in stored["drift"]],
+        )
+
     def as_json(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return vars(self) | {
+            "error": self.error.as_json() if self.error else None,
+            "vms": [vm.as_json() for vm in self.vms],
+            "drift": [asdict(drift) for drift in self.drift],
+        }
+
+    def reworded(self, wording: Wording) -> Self:
+        """With the remedies of its hints and warnings in the words of one front."""
+
+        def error(info: ErrorInfo | None) -> ErrorInfo | None:
+            return info.replace(hint=reword(info.hint, wording)) if info else None
+
+        def warnings(texts: list[str]) -> list[str]:
+            return [reword(text, wording) for text in texts]
+
+        vms = [vm.replace(error=error(vm.error), warnings=warnings(vm.warnings)) for vm in self.vms]
+        return replace(self, error=error(self.error), vms=vms, warnings=warnings(self.warnings))

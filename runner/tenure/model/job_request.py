@@ -1,55 +1,29 @@
 """One job's worth of work: an operation, its VMs and its options."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from tenure.model.names import Key, SnapshotName, UserName
+from tenure.model.operations import OPERATIONS, Operation
 from tenure.model.request import DHCP, VmRequest
-from tenure.model.validation import FieldError, Model
+from tenure.model.validation import FieldError, Model, validate
 
 MAX_VMS = 1000
 
-Operation = Literal[
-    "create",
-    "configure",
-    "ensure",
-    "start",
-    "stop",
-    "reboot",
-    "delete",
-    "apply",
-    "destroy",
-    "snapshot",
-    "rollback",
-    "snapshot_delete",
-    "renew",
-    "transfer",
-    "adopt",
-    "release",
-    "reap",
-    "reconcile",
-    "provision",
-]
-
-_NAMES_NO_VMS = ("destroy", "reap", "reconcile")
-_MAKES_VMS = ("create", "ensure", "apply")
-_NEEDS: dict[str, str] = {
-    "apply": "batch",
-    "destroy": "batch",
-    "rollback": "snapshot",
-    "snapshot": "snapshot",
-    "snapshot_delete": "snapshot",
-    "transfer": "to",
-}
+if TYPE_CHECKING:
+    OperationName = str
+else:
+    OperationName = Literal[tuple(OPERATIONS)]
 
 
 class JobRequest(Model):
-    operation: Operation
+    operation: OperationName
     vms: tuple[VmRequest, ...] = ()
     force: bool = False
-    """stop: pull the plug at once."""
+    """stop: force stop, without a clean shutdown."""
     restart: bool = True
     """configure: restart a running VM if a change needs it."""
     batch: Key | None = None
@@ -62,6 +36,15 @@ class JobRequest(Model):
     """Seconds for a clean shutdown."""
     ssh_timeout: Annotated[int, Field(ge=1, le=86400)] | None = None
     """Seconds for a VM to answer SSH."""
+
+    @classmethod
+    def of(cls, operation: str, vms: Iterable[Any] = (), **options: Any) -> Self:
+        """From what somebody typed. Bad input raises an InvalidError."""
+        return validate(cls, {"operation": operation, "vms": list(vms), **options})
+
+    @property
+    def definition(self) -> Operation:
+        return OPERATIONS[self.operation]
 
     @property
     def labels(self) -> list[str]:
@@ -77,14 +60,16 @@ class JobRequest(Model):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if not self.vms and self.operation not in _NAMES_NO_VMS:
+        operation, makes_vms = self.definition, self.definition.vms == "new"
+        if not self.vms and operation.vms != "found":
             raise FieldError(("vms",), "names no VM", "Give at least one.")
-        if (option := _NEEDS.get(self.operation)) and getattr(self, option) is None:
-            raise FieldError((option,), f"is required for {self.operation}")
+        for option in operation.needs:
+            if getattr(self, option) is None:
+                raise FieldError((option,), f"is required for {self.operation}")
         for index, vm in enumerate(self.vms):
-            if not vm.name and (self.operation in _MAKES_VMS or not vm.vmid):
+            if not vm.name and (makes_vms or not vm.vmid):
                 raise FieldError(("vms", index, "name"), "is required")
-        for field in ("name", "vmid", "ip") if self.operation in _MAKES_VMS else ("ip",):
+        for field in ("name", "vmid", "ip") if makes_vms else ("ip",):
             for value, count in Counter(getattr(vm, field) for vm in self.vms).items():
                 if value is not None and (field, value) != ("ip", DHCP) and count > 1:
                     raise FieldError(("vms", field), f"{value} is given to {count} VMs")

@@ -1,10 +1,11 @@
-"""Reads an order from a playbook's variables, or from the action's own arguments."""
+"""Reads a job's request from a playbook's variables, or from the action's own arguments."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from tenure.errors import InvalidError
 from tenure.model.job_request import JobRequest
+from tenure.model.operations import OPERATIONS
 from tenure.model.request import VmRequest
 from tenure.model.validation import validate
 
@@ -27,9 +28,12 @@ SURVEY_FIELDS = {
 }
 JOB_FIELDS = {f"tenure_{name}": name for name in JobRequest.model_fields if name != "operation"}
 VARIABLES = (*JOB_FIELDS, *SURVEY_FIELDS)
-
-_ON_EXISTING_VMS = ("configure", "start", "stop", "reboot", "delete", "renew", "provision")
-_WITHOUT_SURVEY = ("reap", "reconcile", "destroy")
+ONE_VM_STATS = ("name", "address", "login", "expires")
+STATS = (
+    *("tenure_status", "tenure_job", "tenure_summary", "tenure_machines"),
+    *(f"tenure_vm_{key}" for key in ONE_VM_STATS),
+)
+"""What a playbook publishes. A workflow hands these to its next node as extra vars."""
 
 
 def read_job_request(
@@ -46,21 +50,22 @@ def read_job_request(
     if "state" in fields:
         raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
     given = {field: variables[name] for name, field in JOB_FIELDS.items() if name in variables}
-    if fields["operation"] in _WITHOUT_SURVEY:
+    operation = OPERATIONS.get(str(fields["operation"]))
+    if operation is None or operation.vms == "found":
         return validate(JobRequest, given | fields)
-    survey = _answers(variables, may_be_vmid=fields["operation"] != "create")
+    survey = _answers(variables, may_be_vmid=operation.name != "create")
     names_one = survey.keys() & {"name", "vmid"}
     has_list = bool((given | fields).get("vms"))
-    if not has_list:
-        if fields["operation"] == "create" and "name" not in survey:
+    if not has_list and operation.asks_for_vm:
+        if operation.vms == "new" and "name" not in survey:
             raise InvalidError("bad_value", "The new VM has no name.", "Give it one (vm_name).")
-        if fields["operation"] in _ON_EXISTING_VMS and not names_one:
+        if not names_one:
             raise InvalidError(
                 "bad_value", "No VM is named.", "Give its name (vm_name) or its VMID (vmid)."
             )
     # A play's own list may be built from any extra var. One that is an extra var is not.
     is_typed = "tenure_vms" in extra_vars or not has_list
-    if is_typed and fields["operation"] in ("create", "configure"):
+    if is_typed and operation.takes_fields:
         _check_none_is_dropped(extra_vars, survey)
     if survey and given.get("vms"):
         names = ", ".join(name for name in SURVEY_FIELDS if _is_given(variables.get(name)))
@@ -82,7 +87,7 @@ def read_one_vm(variables: Mapping[str, Any]) -> VmRequest | None:
 
 
 def as_variables(job_request: JobRequest) -> dict[str, Any]:
-    """The reverse of `read_order`, without passwords: runner keeps variables in clear."""
+    """The reverse of `read_job_request`, without passwords: runner keeps variables in clear."""
     hidden = {"operation": True, "vms": {"__all__": {"password", "password_file"}}}
     fields = job_request.model_dump(mode="json", exclude_defaults=True, exclude=hidden)  # type: ignore[arg-type]
     return {name: fields[field] for name, field in JOB_FIELDS.items() if field in fields}

@@ -9,11 +9,12 @@ from typing import Any
 from tenure.errors import RefusedError
 from tenure.model.caller import Caller
 from tenure.model.notes import imitates_tenure
+from tenure.model.operations import OPERATIONS, Operation
 from tenure.model.request import VmRequest
 from tenure.model.site import Site
 from tenure.model.vm import Vm
 
-_SCHEDULER_MAY = ("reap", "reconcile")
+_SCHEDULER_MAY = [name for name, operation in OPERATIONS.items() if operation.is_maintenance]
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,16 @@ class Permissions:
                 f"The scheduler's credential cannot {action}.",
                 "Use the credential for users.",
             )
+
+    def check_operation(self, operation: Operation, *, names_vms: bool) -> None:
+        """Whose the VMs are is checked later, as each is looked up."""
+        self.check_caller(operation.name)
+        if names_vms and operation.owner_may_name_vms:
+            return
+        if operation.who == "admin":
+            self.require_admin(operation.wording)
+        elif operation.who == "maintainer":
+            self.require_maintainer(operation.wording)
 
     def require_admin(self, to: str) -> None:
         if self.caller.source == "gate":

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from tenure.errors import TenureError
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.result import JobResult
+from tenure.lifecycle.result import JobResult, VmInfo
 from tenure.model.job_request import JobRequest
 from tenure.model.request import VmRequest
 from tenure.provision.planning import steps_for_new, why_not
@@ -21,11 +20,11 @@ def provision_new(
     steps = steps_for_new(context.site, job_request, report)
     if not steps:
         return report
-    obstacles = {vm["name"]: why_not(context.site, vm) for vm in report.vms if vm["name"] in steps}
+    obstacles = {vm.name: why_not(context.site, vm) for vm in report.vms if vm.name in steps}
     requests = tuple(
-        VmRequest(name=vm["name"], vmid=vm["vmid"], provision=steps[vm["name"]])
+        VmRequest(name=vm.name, vmid=vm.vmid, provision=steps[vm.name])
         for vm in report.vms
-        if vm["name"] in steps and not obstacles[vm["name"]]
+        if vm.name in steps and not obstacles[vm.name]
     )
     second = JobResult()
     if requests:
@@ -35,28 +34,28 @@ def provision_new(
             )
         except TenureError as error:
             second = JobResult.of_error(error)
-    provisioned = {vm["name"]: vm for vm in second.vms}
+    provisioned = {vm.name: vm for vm in second.vms}
 
-    def joined(vm: dict[str, Any]) -> dict[str, Any]:
-        name = vm["name"]
+    def joined(vm: VmInfo) -> VmInfo:
+        name = vm.name
         if name not in steps:
             return vm
         again = f"run `{command_for(name, steps[name])}`"
         if obstacle := obstacles[name]:
             warning = f"It {obstacle}, so it was not provisioned. Later, {again}."
-            return vm | {"warnings": [*vm["warnings"], warning]}
-        done = provisioned.get(name, {"error": second.error, "steps": {}})
-        error = done["error"]
-        if error and error["code"] != "step_failed":
-            error = error | {"hint": f"{error['hint']} The VM stays: later, {again}.".strip()}
-        return vm | {"error": error, "steps": done["steps"], "provision_job": second.job}
+            return vm.replace(warnings=[*vm.warnings, warning])
+        done = provisioned.get(name)
+        error, outcomes = (done.error, done.steps) if done else (second.error, {})
+        if error and error.code != "step_failed":
+            error = error.replace(hint=f"{error.hint} The VM stays: later, {again}.".strip())
+        return vm.replace(error=error, steps=outcomes, provision_job=second.job)
 
     return with_vms(report, [joined(vm) for vm in report.vms])
 
 
-def with_vms(report: JobResult, vms: list[dict[str, Any]]) -> JobResult:
+def with_vms(report: JobResult, vms: list[VmInfo]) -> JobResult:
     """VMs were made, so whatever went wrong with them since is a failure and no refusal."""
-    error = report.error or next((vm["error"] for vm in vms if vm["error"]), None)
+    error = report.error or next((vm.error for vm in vms if vm.error), None)
     status = "failed" if error and not report.error else report.status
     return replace(report, vms=vms, error=error, status=status)
 

@@ -1,12 +1,11 @@
 """A provisioning job: claim the VMs, log in to each, run its steps in order, record the results."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
@@ -16,7 +15,8 @@ from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution.executor import run_job
 from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.execution.waiting import retry_when_idle
-from tenure.lifecycle.result import JobResult, VmResult
+from tenure.lifecycle.result import JobResult, VmInfo, VmResult
+from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.site import ProvisionStep
 from tenure.provision.after_create import command_for
@@ -31,12 +31,11 @@ def provision(
     job: Job,
     job_request: JobRequest,
     extra_vars: Iterable[str],
-    documented: Collection[str],
 ) -> JobResult:
-    """Carry out a running job's order, and record how the job ended."""
+    """Carry out a running job's request, and record how the job ended."""
 
     def work() -> JobResult:
-        check_extra_vars(extra_vars, documented)
+        check_extra_vars(extra_vars)
         return _Provisioning(context, job, job_request).run()
 
     return run_job(context, job, job_request, work)
@@ -58,7 +57,7 @@ class _Provisioning:
     def __init__(self, context: Context, job: Job, job_request: JobRequest) -> None:
         self._context = context
         self._job = job
-        self._order = job_request
+        self._request = job_request
         self._origin = AuditOrigin.of(job)
         self._held: set[str] = set()
         self._claims_seen = context.clock.monotonic()
@@ -69,14 +68,13 @@ class _Provisioning:
         # Outside the runner's folder, so that no key can become an artifact.
         with TemporaryDirectory(prefix="tenure-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
-            self._context.proxmox  # noqa: B018 - one client, made before the threads that share it
             with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
                 list(pool.map(lambda work: self._log_in(work, folder), works))
             while due := self._conclude_and_group(works):
                 for step, group in due.items():
                     self._take(step, group, folder)
         vms = [self._entry(work) for work in works]
-        error = next((vm["error"] for vm in vms if vm["error"]), None)
+        error = next((vm.error for vm in vms if vm.error), None)
         changed = any(set(work.outcomes.values()) - {"ok"} for work in works)
         return JobResult(self._job.id, "failed" if error else "ok", changed, error, vms)
 
@@ -86,7 +84,7 @@ class _Provisioning:
             db.refuse_if_retired()
             if not db.jobs.renew(self._job.id):
                 raise FencedError(self._job.id)
-            targets = find_targets(context, db, self._order)
+            targets = find_targets(context, db, self._request)
             for target in targets:
                 vm = target.vm
                 db.jobs.claim(self._job.id, vm.id)
@@ -99,7 +97,7 @@ class _Provisioning:
         return [_Work(target) for target in targets]
 
     def _log_in(self, work: _Work, folder: Path) -> None:
-        seconds = self._order.ssh_timeout
+        seconds = self._request.ssh_timeout
         try:
             work.login = log_in(self._context, self._origin, work.target.vm, folder, seconds)
         except TenureError as error:
@@ -175,8 +173,8 @@ class _Provisioning:
             else Progress(vm.name, "done", "done")
         )
 
-    def _entry(self, work: _Work) -> dict[str, Any]:
+    def _entry(self, work: _Work) -> VmInfo:
         power = "running" if work.login else "unknown"
-        outcome = VmResult(work.target.vm, "provision", power, error=work.error)
+        outcome = VmResult(work.target.vm, Action.PROVISION, power, error=work.error)
         steps = work.outcomes | dict.fromkeys(work.steps_left, "skipped")
-        return outcome.as_json(self._context.clock.now()) | {"steps": steps}
+        return outcome.info(self._context.clock.now()).replace(steps=steps)

@@ -1,10 +1,9 @@
 """Decides which steps run on which VMs. It changes nothing."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger.ledger import LedgerSession
@@ -12,11 +11,13 @@ from tenure.lifecycle.context import Context
 from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.resolve import from_catalog
-from tenure.lifecycle.result import JobResult, VmResult
+from tenure.lifecycle.result import JobResult, VmInfo, VmResult
+from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.request import VmRequest
 from tenure.model.site import ProvisionStep, Site
 from tenure.model.sitefile import SiteFile
+from tenure.model.variables import STATS, VARIABLES
 from tenure.model.vm import Vm
 from tenure.policy import lease
 
@@ -34,7 +35,7 @@ class Target:
 
 
 def find_targets(context: Context, db: LedgerSession, job_request: JobRequest) -> list[Target]:
-    """The order is admitted whole or not at all. Raises BusyError while another job has a VM."""
+    """The request is admitted whole or not at all. Raises BusyError while another job has a VM."""
     context.permissions.check_caller("provision")
     planning = Planning(context, ClusterCache(context), db, job_request)
     targets = [Target(vm, _steps(context, request)) for request, vm in planning.named()]
@@ -49,14 +50,14 @@ def preview(context: Context, job_request: JobRequest) -> JobResult:
         targets = find_targets(context, db, job_request)
     now = context.clock.now()
     outcomes = (
-        VmResult(target.vm, "provision", "unknown", True, {"provision": (None, target.steps)})
+        VmResult(target.vm, Action.PROVISION, "unknown", True, {"provision": (None, target.steps)})
         for target in targets
     )
-    return JobResult(changed=True, vms=[outcome.as_json(now) for outcome in outcomes])
+    return JobResult(changed=True, vms=[outcome.info(now) for outcome in outcomes])
 
 
-def check_extra_vars(given: Iterable[str], documented: Iterable[str]) -> None:
-    known = set(documented)
+def check_extra_vars(given: Iterable[str]) -> None:
+    known = {*VARIABLES, *STATS}
     if stray := sorted(n for n in given if n not in known and not _SET_BY_AWX.fullmatch(n)):
         raise RefusedError(
             "stray_variables",
@@ -71,9 +72,9 @@ def steps_for_new(
     """The steps of each VM that the report shows as made, by its name."""
     asked = {request.name: request.provision for request in job_request.vms}
     steps = {
-        vm["name"]: site.defaults.provision if asked[vm["name"]] is None else asked[vm["name"]]
+        vm.name: site.defaults.provision if asked[vm.name] is None else asked[vm.name]
         for vm in report.vms
-        if vm["action"] == "create" and not vm["error"]
+        if vm.action is Action.CREATE and not vm.error
     }
     return {name: tuple(names) for name, names in steps.items() if names}
 
@@ -81,19 +82,19 @@ def steps_for_new(
 def with_planned_steps(site: Site, job_request: JobRequest, predicted: JobResult) -> JobResult:
     steps = steps_for_new(site, job_request, predicted)
 
-    def planned(vm: dict[str, Any]) -> dict[str, Any]:
-        if vm["name"] not in steps or why_not(site, vm):
+    def planned(vm: VmInfo) -> VmInfo:
+        if vm.name not in steps or why_not(site, vm):
             return vm
-        return vm | {"changes": vm["changes"] | {"provision": [None, list(steps[vm["name"]])]}}
+        return vm.replace(changes=vm.changes | {"provision": [None, list(steps[vm.name])]})
 
     return replace(predicted, vms=[planned(vm) for vm in predicted.vms])
 
 
-def why_not(site: Site, new_vm: Mapping[str, Any]) -> str | None:
+def why_not(site: Site, new_vm: VmInfo) -> str | None:
     """Why nothing can log in to a VM that has just been made."""
-    if site.images[new_vm["image"]].iso:
+    if site.images[str(new_vm.image)].iso:
         return "has yet to be installed"
-    return None if new_vm["power"] == "running" else "is stopped"
+    return None if new_vm.power == "running" else "is stopped"
 
 
 def role_folder(file: SiteFile, step: ProvisionStep) -> Path | None:

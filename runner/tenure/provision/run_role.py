@@ -8,13 +8,13 @@ import json
 import logging
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Literal
 
+from tenure.ansible_run import path_with_own_ansible, run_ansible
 from tenure.ansible_text import inert_json, messages
 from tenure.lifecycle.context import Context, Progress
 from tenure.model.site import ProvisionStep
@@ -47,8 +47,6 @@ def run_step(
     give_up: Callable[[], bool],
 ) -> dict[str, StepResult]:
     """Return a result for each VM, by its ID."""
-    from ansible_runner import Runner, RunnerConfig
-
     private = Path(mkdtemp(dir=folder))
     hosts = {_host_name(login.endpoint.vm): login for login in logins}
     variables = {host: login.host_variables() for host, login in hosts.items()}
@@ -57,31 +55,26 @@ def run_step(
     (private / "step.json").write_text(
         json.dumps([{"name": name, "hosts": "all", "become": True, "roles": roles}])
     )
-    config = RunnerConfig(
-        private_data_dir=str(private),
+    watch = _Watch(context, name, {host: login.endpoint.vm for host, login in hosts.items()})
+    runner = run_ansible(
+        private,
+        _settings(context, private),
+        passes_on=lambda key: key == "AWX_ISOLATED_DATA_DIR" or not key.startswith(_WITHHELD),
+        kill=give_up,
+        on_event=watch.see,
         playbook="step.json",
         inventory=str(private / "hosts.json"),
-        envvars=_settings(context, private),
         forks=context.site.proxmox.parallel,
         timeout=STEP_SECONDS,
         quiet=True,
     )
-    config.prepare()
-    config.pexpect_timeout = 0.2
-    config.env = {
-        key: value
-        for key, value in config.env.items()
-        if key == "AWX_ISOLATED_DATA_DIR" or not key.startswith(_WITHHELD)
-    }
-    watch = _Watch(context, name, {host: login.endpoint.vm for host, login in hosts.items()})
-    runner = Runner(config, cancel_callback=give_up, event_handler=watch.see)
-    status, _ = runner.run()
     with runner.stdout as file:
         output = file.read()
     log.debug("%s", output)
     errors = messages(output, "ERROR")
     broke_off = {"canceled": "it was interrupted", "timeout": f"it took over {STEP_SECONDS} s"}
-    return watch.results(broke_off.get(status) or next(iter(errors), "Ansible gave no result"))
+    cause = broke_off.get(runner.status) or next(iter(errors), "Ansible gave no result")
+    return watch.results(cause)
 
 
 class _Watch:
@@ -132,9 +125,8 @@ def _host_name(vm: Vm) -> str:
 
 
 def _settings(context: Context, private: Path) -> dict[str, str]:
-    path = os.environ.get("PATH", os.defpath)
     settings = {
-        "PATH": os.pathsep.join((str(Path(sys.executable).parent), path)),
+        "PATH": path_with_own_ansible(),
         # An outer ansible-runner has set these, and this one would wrap its own callback in itself.
         "ANSIBLE_STDOUT_CALLBACK": "default",
         "ANSIBLE_CALLBACK_PLUGINS": "",

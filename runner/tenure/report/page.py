@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tenure.report.figures import AMOUNTS, Figures, Row
+from tenure.api.figures import AMOUNTS, Figures, Row
 from tenure.report.tables import Table, Use, amount, for_people
 
 _MOST_BARS = 8

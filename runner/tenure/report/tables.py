@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from tenure.api.figures import AMOUNTS, GUEST_KEYS, Figures, Row, share
 from tenure.model.units import GIB
-from tenure.report.figures import AMOUNTS, GUEST_KEYS, Figures, Row, share
 
 _AMOUNT_HEADERS = ("VMs", "Cores", "Memory", "Disk")
 _SIZE_HEADERS = _AMOUNT_HEADERS[1:]

@@ -2,14 +2,13 @@
 
 import math
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from tenure.errors import InvalidError, TenureError
-from tenure.lifecycle.context import Context
-from tenure.lifecycle.result import JobResult
+from tenure.api import Client, Consent, JobResult
+from tenure.errors import InvalidError, RefusedError, TenureError
 from tenure.model.job_request import JobRequest
-from tenure.model.validation import suggest, validate
+from tenure.model.validation import suggest
 from tenure.model.vm import Vm
 from tenure.setup.findings import Finding, failure, ok, warning
 
@@ -17,14 +16,13 @@ _SNAPSHOT: dict[str, Any] = {"snapshot": "exercise"}
 
 
 class Exercise:
-    def __init__(self, context: Context, run: Callable[[JobRequest], JobResult]) -> None:
-        self._context = context
-        self._run = run
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._name = f"tenure-exercise-{secrets.token_hex(4)}"
         self._cancelled = False
 
     def findings(self, image: str | None) -> Iterator[Finding]:
-        site = self._context.site
+        site = self._client.site.file.site
         image = image or site.defaults.image or next(iter(site.images))
         if image not in site.images:
             message = f"The site has no image {image!r}."
@@ -67,28 +65,29 @@ class Exercise:
         essential: bool = False,
         **options: Any,
     ) -> Finding:
-        clock, request = self._context.clock, {"name": self._name, **(fields or {})}
+        clock, request = self._client.site.clock, {"name": self._name, **(fields or {})}
         started = clock.monotonic()
         try:
-            report = self._run(
-                validate(JobRequest, {"operation": operation, "vms": [request], **options})
-            )
+            job_request = JobRequest.of(operation, [request], **options)
+            report = self._client.run(job_request, Consent(yes=True))
         except TenureError as error:
             report = JobResult.of_error(error)
         job = f"job {report.job}" if report.job else "no job"
         if not report.error:
             return ok(check, f"{clock.monotonic() - started:.1f} s, {job}")
-        self._cancelled |= report.error["code"] in ("cancelled", "interrupted")
+        self._cancelled |= report.error.code in ("cancelled", "interrupted")
         # A quota or a limit that holds is no fault.
         verdict = warning if report.status == "refused" and not essential else failure
-        return verdict(check, f"{report.error['message']} ({job})", report.error["hint"])
+        return verdict(check, f"{report.error.message} ({job})", report.error.hint)
 
     def _row(self) -> Vm | None:
-        with self._context.ledger.read() as db:
-            return db.vms.live(self._name)
+        try:
+            return self._client.find_vm(self._name)
+        except RefusedError:
+            return None
 
     def _check_gone(self, vm: Vm) -> Finding:
-        if self._row() or not self._context.proxmox.vmid_is_free(vm.vmid):
+        if not self._client.is_gone(vm.name):
             message = f"{vm.name} (VMID {vm.vmid}) is still there."
             return failure("cleanup", message, "Run:", f"tenure delete {vm.name}")
         return ok("cleanup", f"{vm.name} is gone, and VMID {vm.vmid} is free")

@@ -1,29 +1,22 @@
 """Runs one call of the action: names the caller, finds or records the job, and executes it."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tenure.api import queries
-from tenure.api.changes import carry_out, predict
+from tenure.api import Client, Consent, Filter, InProcess, JobResult, OpenSite, Progress
+from tenure.awx.export import word_remedy
 from tenure.awx.launch import identity, under_awx
 from tenure.errors import InvalidError, RefusedError, TenureError
 from tenure.launcher import channel
-from tenure.ledger.connect import open_ledger
-from tenure.ledger.jobs import Job
-from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.result import JobResult
 from tenure.model.caller import Caller
 from tenure.model.job_request import JobRequest
 from tenure.model.sitefile import SiteFile, load_site
-from tenure.model.sshkeys import local_public_keys
 from tenure.model.textfile import read_text
 from tenure.model.variables import read_job_request, read_one_vm
-from tenure.sources import code_hash
 from tenure.worker.caller import identify, unproven
 
 
@@ -45,15 +38,14 @@ def run_task(task: Task) -> JobResult:
         file = load_site(environment=task.environment)
         if job_id and not under_awx(task.environment):
             return _for_launcher(task, file, job_id)
-        with _own_context(task, file) as context:
-            return _on_its_own(task, context)
+        result = _on_its_own(task, file)
     except TenureError as error:
-        return JobResult.of_error(error)
+        result = JobResult.of_error(error)
+    return result.reworded(word_remedy) if under_awx(task.environment) else result
 
 
-@contextmanager
-def _own_context(task: Task, file: SiteFile) -> Iterator[Context]:
-    """Name the caller of a playbook that no launcher started, or record that nobody can."""
+def _on_its_own(task: Task, file: SiteFile) -> JobResult:
+    """For a playbook that no launcher started."""
     would_vanish = under_awx(task.environment) and not file.site.ledger
     if would_vanish and identity(task.environment):
         raise RefusedError(
@@ -61,43 +53,43 @@ def _own_context(task: Task, file: SiteFile) -> Iterator[Context]:
             "Under AWX a SQLite ledger would vanish with the job.",
             "Give the credential the URL of a PostgreSQL ledger.",
         )
-    with closing(open_ledger(file, create=not (task.check_mode or would_vanish))) as ledger:
-        context = Context(file, ledger, unproven(task.environment), on_progress=task.say)
+    with closing(OpenSite(file, create=not (task.check_mode or would_vanish))) as site:
+        client = _client(task, site)
         try:
-            caller = identify(task.environment, task.extra_vars)
-        except RefusedError as refusal:
-            context.audit_refusal(_operation(task), refusal)
+            if task.arguments.get("operation") == "list":
+                return _listing(task, client)
+            request = _own_request(task, client.caller)
+        except (InvalidError, RefusedError) as error:
+            # The client has recorded what it refused itself.
+            is_recorded = isinstance(error, RefusedError) and _operation(task) == "list"
+            if not task.check_mode and not is_recorded:
+                client.record_error(_operation(task), error)
             raise
-        keys = local_public_keys() if caller.source == "shell" else ()
-        yield replace(context, caller=caller, local_keys=keys)
+        if task.check_mode:
+            return client.preview(request).result
+        return client.run(request, Consent(yes=True))
 
 
-def _on_its_own(task: Task, context: Context) -> JobResult:
+def _client(task: Task, site: OpenSite) -> Client:
+    """Name the caller, or record that nobody can."""
     try:
-        if task.arguments.get("operation") == "list":
-            return _listing(task, context)
-        job_request = _own_order(task, context.caller)
-    except (InvalidError, RefusedError) as error:
-        if not task.check_mode:
-            context.audit_refusal(_operation(task), error)
+        caller = identify(task.environment, task.extra_vars)
+    except RefusedError as refusal:
+        stranger = Client(site, unproven(task.environment), InProcess())
+        stranger.record_error(_operation(task), refusal)
         raise
-    if task.check_mode:
-        return predict(context, job_request)
-    isolation = "none" if context.caller.source == "shell" else "awx"
-    job = jobs.begin(
-        context, jobs.draft(context, job_request.operation, isolation), job_request.labels
-    )
-    return carry_out(context, job, job_request, task.extra_vars)
+    runner = InProcess("none" if caller.source == "shell" else "awx", task.extra_vars)
+    return Client(site, caller, runner, on_progress=task.say)
 
 
-def _listing(task: Task, context: Context) -> JobResult:
-    context.permissions.check_caller("list")
-    if request := read_one_vm(task.variables):
-        return queries.show_vm(context, request)
-    return queries.list_vms(context, queries.Filter())
+def _listing(task: Task, client: Client) -> JobResult:
+    with client.checked("list", dry_run=task.check_mode):
+        if request := read_one_vm(task.variables):
+            return client.show_vm(request)
+        return client.list_vms(Filter())
 
 
-def _own_order(task: Task, caller: Caller) -> JobRequest:
+def _own_request(task: Task, caller: Caller) -> JobRequest:
     job_request = read_job_request(task.arguments, task.variables, task.extra_vars)
     if caller.source == "shell":
         vms = tuple(vm.with_password_read(Path.cwd()) for vm in job_request.vms)
@@ -115,56 +107,16 @@ def _own_order(task: Task, caller: Caller) -> JobRequest:
 
 
 def _for_launcher(task: Task, file: SiteFile, job_id: str) -> JobResult:
-    with closing(open_ledger(file, borrowed=True)) as ledger:
-        context = Context(file, ledger, unproven(task.environment))
-        job = _take_up(context, task, job_id)
-        try:
-            job_request = _order_of(job, task, file)
-        except TenureError as error:
-            with ledger.write() as db:
-                jobs.end(db, job, context.clock.now(), JobResult.of_error(error, job.id))
-            raise
-        line = channel.Channel(Path(task.environment.get(channel.FOLDER_VARIABLE, "/runner")))
-        handover = job.handover or {}
-        context = replace(
-            context,
-            caller=job.caller,
-            local_keys=tuple(handover.get("local_keys", ())),
-            on_progress=line.tell,
-            cancelled=line.cancelled,
-        )
-        return carry_out(context, job, job_request, task.extra_vars, handover.get("confirmed"))
+    def read_request() -> JobRequest:
+        request = read_job_request(task.arguments, task.variables)
+        passwords = json.loads(read_text(file.path.with_name(channel.PASSWORDS_FILE)))
+        return channel.with_passwords(request, passwords)
 
-
-def _take_up(context: Context, task: Task, job_id: str) -> Job:
-    with context.ledger.write() as db:
-        if not task.check_mode and db.jobs.take_up(job_id) and (job := db.jobs.get(job_id)):
-            return job
-    refusal = RefusedError(
-        "job_used",
-        f"{channel.JOB_VARIABLE} names no job that waits to be run.",
-        "A job runs once: start another with the `tenure` command.",
-    )
-    context.audit_refusal(_operation(task), refusal)
-    raise refusal
-
-
-def _order_of(job: Job, task: Task, file: SiteFile) -> JobRequest:
-    if job.code_hash != code_hash():
-        raise InvalidError(
-            "stale_image",
-            "The image holds another version of tenure than the command that started it.",
-            "Run `tenure ee build`.",
-        )
-    job_request = read_job_request(task.arguments, task.variables)
-    if job_request.operation != job.operation:
-        raise RefusedError(
-            "wrong_job",
-            f"Job {job.id} was recorded for {job.operation}, and not for {job_request.operation}.",
-            "Start another with the `tenure` command.",
-        )
-    passwords = json.loads(read_text(file.path.with_name(channel.PASSWORDS_FILE)))
-    return channel.with_passwords(job_request, passwords)
+    line = channel.Channel(Path(task.environment.get(channel.FOLDER_VARIABLE, "/runner")))
+    runner, caller = InProcess(extra_vars=task.extra_vars), unproven(task.environment)
+    with closing(OpenSite(file, borrowed=True)) as site:
+        client = Client(site, caller, runner, on_progress=line.tell, cancelled=line.cancelled)
+        return client.take_up_job(job_id, _operation(task), read_request, dry_run=task.check_mode)
 
 
 def _operation(task: Task) -> str:

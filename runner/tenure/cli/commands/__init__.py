@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The commands. Each parses its options, calls the client and prints. See `cli/lazy.py`."""
 
 from collections.abc import Sequence
 from importlib import import_module

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
 from tenure.cli.options import Change, Common, Text, argument, option
 from tenure.errors import EXIT_FOUND_SOMETHING, InvalidError
 from tenure.text import counted
 
 if TYPE_CHECKING:
-    from tenure.lifecycle.context import Context
+    from tenure.api import Client
 
 app = typer.Typer()
 audit = group("List, verify, export and prune the audit trail.")
@@ -45,13 +45,11 @@ class AuditFilters:
         Literal["ok", "failed", "invalid", "refused"] | None, option(help="With this outcome.")
     ] = None
 
-    def entries(self, context: "Context", last: int | None = None) -> Iterator[dict[str, Any]]:
-        from tenure.api.audit import audit_entries
-
-        since = _moment(context, "--since", self.since, time.min)
-        until = _moment(context, "--until", self.until, time(23, 59, 59))
-        filters = {"user": self.user, "job": self.job, "outcome": self.outcome}
-        return audit_entries(context, last, self.vm, since=since, until=until, **filters)
+    def entries(self, client: "Client", last: int | None = None) -> Iterator[dict[str, Any]]:
+        since = _moment(client, "--since", self.since, time.min)
+        until = _moment(client, "--until", self.until, time(23, 59, 59))
+        chosen = lazy.api.AuditFilter(self.vm, self.user, self.job, self.outcome, since, until)
+        return client.audit_entries(chosen, last)
 
 
 @command(app, "jobs", "jobs", "jobs 20270105-101500-3f9a2c")
@@ -62,15 +60,11 @@ def jobs(
     common: Common,
 ) -> None:
     """List past runs, or show the output of one."""
-    from tenure.api import audit
-    from tenure.cli.session import open_session
-    from tenure.launcher.artifacts import job_output, job_progress
-
-    with open_session(common, "jobs") as session:
-        context = session.context
-        found = [audit.one_job(context, job)] if job else audit.jobs(context, last or 50)
-        state_dir = context.file.state_dir
-    text = job and "".join(filter(None, (job_output(state_dir, job), job_progress(state_dir, job))))
+    with lazy.session.open_session(common, "jobs") as session:
+        client = session.client
+        listed = [client.show_job(job)] if job else client.list_jobs(last or 50)
+        text = job and client.job_output(job)
+    found = [info.as_json() for info in listed]
     if common.json:
         output.print_json(job=job, jobs=found, **{"output": text} if job else {})
     elif job:
@@ -88,21 +82,19 @@ def jobs(
 @command(audit, "list", "audit list --vm web1", "audit list --outcome refused --since 7d")
 def list_entries(filters: AuditFilters, common: Common, last: Last = None) -> None:
     """List audit entries, oldest first. With -v, also those that only frame a job."""
-    from tenure.cli.render import short_time
-    from tenure.cli.session import open_session
-    from tenure.ledger.entries import BOOKKEEPING
-
-    with open_session(common, "audit") as session:
-        entries = list(filters.entries(session.context, last))
+    with lazy.session.open_session(common, "audit") as session:
+        entries = list(filters.entries(session.client, last))
     if common.json:
         return output.print_json(entries=entries)
-    shown = [e for e in entries if common.verbose or last or e["action"] not in BOOKKEEPING]
+    shown = [
+        e for e in entries if common.verbose or last or e["action"] not in lazy.api.BOOKKEEPING
+    ]
     return output.print_table(
         ("SEQ", "TIME (UTC)", "BY", "SOURCE", "ACTION", "VM", "OUTCOME"),
         (
             (
                 e["seq"],
-                short_time(e["time"]),
+                lazy.render.short_time(e["time"]),
                 _who(e),
                 e["source"],
                 e["action"],
@@ -123,13 +115,12 @@ def export(
     last: Last = None,
 ) -> None:
     """Print audit entries whole, as JSON Lines or CSV."""
-    from tenure.cli.session import open_session
 
     def cell(value: Any) -> Any:
         return json.dumps(value) if isinstance(value, dict | list) else value
 
-    with open_session(common, "audit") as session:
-        entries = filters.entries(session.context, last)
+    with lazy.session.open_session(common, "audit") as session:
+        entries = filters.entries(session.client, last)
         if common.json:
             output.print_json(entries=list(entries))
         elif csv:
@@ -148,13 +139,8 @@ def verify(
     ] = None,
 ) -> int:
     """Check every row of the chain and every sealed artifact. Exits 4 on damage."""
-    from tenure.cli.session import open_session
-    from tenure.launcher import verify as trail
-    from tenure.ledger.verify import parse_checkpoint
-
-    checkpoint = None if head is None else parse_checkpoint(head)
-    with open_session(common, "audit") as session:
-        verdict = trail.verify(session.context, checkpoint)
+    with lazy.session.open_session(common, "audit") as session:
+        verdict = session.client.verify_audit(head)
     if common.json:
         damage = verdict.damage and vars(verdict.damage)
         output.print_json(**vars(verdict) | {"head": str(verdict.head), "damage": damage})
@@ -173,10 +159,8 @@ def verify(
 @command(audit, "head", "audit head > checkpoint")
 def print_head(common: Common) -> None:
     """Print a checkpoint. Kept elsewhere, it shows a chain that was cut or rewritten."""
-    from tenure.cli.session import open_session
-
-    with open_session(common, "audit") as session, session.context.ledger.read() as db:
-        head = str(db.audit.head())
+    with lazy.session.open_session(common, "audit") as session:
+        head = session.client.audit_head()
     if common.json:
         output.print_json(head=head)
     else:
@@ -190,13 +174,10 @@ def prune(
     common: Common,
 ) -> None:
     """Admins: remove old artifacts, and record that. The chain itself is never pruned."""
-    from tenure.cli.session import open_session
-    from tenure.launcher import artifacts
-
-    with open_session(common, "prune", change) as session:
-        context = session.context
-        before = _moment(context, "--older-than", older_than, time.min) or context.clock.now()
-        pruned = artifacts.prune(context, before, dry_run=change.dry_run)
+    with lazy.session.open_session(common, "prune", change) as session:
+        client = session.client
+        before = _moment(client, "--older-than", older_than, time.min) or client.site.clock.now()
+        pruned = client.prune_artifacts(before, dry_run=change.dry_run)
     if common.json:
         output.print_json(changed=bool(pruned), pruned=pruned)
     elif not common.quiet and (pruned or change.dry_run or sys.stdout.isatty()):
@@ -205,15 +186,13 @@ def prune(
         output.say(f"{verb} the artifacts of {counted(len(pruned), 'run')}.")
 
 
-def _moment(context: "Context", flag: str, text: str | None, day_at: time) -> datetime | None:
-    from tenure.model.units import parse_duration, parse_moment
-
+def _moment(client: "Client", flag: str, text: str | None, day_at: time) -> datetime | None:
     if text is None:
         return None
     try:
         if "-" in text:
-            return parse_moment(text, day_at=day_at)
-        return context.clock.now() - parse_duration(text)
+            return lazy.units.parse_moment(text, day_at=day_at)
+        return client.site.clock.now() - lazy.units.parse_duration(text)
     except ValueError as error:
         raise InvalidError("bad_value", f"{flag}: {error}.", "Give an age or a date.") from None
 

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Common, option
+from tenure.errors import TenureError
 
 app = typer.Typer()
 
@@ -19,20 +20,16 @@ def demo(
     keep: Annotated[bool, option("--keep", help="Leave the cluster up, to try things.")] = False,
 ) -> None:
     """Take a short tour of the real commands, on a stand-in cluster on loopback."""
-    from tenure.cli.building import build_for
-    from tenure.errors import TenureError
-    from tenure.launcher.isolation import ImageError, find_isolation
-    from tenure.model.site import Runner
-    from tenure_demo.tour import take_tour
+    from tenure_demo.tour import take_tour  # Only this command knows of the stand-in.
 
     try:
         try:
-            engine = find_isolation(Runner()).name
-        except ImageError as missing:
+            engine = lazy.isolation.find_isolation(lazy.site.Runner()).name
+        except lazy.isolation.ImageError as missing:
             output.note(
                 "Building the image that jobs run in. The first build takes a minute or two."
             )
-            build_for(None, missing.engine, None, quiet=common.quiet)
+            lazy.image_build.build_for(None, missing.engine, None, quiet=common.quiet)
             engine = missing.engine.name
     except TenureError as error:
         output.say(f"The demo runs without isolation: {error.message}", sys.stderr)

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
 from tenure.cli.options import Common, Text, option
 from tenure.errors import InvalidError
+from tenure.sources import collections_path
 
 app = typer.Typer()
 ee = group("Build the execution environment.")
@@ -36,12 +37,8 @@ def build(
     common: Common,
 ) -> None:
     """Build the image that jobs run in, with the site's additions if there is a site."""
-    from tenure.cli.building import build_for
-    from tenure.launcher.engine import find_engine
-    from tenure.model.sitefile import load_site
-
     try:
-        file = load_site(common.config)
+        file = lazy.sitefile.load_site(common.config)
     except InvalidError as error:
         if error.code != "no_site_file":
             raise
@@ -49,9 +46,9 @@ def build(
     of_site = file.site.runner.engine if file else "auto"
     choice = engine or ("auto" if of_site == "none" else of_site)
     folder = Path("context").absolute() if context_only else None
-    image = build_for(
+    image = lazy.image_build.build_for(
         file,
-        None if context_only else find_engine(choice),
+        None if context_only else lazy.engine.find_engine(choice),
         tag,
         quiet=common.quiet,
         base=base,
@@ -69,8 +66,6 @@ def build(
 @command(collection, "path", "collection path")
 def path(common: Common) -> None:
     """Print what another Ansible needs in ANSIBLE_COLLECTIONS_PATH."""
-    from tenure.sources import collections_path
-
     if common.json:
         output.print_json(path=str(collections_path()))
     else:

@@ -1,13 +1,14 @@
 """The command that shows what Ansible sees."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
+from tenure.cli.arguments import complete_vm
 from tenure.cli.declare import command
-from tenure.cli.options import Common, Text, complete_vm, option
+from tenure.cli.options import Common, Text, option
 from tenure.errors import InvalidError
 
 app = typer.Typer()
@@ -28,22 +29,12 @@ def inventory(
         raise InvalidError(
             "usage", "inventory takes one of --list, --graph and --host.", "Try --graph."
         )
-    from tenure.cli.building import isolation_for
-    from tenure.cli.session import open_session
-    from tenure.launcher.inventory import host_variables, inventory_graph, inventory_list
-
-    shown: Any
-    with open_session(common, "inventory") as session:
-        context, isolation = session.context, isolation_for(session)
-        if host is not None:
-            key, shown = "host", host_variables(context, isolation, host)
-        elif graph:
-            key, shown = "graph", inventory_graph(context, isolation)
-        else:
-            key, shown = "inventory", inventory_list(context, isolation)
+    with lazy.session.open_session(common, "inventory") as session:
+        shown = session.client.inventory(session.isolation, host=host, graph=graph)
+    key = "host" if host is not None else "graph" if graph else "inventory"
     if common.json:
         output.print_json(**{key: shown})
-    elif graph:
+    elif isinstance(shown, str):
         output.say(shown)
     else:
         print(json.dumps(shown, indent=2))

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
+from tenure.cli.arguments import OneVm
 from tenure.cli.declare import command
-from tenure.cli.options import Common, Filters, OneVm, option
+from tenure.cli.gate.allowed import command_line
+from tenure.cli.options import Common, Filters, option
 
 app = typer.Typer()
 
@@ -14,80 +16,65 @@ app = typer.Typer()
 @command(app, "list", "list", "list --all --state expired")
 def list_vms(filters: Filters, common: Common) -> None:
     """List your VMs and your teams'."""
-    from tenure.api import queries
-    from tenure.cli import changing, render
-    from tenure.cli.session import open_session
-
-    with open_session(common, "list") as session:
-        report = queries.list_vms(session.context, queries.Filter(**vars(filters)))
+    with lazy.session.open_session(common, "list") as session:
+        result = session.client.list_vms(lazy.api.Filter(**vars(filters)))
         if common.json:
-            output.print_json(**report.as_json())
-        elif report.vms:
-            render.print_vms(report.vms, session.context.permissions.user)
+            output.print_json(**result.as_json())
+        elif result.vms:
+            lazy.render.print_vms(result.vms, session.client.caller.user)
         elif not common.quiet:
             output.note(
-                "No VMs. `tenure create NAME` makes one."
+                f"No VMs. `{command_line(['create', 'NAME'])}` makes one."
                 if filters == Filters()
                 else "No VMs match."
             )
-        changing.print_problems(report)
-        changing.remind_of_leases(session)
+        lazy.changes.print_problems(result)
+        lazy.changes.remind_of_leases(session)
 
 
 @command(app, "show", "show web1", "show 8000 --json")
 def show(vm: OneVm, common: Common) -> None:
     """Show one VM."""
-    from tenure.api import queries
-    from tenure.cli import changing, render
-    from tenure.cli.session import open_session
-    from tenure.model.request import request_for
-
-    with open_session(common, "show") as session:
-        report = queries.show_vm(session.context, request_for(vm))
+    with lazy.session.open_session(common, "show") as session:
+        result = session.client.show_vm(vm)
         if common.json:
-            output.print_json(**report.as_json())
+            output.print_json(**result.as_json())
         else:
-            render.print_vm(report.vms[0])
-        changing.print_problems(report)
+            lazy.render.print_vm(result.vms[0])
+        lazy.changes.print_problems(result)
 
 
 @command(app, "catalog", "catalog")
 def catalog(common: Common) -> None:
     """List the images, sizes and networks that you can ask for."""
-    from tenure.api.catalog import catalog_for
-    from tenure.cli.render import gib
-    from tenure.cli.session import open_session
-    from tenure.model.units import format_size
-
-    with open_session(common, "catalog") as session:
-        offer = catalog_for(session.context.permissions)
+    with lazy.session.open_session(common, "catalog") as session:
+        offer = session.client.catalog()
     if common.json:
-        return output.print_json(**offer)
+        return output.print_json(**offer.as_json())
     tables: dict[tuple[str, ...], list[tuple[Any, ...]]] = {
         ("IMAGE", "KIND", "LOGIN", "DESCRIPTION"): [
-            (image, image["kind"], image["user"], image["description"]) for image in offer["images"]
+            (image, image.kind, image.user, image.description) for image in offer.images
         ],
         ("SIZE", "CORES", "MEMORY", "DISK"): [
             (
                 s,
-                s["cores"],
-                s["memory_mib"] and format_size(s["memory_mib"]),
-                s["disk_gib"] and gib(s["disk_gib"]),
+                s.cores,
+                s.memory_mib and lazy.units.format_size(s.memory_mib),
+                s.disk_gib and lazy.render.gib(s.disk_gib),
             )
-            for s in offer["sizes"]
+            for s in offer.sizes
         ],
         ("NETWORK", "BRIDGE", "VLAN", "ADDRESSES"): [
-            (n, n["bridge"], n["vlan"], n["range"] or n["subnet"] or "dhcp")
-            for n in offer["networks"]
+            (n, n.bridge, n.vlan, n.range or n.subnet or "dhcp") for n in offer.networks
         ],
-        ("PROVISIONING STEP", "ROLE"): [(step, step["role"]) for step in offer["steps"]],
+        ("PROVISIONING STEP", "ROLE"): [(step, step.role) for step in offer.steps],
     }
     for headers, rows in tables.items():
         if rows:
-            named = ((item["name"] + " (default)" * item["default"], *rest) for item, *rest in rows)
+            named = ((item.name + " (default)" * item.default, *rest) for item, *rest in rows)
             output.print_table(headers, named)
             output.say()
-    return output.print_pairs(offer["limits"])
+    return output.print_pairs(offer.limits)
 
 
 @command(app, "quota", "quota", "quota --all")
@@ -96,13 +83,9 @@ def quota(
     everyone: Annotated[bool, option("--all", help="Admins: everyone's.")] = False,
 ) -> None:
     """Show what you and your teams use, against your quotas."""
-    from tenure.api import queries
-    from tenure.cli import render
-    from tenure.cli.session import open_session
-
-    with open_session(common, "quota") as session:
-        quotas = queries.quotas(session.context, everyone=everyone)
+    with lazy.session.open_session(common, "quota") as session:
+        quotas = session.client.quotas(everyone=everyone)
     if common.json:
-        output.print_json(quotas=quotas)
+        output.print_json(quotas=[quota.as_json() for quota in quotas])
     else:
-        render.print_quotas(quotas)
+        lazy.render.print_quotas(quotas)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
 from tenure.cli.options import Change, Common, argument
 
@@ -31,13 +31,8 @@ def backup(
     file: Annotated[Path, argument("FILE", "A new SQLite file.")], change: Change, common: Common
 ) -> None:
     """Write a consistent copy of the ledger, also while jobs run."""
-    from tenure.cli.session import open_session
-    from tenure.ledger.backup import back_up
-
-    with open_session(common, "backup", change) as session:
-        session.context.permissions.require_admin("back up the ledger")
-        if not change.dry_run:
-            back_up(session.context.ledger, file)
+    with lazy.session.open_session(common, "backup", change) as session:
+        session.client.back_up_ledger(file, dry_run=change.dry_run)
     _done(common, change, f"The ledger is copied to {file}.", file=str(file))
 
 
@@ -51,20 +46,10 @@ def copy(
 
     The password comes from the site's ledger_password_file, or from ~/.pgpass.
     """
-    from contextlib import closing
-
-    from tenure.cli.session import open_session
-    from tenure.ledger.backup import move
-    from tenure.ledger.database import Database
-
-    with open_session(common, "move", change) as session:
-        context = session.context
-        context.permissions.require_admin("move the ledger")
-        with closing(Database.postgresql(url, context.file.ledger_password())) as target:
-            if not change.dry_run:
-                move(context.ledger, target, context.origin, context.clock.now())
-    message = f"The ledger has moved. Set `ledger: {target.label}` in the site file."
-    _done(common, change, message, ledger=target.label)
+    with lazy.session.open_session(common, "move", change) as session:
+        address = session.client.move_ledger(url, dry_run=change.dry_run)
+    message = f"The ledger has moved. Set `ledger: {address}` in the site file."
+    _done(common, change, message, ledger=address)
 
 
 @command(ledger, "upgrade", "ledger upgrade")
@@ -73,27 +58,14 @@ def upgrade(change: Change, common: Common) -> None:
 
     A SQLite ledger does so by itself. Back up a shared one first.
     """
-    from tenure.cli.session import current_caller
-    from tenure.ledger.connect import open_ledger
-    from tenure.ledger.tables import REVISION
-    from tenure.model.sitefile import load_site
-    from tenure.policy.access import Permissions
-
-    file = load_site(common.config)
-    permissions = Permissions(file.site, current_caller(common))
-    permissions.check_caller("upgrade")
-    permissions.require_admin("upgrade the ledger")
-    if not change.dry_run:
-        open_ledger(file, upgrade=True).close()
-    _done(common, change, f"The ledger has format {REVISION}.", format=REVISION)
+    with lazy.session.unchecked_session(common, changes=not change.dry_run) as session:
+        revision = session.client.upgrade_ledger(dry_run=change.dry_run)
+    _done(common, change, f"The ledger has format {revision}.", format=revision)
 
 
 def _maintain(operation: str, change: Change, common: Common) -> int:
-    from tenure.cli.changing import carry_out, finish, order_of
-    from tenure.cli.session import open_session
-
-    with open_session(common, operation, change) as session:
-        return finish(session, change, carry_out(session, change, order_of(operation, [])))
+    with lazy.session.open_session(common, operation, change) as session:
+        return lazy.changes.run(session, change, lazy.changes.request_of(operation))
 
 
 def _done(common: Common, change: Change, message: str, **fields: str) -> None:

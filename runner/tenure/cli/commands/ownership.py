@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tenure.cli.commands.vms import on_vms
+from tenure.cli import lazy
+from tenure.cli.arguments import Vms
 from tenure.cli.declare import command
-from tenure.cli.options import Change, Common, Filters, Text, Texts, Vms, argument, option
+from tenure.cli.options import Change, Common, Filters, Text, Texts, argument, option
 from tenure.errors import InvalidError
 
 app = typer.Typer()
@@ -20,7 +21,7 @@ def transfer(
     common: Common,
 ) -> int:
     """Give VMs to someone else, within their quota."""
-    return on_vms("transfer", vms, Filters(), change, common, to=to)
+    return lazy.changes.on_vms("transfer", vms, Filters(), change, common, to=to)
 
 
 @command(
@@ -52,25 +53,22 @@ def adopt(
     common: Common,
 ) -> int:
     """Admins: take in existing guests, without changing them."""
-    from tenure.api.queries import unowned_vmids
-    from tenure.cli.changing import change_vms
-    from tenure.cli.session import open_session
-    from tenure.model.adoptions import read_adoptions
-
     if sum(map(bool, (vmids, pool or tag, csv))) != 1:
         raise InvalidError("usage", "Give VMIDs, or --pool or --tag, or --csv.", "Choose one way.")
-    with open_session(common, "adopt", change) as session:
-        session.context.permissions.require_admin("adopt a guest")
+    with lazy.session.open_session(common, "adopt", change) as session:
+        session.client.check_operation("adopt")
         rows: list[dict[str, Any]]
         if csv:
-            rows = [request.given() for request in read_adoptions(session.read(csv), csv)]
+            rows = [
+                request.given() for request in lazy.adoptions.read_adoptions(session.read(csv), csv)
+            ]
         else:
-            rows = [{"vmid": vmid} for vmid in vmids or unowned_vmids(session.context, pool, tag)]
+            rows = [{"vmid": vmid} for vmid in vmids or session.client.unowned_vmids(pool, tag)]
         shared = {"owner": owner, "team": team, "lease": lease, "name": name}
-        return change_vms(session, change, "adopt", [shared | row for row in rows])
+        return lazy.changes.change_vms(session, change, "adopt", [shared | row for row in rows])
 
 
 @command(app, "release", "release web1")
 def release(vms: Vms, change: Change, common: Common) -> int:
     """Admins: let VMs go from the ledger. The guests stay as they are."""
-    return on_vms("release", vms, Filters(), change, common)
+    return lazy.changes.on_vms("release", vms, Filters(), change, common)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Common, Text, option
 from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.files import unwritable
 from tenure.text import printable
 
 if TYPE_CHECKING:
@@ -36,20 +37,13 @@ def report(
 
     Admins see everything, and others their own VMs and their teams'.
     """
-    from tenure.cli.session import open_session
-    from tenure.report import tables
-    from tenure.report.figures import gather
-    from tenure.report.page import render_page
-
     if sum(map(bool, (common.json, csv or only, html))) > 1:
         hint = "Choose one of --json, --html, and --csv or --only."
         raise InvalidError("usage", "The report is asked for in two forms.", hint)
-    with open_session(common, "report") as session:
-        if only == "unowned":
-            session.context.permissions.require_admin("see unowned guests")
+    with lazy.session.open_session(common, "report") as session:
         if html not in (None, "-") and not session.at_shell:
             raise RefusedError("gate", "A file on this host cannot be named.", "Give --html -.")
-        figures = gather(session.context, _duration(within))
+        figures = session.client.report(_duration(within), needs_unowned=only == "unowned")
     for warning in figures.warnings:
         output.note(f"warning: {warning}")
     if only == "unowned" and figures.unowned is None:
@@ -57,36 +51,31 @@ def report(
     if common.json:
         output.print_json(**figures.as_json())
     elif csv:
-        output.print_csv(*tables.for_spreadsheets(figures, only))
+        output.print_csv(*lazy.report_tables.for_spreadsheets(figures, only))
     elif html:
-        _write(html, render_page(figures))
+        _write(html, lazy.report_page.render_page(figures))
         if html != "-" and sys.stdout.isatty() and not common.quiet:
             output.say(f"Wrote {html}. Open it in a browser.")
     else:
-        _print_tables(tables.for_people(figures), only)
+        _print_tables(lazy.report_tables.for_people(figures), only)
 
 
 def _duration(text: str) -> timedelta:
-    from tenure.model.units import parse_duration
-
     try:
-        return parse_duration(text)
+        return lazy.units.parse_duration(text)
     except ValueError as error:
         raise InvalidError("bad_value", f"--within: {error}.", "Correct it.") from None
 
 
 def _write(name: str, page: str) -> None:
-    from tenure.files import unwritable
-    from tenure.model.textfile import expand_home
-
     # In ASCII, it comes through a pipe of any encoding unharmed.
     text = printable(page).encode("ascii", "xmlcharrefreplace").decode()
     if name == "-":
         return output.say(text)
     try:
-        expand_home(name).write_text(text + "\n")
+        lazy.textfile.expand_home(name).write_text(text + "\n")
     except OSError as error:
-        raise unwritable(expand_home(name), error) from None
+        raise unwritable(lazy.textfile.expand_home(name), error) from None
     return None
 
 

@@ -1,10 +1,11 @@
 """Commands that open tenure to people who hold no token: AWX and the SSH gate."""
 
+import json
 from typing import Annotated
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
 from tenure.cli.options import Common, Text, argument, option
 from tenure.errors import InvalidError
@@ -37,14 +38,11 @@ def export(
     common: Common,
 ) -> None:
     """Print the JSON that `awx import` reads. It holds no secret."""
-    import json
-
-    from tenure.awx.export import Destination, export_for
-    from tenure.model.sitefile import load_site
-
-    site = load_site(common.config).site
-    destination = Destination(project_url, branch or "", image or site.runner.image, organization)
-    print(json.dumps(export_for(site, destination), indent=2))
+    site = lazy.sitefile.load_site(common.config).site
+    destination = lazy.awx_export.Destination(
+        project_url, branch or "", image or site.runner.image, organization
+    )
+    print(json.dumps(lazy.awx_export.export_for(site, destination), indent=2))
     if destination.image.startswith("localhost/") and not common.quiet:
         output.note(
             f"warning: AWX cannot pull {destination.image}. "
@@ -55,6 +53,7 @@ def export(
 @command(app, "gate", "gate --authorized-keys > ~/.ssh/authorized_keys")
 def gate(
     *,
+    context: typer.Context,
     user: Annotated[Text, argument("[USER]", "Whose key this is.")] = None,
     print_keys: Annotated[
         bool, option("--authorized-keys", help="Print a line for each key of the site's users.")
@@ -65,14 +64,9 @@ def gate(
     if (user is not None) == print_keys or common.acting_as:
         raise InvalidError("usage", "Give USER or --authorized-keys.", "See `tenure gate --help`.")
     if user is not None:
-        from tenure.cli.gate.gate import pass_through
+        return lazy.gate.pass_through(context.obj, user, common.config)
 
-        return pass_through(user, common.config)
-
-    from tenure.cli.gate.keys import authorized_keys
-    from tenure.model.sitefile import load_site
-
-    lines = authorized_keys(load_site(common.config))
+    lines = lazy.gate_keys.authorized_keys(lazy.sitefile.load_site(common.config))
     if common.json:
         output.print_json(authorized_keys=lines)
     else:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, Text, option
+from tenure.cli.terminal import Terminal, print_finding
+from tenure.clock import Clock
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
 
 if TYPE_CHECKING:
@@ -64,12 +66,8 @@ def init(
     On a terminal it asks for what the options leave open. It changes nothing on the cluster and
     overwrites nothing here. The file is ~/.config/tenure/tenure.yml, unless --config names another.
     """
-    from tenure.cli.dialogue import Terminal
-    from tenure.cli.session import current_caller
-    from tenure.setup.init import Given, set_up
-
-    admin, path = current_caller(common).user, _new_site_file(common)
-    given = Given(
+    admin, path = lazy.session.current_caller(common).user, _new_site_file(common)
+    given = lazy.init.Given(
         token_id=token_id,
         pool=pool,
         url=url,
@@ -83,7 +81,7 @@ def init(
     )
     terminal = Terminal(common)
     try:
-        set_up(path, admin, given, terminal)
+        lazy.init.set_up(path, admin, given, terminal)
     except TenureError as error:
         if not common.json:
             raise
@@ -107,11 +105,6 @@ def doctor(
 
     The output holds no secret, so it can go into a bug report.
     """
-    from tenure.cli.dialogue import print_finding
-    from tenure.cli.session import current_caller, progress_display
-    from tenure.clock import Clock
-    from tenure.setup.doctor import examine
-
     if image and not exercise:
         raise InvalidError("usage", "--image is for the exercise.", "Add --exercise.")
     findings: list[Finding] = []
@@ -123,8 +116,10 @@ def doctor(
                 print_finding(finding)
         return [finding for finding in findings if finding.status == "failed"]
 
-    with progress_display(common):
-        failed = take(examine(common.config, current_caller(common), Clock()))
+    with lazy.session.progress_display(common):
+        failed = take(
+            lazy.doctor.examine(common.config, lazy.session.current_caller(common), Clock())
+        )
     skipped = ", so no VM was made" if exercise and failed else ""
     if exercise and not failed:
         failed = take(_exercise(common, image))
@@ -143,34 +138,23 @@ def doctor(
 
 
 def _exercise(common: Common, image: str | None) -> Iterator["Finding"]:
-    from tenure.cli.changing import carry_out
-    from tenure.cli.session import open_session
-    from tenure.setup.exercise import Exercise
-
-    change = Change(yes=True)
-    with open_session(common, "create", change) as session:
-        exercise = Exercise(
-            session.context, lambda job_request: carry_out(session, change, job_request)
-        )
-        for finding in exercise.findings(image):
+    with lazy.session.open_session(common, "create", Change()) as session:
+        for finding in lazy.exercise.Exercise(session.client).findings(image):
             session.display.clear()
             yield finding
 
 
 def _new_site_file(common: Common) -> Path:
     """The file that the other commands would read, so that a new one never hides an old one."""
-    from tenure.model.sitefile import find_site_file
-    from tenure.model.textfile import expand_home
-
     try:
-        return find_site_file(common.config, os.environ).absolute()
+        return lazy.sitefile.find_site_file(common.config, os.environ).absolute()
     except InvalidError:
-        return expand_home(_USUAL_PLACE)
+        return lazy.textfile.expand_home(_USUAL_PLACE)
 
 
 def _read_secret(name: str) -> str:
-    from tenure.model import textfile
-
     if name != "-":
-        return textfile.read_secret(textfile.expand_home(name))
-    return textfile.decode(sys.stdin.buffer.read(textfile.MAX_BYTES + 1), "standard input").strip()
+        return lazy.textfile.read_secret(lazy.textfile.expand_home(name))
+    return lazy.textfile.decode(
+        sys.stdin.buffer.read(lazy.textfile.MAX_BYTES + 1), "standard input"
+    ).strip()

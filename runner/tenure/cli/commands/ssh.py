@@ -1,15 +1,25 @@
 """Commands that reach into VMs over SSH."""
 
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tenure.cli import lazy, output
+from tenure.cli.arguments import OneVm, Vms, complete_vm
 from tenure.cli.declare import command
 from tenure.cli.fields import SshTimeout
-from tenure.cli.options import Change, Common, OneVm, Texts, Vms, argument, complete_vm, option
+from tenure.cli.options import Change, Common, Texts, argument, option
+from tenure.errors import EXIT_CODES, InvalidError
 
 app = typer.Typer()
+
+_SSH_FAILED = 255
 
 Forget = Annotated[
     bool, option("--forget-host-key", help="Trust the host key that it has now, not the old one.")
@@ -25,9 +35,17 @@ def ssh(
     common: Common,
 ) -> int:
     """Log in to a VM. Its host key is checked against the ledger's."""
-    from tenure.cli.reaching import log_in
-
-    return log_in(common, vm, words or [], forget=forget)
+    with lazy.session.open_session(common, "ssh") as session:
+        endpoint = session.client.ssh_endpoint(vm, forget_host_key=forget)
+    options = lazy.endpoint.as_arguments(lazy.ssh_access.client_options(endpoint))
+    command_line = ["ssh", *options, endpoint.vm.name, *(words or ())]
+    if common.json:
+        output.print_json(changed=forget, command=command_line)
+        return 0
+    status = _run_ssh(command_line)
+    if status == _SSH_FAILED and lazy.hostkeys.have_changed(endpoint):
+        output.print_error(lazy.hostkeys.HostKeyChangedError(endpoint), as_json=False)
+    return status if status >= 0 else 128 - status
 
 
 @command(app, "ssh-config", "ssh-config > ~/.ssh/tenure.conf", "ssh-config web1 --forget-host-key")
@@ -40,9 +58,17 @@ def ssh_config(
     common: Common,
 ) -> None:
     """Print Host blocks for ssh, scp, rsync and editors."""
-    from tenure.cli.reaching import print_config
-
-    print_config(common, vms or [], forget=forget)
+    if forget and not vms:
+        raise InvalidError("usage", "--forget-host-key needs a VM.", "Name one.")
+    with lazy.session.open_session(common, "ssh-config") as session:
+        config = session.client.ssh_config(vms or (), forget_host_key=forget)
+    if common.json:
+        output.print_json(changed=forget, hosts=config.hosts, warnings=config.left_out)
+    for name, options in () if common.json else config.hosts.items():
+        lines = (f"  {key} {value}\n" for key, value in options.items())
+        output.say(f"Host {name}\n{''.join(lines)}")
+    for why in config.left_out:
+        output.note(f"warning: left out: {why}")
 
 
 @command(app, "play", "play site.yml", "play site.yml -- --limit svc_ldap --check")
@@ -61,9 +87,18 @@ def play(
 
     An admin's runs on every guest. --dry-run is Ansible's check mode.
     """
-    from tenure.cli.playing import run_play
-
-    return run_play(common, change, playbook, words or [], keys or [])
+    options = (*(words or ()), *(["--check"] if change.dry_run else ()))
+    request = lazy.play.Play(playbook, options, tuple(keys or ()), common.verbose, common.quiet)
+    # Even in check mode the playbook's own code runs, so it is a job on the record.
+    with (
+        lazy.session.open_session(common, "play", Change()) as session,
+        redirect_stdout(sys.stderr if common.json else sys.stdout),
+    ):
+        result = session.client.play(session.isolation, request)
+    if common.json:
+        output.print_json(**result.as_json())
+    lazy.changes.print_problems(result)
+    return EXIT_CODES[result.status]
 
 
 @command(app, "provision", "provision web1 web2 --step zabbix")
@@ -81,11 +116,22 @@ def provision(
 
     A step that fails leaves the VM up, and can be run again.
     """
-    from tenure.cli.changing import order_of
-    from tenure.cli.provisioning import provision_vms
-    from tenure.cli.session import open_session
-    from tenure.model.request import naming
+    with lazy.session.open_session(common, "provision", change) as session:
+        requests = [
+            lazy.request.naming(vm) | {"provision": steps and ",".join(steps)} for vm in vms
+        ]
+        return lazy.changes.change_vms(session, change, "provision", requests, ssh_timeout=timeout)
 
-    with open_session(common, "provision", change) as session:
-        requests = [naming(vm) | {"provision": steps and ",".join(steps)} for vm in vms]
-        return provision_vms(session, change, order_of("provision", requests, ssh_timeout=timeout))
+
+def _run_ssh(command_line: list[str]) -> int:
+    if not shutil.which("ssh"):
+        raise InvalidError("no_ssh_client", "ssh is not installed.", "Install OpenSSH.")
+    with subprocess.Popen(command_line) as ssh:
+        earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return ssh.wait()
+        except KeyboardInterrupt:
+            ssh.terminate()
+            raise
+        finally:
+            signal.signal(signal.SIGINT, earlier)

@@ -1,9 +1,13 @@
 """What passes the gate. A command or an option that is not listed here is closed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
 
-from tenure.cli import commands
 from tenure.errors import RefusedError
+
+gate_user: ContextVar[str | None] = ContextVar("gate_user", default=None)
+"""Set by `tenure gate` for the one command that it lets through."""
 
 _HELP = ("-h", "--help")
 _ALWAYS = "--json --quiet"
@@ -50,12 +54,15 @@ Those that take a file (--ssh-key, --password-file, --html, a batch) ask `Sessio
 here take only `-`.
 """
 
+CLOSED = ("adopt", "release", "reap", "reconcile")
+"""The commands of operations that are left out on purpose. A test wants each one decided."""
+
 HELP_HINT = "Send `help` to see what the gate allows."
 
 
-def check(words: Sequence[str]) -> None:
+def check(application: Callable[[Sequence[str]], Any], words: Sequence[str]) -> None:
     """Read the words with the parser that will run them, so that the two cannot disagree."""
-    command, context, path, rest = commands.application(words), None, "", list(words)
+    command, context, path, rest = application(words), None, "", list(words)
     while True:
         context = command.context_class(
             command, context, path.rpartition(" ")[2] or "tenure", **command.context_settings
@@ -71,6 +78,17 @@ def check(words: Sequence[str]) -> None:
         leads_somewhere = any(f"{allowed} ".startswith(f"{path} ") for allowed in OPTIONS)
         if not leads_somewhere or (command := command.get_command(context, word)) is None:
             raise refusal(f"The gate does not allow the command {path[:40]!a}.", HELP_HINT)
+
+
+def command_line(words: Sequence[str]) -> str:
+    """A command as the caller would type it. Only they know their name for this host."""
+    return " ".join(("ssh HOST" if gate_user.get() else "tenure", *words))
+
+
+def word_remedy(words: Sequence[str]) -> str | None:
+    """A command that the gate does not allow is an admin's, and stays as it is."""
+    passes = words[0] in OPTIONS or " ".join(words[:2]) in OPTIONS
+    return f"`{command_line(words)}`" if passes else None
 
 
 def refusal(message: str, hint: str) -> RefusedError:

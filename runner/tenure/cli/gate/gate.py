@@ -12,10 +12,11 @@ from pathlib import Path
 
 import typer
 
-from tenure.cli import main, output
+from tenure.cli import output
+from tenure.cli.dispatch import Application, dispatch
 from tenure.cli.gate import allowed
 from tenure.cli.options import Common
-from tenure.cli.session import gate_user, open_session
+from tenure.cli.session import open_session
 from tenure.errors import EXIT_CODES, InvalidError, RefusedError, TenureError
 from tenure.model.caller import Caller
 from tenure.model.sitefile import find_site_file
@@ -23,7 +24,7 @@ from tenure.model.sitefile import find_site_file
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def pass_through(user: str, config: Path | None) -> int:
+def pass_through(application: Application, user: str, config: Path | None) -> int:
     """Run SSH_ORIGINAL_COMMAND for `user`, if the gate allows it, and return its exit code."""
     caller, sent = Caller(user, "gate"), os.environ.get("SSH_ORIGINAL_COMMAND", "")
     # sshd sets this one after all that the client sent.
@@ -40,15 +41,15 @@ def pass_through(user: str, config: Path | None) -> int:
     if words in (["--help"], ["-h"], ["help"]):
         output.say(_help(user))
         return 0
-    token = gate_user.set(caller.actor)
+    token = allowed.gate_user.set(caller.actor)
     try:
-        _admit(words)
-        return main.run(words)
+        _admit(application, words)
+        return dispatch(application, words)
     except TenureError as error:
         output.print_error(error, as_json="--json" in words)
         return EXIT_CODES[error.status]
     finally:
-        gate_user.reset(token)
+        allowed.gate_user.reset(token)
 
 
 def _own_environment(sent: Mapping[str, str]) -> dict[str, str]:
@@ -79,11 +80,11 @@ def _words(sent: str) -> list[str]:
     return words[1:] if words[:1] == ["tenure"] else words
 
 
-def _admit(words: list[str]) -> None:
+def _admit(application: Application, words: list[str]) -> None:
     try:
         if not words:
             raise allowed.refusal("The gate opens no shell.", allowed.HELP_HINT)
-        allowed.check(words)
+        allowed.check(application, words)
     except typer.TyperException as error:
         raise InvalidError("usage", error.format_message().strip(), allowed.HELP_HINT) from None
     except RefusedError as refusal:

@@ -1,4 +1,4 @@
-"""Plans an order and admits it whole, or not at all."""
+"""Plans a request and admits it whole, or not at all."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,28 +6,26 @@ from typing import Any
 from tenure.errors import RefusedError
 from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
-from tenure.lifecycle.operations import PLANNERS
+from tenure.lifecycle.operations import planner_of
 from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.plan import Plan, VmPlan
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.planning.quota_usage import check_growth, growth, quota_json, used_by
+from tenure.lifecycle.planning.quota_usage import Quota, check_growth, growth, quota_of, used_by
 from tenure.model.job_request import JobRequest
 from tenure.model.vm import State
 
 Confirmed = Mapping[str, Mapping[str, Any]]
 """A plan that the caller saw. Existing VMs are keyed by ID, since a name can change hands."""
 
-# These take in what already exists, so refusing would only hide it from the quota.
-_EXEMPT_FROM_QUOTA = ("adopt", "reconcile", "reap")
-
 
 def plan_job(
     context: Context, cluster: ClusterCache, db: LedgerSession, job_request: JobRequest
 ) -> Plan:
-    context.permissions.check_caller(job_request.operation)
+    operation = job_request.definition
+    context.permissions.check_operation(operation, names_vms=bool(job_request.vms))
     planning = Planning(context, cluster, db, job_request)
-    vms = list(PLANNERS[job_request.operation](planning))
-    if job_request.operation not in _EXEMPT_FROM_QUOTA:
+    vms = list(planner_of(operation)(planning))
+    if not operation.exempt_from_quota:
         check_growth(context.site, db, [(plan.before, plan.reserved) for plan in vms])
     return Plan(vms, planning.drift, planning.warnings, planning.facts)
 
@@ -38,13 +36,13 @@ def preview(context: Context, job_request: JobRequest) -> Plan:
         return plan_job(context, ClusterCache(context), db, job_request)
 
 
-def quotas_after(context: Context, plan: Plan) -> list[dict[str, Any]]:
+def quotas_after(context: Context, plan: Plan) -> list[Quota]:
     """The quotas that the plan draws on, as they would then stand."""
     site = context.site
     changes = growth(site, [(vm.before, vm.after) for vm in plan.vms])
     with context.ledger.read() as db:
         return [
-            quota_json(site, account, used_by(site, db, account) + change)
+            quota_of(site, account, used_by(site, db, account) + change)
             for account, change in changes.items()
             if any(change.values())
         ]
@@ -73,7 +71,7 @@ def check_within(confirmed: Confirmed, plan: Plan, job_request: JobRequest) -> N
             or (vm.restarts and not seen["restarts"])
             or _destroyed_guest(vm) not in (None, seen["destroys"])
         )
-        if seen and job_request.operation == "apply":
+        if seen and job_request.definition.exact_plan:
             more_fields = vm.before is not None and not set(vm.changes) <= set(seen["fields"])
             beyond = beyond or vm.action != seen["action"] or more_fields
         if beyond:

@@ -39,7 +39,7 @@ def end(db: LedgerSession, job: Job, now: datetime, report: JobResult) -> None:
         entry = AuditOrigin.of(job).entry(
             now, "end", outcome=report.status, operation=job.operation
         )
-        db.audit.append(entry | {"error": report.error})
+        db.audit.append(entry | {"error": report.error and report.error.as_json()})
 
 
 def interrupted(job: Job) -> JobResult:

@@ -33,7 +33,7 @@ def retry_when_idle(
             for vm in left:
                 if vm.id in settled:
                     error = settled[vm.id].error
-                    raise (FailedError(**error) if error else busy) from None
+                    raise (FailedError(**error.as_json()) if error else busy) from None
         if left:
             requests = tuple(VmRequest.model_construct(name=vm.name, vmid=vm.vmid) for vm in left)
             report = settle(JobRequest.model_construct(operation="reconcile", vms=requests))

@@ -1,39 +1,17 @@
-"""One read-only planner for each operation."""
+"""One read-only planner for each operation. Its record in `model/operations.py` names it."""
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 
-from tenure.lifecycle.operations import (
-    adopt,
-    apply,
-    configure,
-    delete,
-    power,
-    reap,
-    reconcile,
-    renew,
-    snapshots,
-    transfer,
-)
 from tenure.lifecycle.planning.plan import VmPlan
 from tenure.lifecycle.planning.planning import Planning
+from tenure.model.operations import Operation
 
-PLANNERS: dict[str, Callable[[Planning], Iterable[VmPlan]]] = {
-    "create": apply.create,
-    "ensure": apply.ensure,
-    "apply": apply.apply,
-    "configure": configure.configure,
-    "start": power.start,
-    "stop": power.stop,
-    "reboot": power.reboot,
-    "delete": delete.delete,
-    "destroy": delete.destroy,
-    "renew": renew.renew,
-    "reap": reap.reap,
-    "transfer": transfer.transfer,
-    "adopt": adopt.adopt,
-    "release": adopt.release,
-    "snapshot": snapshots.take,
-    "rollback": snapshots.roll_back,
-    "snapshot_delete": snapshots.delete,
-    "reconcile": reconcile.reconcile,
-}
+Planner = Callable[[Planning], Iterable[VmPlan]]
+
+
+def planner_of(operation: Operation) -> Planner:
+    assert operation.planner, f"{operation.name} has no planner"
+    module, _, function = operation.planner.partition(".")
+    planner: Planner = getattr(import_module(f"{__name__}.{module}"), function)
+    return planner

@@ -2,15 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal
 
 from tenure.ledger.ledger import LedgerSession
+from tenure.model.record import Gib, Record
 from tenure.model.site import Site
 from tenure.model.units import in_gib
 from tenure.model.vm import Resources, Vm
 from tenure.policy.quota import Account, account_of, allowance, check_quota
 
 Transition = tuple[Vm | None, Vm]
+
+
+class Amounts(Record):
+    """In an allowance, None is unlimited."""
+
+    vms: int | None
+    cores: int | None
+    memory_mib: int | None
+    disk_gib: Gib | None
+
+
+class Quota(Record):
+    kind: Literal["user", "team"]
+    name: str
+    used: Amounts
+    allowed: Amounts
 
 
 def used_by(site: Site, db: LedgerSession, account: Account) -> Resources:
@@ -34,14 +51,10 @@ def check_growth(site: Site, db: LedgerSession, transitions: Iterable[Transition
             check_quota(site, account, used_by(site, db, account), asked)
 
 
-def quota_json(site: Site, account: Account, used: Resources) -> dict[str, Any]:
-    def named(vms: int | None, cores: int | None, memory: int | None, disk: int | None) -> Any:
+def quota_of(site: Site, account: Account, used: Resources) -> Quota:
+    def named(vms: int | None, cores: int | None, memory: int | None, disk: int | None) -> Amounts:
         disk_gib = None if disk is None else in_gib(disk)
-        return {"vms": vms, "cores": cores, "memory_mib": memory, "disk_gib": disk_gib}
+        return Amounts(vms=vms, cores=cores, memory_mib=memory, disk_gib=disk_gib)
 
-    return {
-        "kind": account.kind,
-        "name": account.name,
-        "used": named(*used.values()),
-        "allowed": named(**allowance(site, account)),
-    }
+    allowed = named(**allowance(site, account))
+    return Quota(kind=account.kind, name=account.name, used=named(*used.values()), allowed=allowed)

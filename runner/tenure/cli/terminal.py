@@ -5,12 +5,15 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tenure.cli import output
 from tenure.cli.options import Common
 from tenure.errors import FailedError
-from tenure.setup.findings import Finding
 from tenure.text import printable
+
+if TYPE_CHECKING:
+    from tenure.setup.findings import Finding
 
 _MARKS = {"ok": "ok", "warning": "WARN", "failed": "FAIL"}
 _MARGIN = " " * 18
@@ -51,7 +54,7 @@ class Terminal:
             return ""
 
 
-def print_finding(finding: Finding) -> None:
+def print_finding(finding: "Finding") -> None:
     """Prose is folded. A command stays on one line, so that it can be copied."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     label = f"{_MARKS[finding.status]:<6}{finding.check}".ljust(len(_MARGIN))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from tenure.api import queries
+from tenure.api.queries import quotas as all_quotas
 from tenure.clock import timestamp
 from tenure.errors import TenureError
 from tenure.lifecycle.context import Context
@@ -46,8 +46,10 @@ class Figures:
         return {"time": timestamp(self.now)} | {key: getattr(self, key) for key in kept}
 
 
-def gather(context: Context, within: timedelta) -> Figures:
+def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) -> Figures:
     permissions, now = context.permissions, context.clock.now()
+    if needs_unowned:
+        permissions.require_admin("see unowned guests")
     with context.ledger.read() as db:
         vms = (
             db.vms.all() if permissions.is_admin else db.vms.of(permissions.user, permissions.teams)
@@ -74,9 +76,9 @@ def gather(context: Context, within: timedelta) -> Figures:
         by_owner[vm.owner].append(vm)
     owners = [{"owner": owner} | _sum(theirs) for owner, theirs in sorted(by_owner.items())]
     quotas = [
-        quota
-        for quota in queries.quotas(context, everyone=permissions.is_admin)
-        if any(allowed is not None for allowed in quota["allowed"].values())
+        quota.as_json()
+        for quota in all_quotas(context, everyone=permissions.is_admin)
+        if any(allowed is not None for _, allowed in quota.allowed)
     ]
     expiring = (_row(vm, guests.get(vm.vmid), now) for vm in vms if vm.expired(now + within))
     return Figures(

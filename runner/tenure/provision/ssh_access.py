@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
-from tenure.api.queries import find_vm
 from tenure.errors import FailedError, RefusedError, TenureError
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.guest_match import LostError, TemplateError
-from tenure.lifecycle.result import JobResult
+from tenure.lifecycle.planning.planning import resolve_vm
+from tenure.lifecycle.result import ErrorInfo, JobResult, VmInfo
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
 from tenure.provision.after_create import with_vms
@@ -53,7 +52,6 @@ def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list
             error.name_subject(vm.name)
             return error.message
 
-    context.proxmox  # noqa: B018 - one client, made before the threads that share it
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         found = list(pool.map(attempt, vms))
     return [e for e in found if isinstance(e, Endpoint)], [e for e in found if isinstance(e, str)]
@@ -62,18 +60,21 @@ def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list
 def await_vms(context: Context, report: JobResult, seconds: int | None) -> JobResult:
     """Wait until SSH answers on the report's VMs. One that stays silent fails, and is kept."""
 
-    def wait(entry: dict[str, Any]) -> dict[str, Any]:
-        if entry["error"]:
+    def wait(entry: VmInfo) -> VmInfo:
+        if entry.error:
             return entry
         try:
-            vm = find_vm(context, VmRequest(name=entry["name"], vmid=entry["vmid"]))
+            with context.ledger.read() as db:
+                vm = resolve_vm(
+                    db, context.permissions, VmRequest(name=entry.name, vmid=entry.vmid)
+                )
             endpoint = await_ssh(context, vm, seconds, partial(pin_on_first_contact, context))
         except TenureError as error:
-            context.on_progress(Progress(entry["name"], error.message, "failed"))
-            return entry | {"error": error.as_json() | {"hint": f"The VM stays. {error.hint}"}}
+            context.on_progress(Progress(entry.name, error.message, "failed"))
+            hint = f"The VM stays. {error.hint}"
+            return entry.replace(error=ErrorInfo.of(error).replace(hint=hint))
         context.on_progress(Progress(vm.name, "SSH answers", "done"))
-        return entry | {"ip": endpoint.address}
+        return entry.replace(ip=endpoint.address)
 
-    context.proxmox  # noqa: B018 - one client, made before the threads that share it
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         return with_vms(report, list(pool.map(wait, report.vms)))

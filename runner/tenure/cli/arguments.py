@@ -1,0 +1,23 @@
+"""Arguments that name VMs, and their completion in a shell."""
+
+from typing import Annotated
+
+from tenure.cli import lazy
+from tenure.cli.options import Common, Texts, argument
+from tenure.errors import TenureError
+
+
+def complete_vm(incomplete: str) -> list[str]:
+    try:
+        with lazy.session.open_session(Common(quiet=True), "list") as session:
+            names = session.client.vm_names()
+    except TenureError:
+        return []  # Completion must stay silent.
+    return [name for name in names if name.startswith(incomplete)]
+
+
+OneVm = Annotated[str, argument("VM", "A name or a VMID.", autocompletion=complete_vm)]
+Vms = Annotated[list[str], argument("VM...", "Names or VMIDs.", autocompletion=complete_vm)]
+VmsOrFilter = Annotated[
+    Texts, argument("[VM]...", "Names or VMIDs, or else filters.", autocompletion=complete_vm)
+]

@@ -1,0 +1,120 @@
+"""The terminal's side of a change: choose the VMs, ask, and print the result."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tenure.api import Consent, Filter, JobResult, Question
+from tenure.cli import output, render
+from tenure.cli.gate.allowed import command_line, word_remedy
+from tenure.cli.options import Change, Common, Filters
+from tenure.cli.session import Session, open_session
+from tenure.errors import EXIT_CODES, InvalidError
+from tenure.launcher.runs import counting_signals
+from tenure.model.job_request import JobRequest
+from tenure.model.request import naming
+
+request_of = JobRequest.of
+
+
+def on_vms(
+    operation: str,
+    names: list[str] | None,
+    filters: Filters,
+    change: Change,
+    common: Common,
+    fields: dict[str, Any] | None = None,
+    **options: Any,
+) -> int:
+    """A whole command: run an operation on the VMs that are named, or that the filters choose."""
+    with open_session(common, operation, change) as session:
+        vms = [vm | (fields or {}) for vm in _chosen(session, names, filters)]
+        return change_vms(session, change, operation, vms, **options)
+
+
+def change_vms(
+    session: Session, change: Change, operation: str, vms: Sequence[Any], **options: Any
+) -> int:
+    """Run an operation on these VMs, of which a filter may have found none."""
+    if not vms:
+        return print_result(session, change, JobResult())
+    return run(session, change, request_of(operation, vms, **options))
+
+
+def run(session: Session, change: Change, request: JobRequest, *, wait: bool = False) -> int:
+    """Run or rehearse a request, print the result, and return the exit code."""
+    client, common = session.client, session.common
+    if change.dry_run:
+        return print_result(session, change, client.preview(request).result)
+    ask = partial(_ask, session) if session.interactive else None
+    result = client.run(request, Consent(yes=change.yes, ask=ask))
+    if wait:
+        with counting_signals() as signals:
+            result = client.wait_for_ssh(result, request.ssh_timeout, lambda: signals() > 0)
+    is_routine = request.definition.quiet_in_cron and not sys.stdout.isatty()
+    only_steps = request.definition.planner is None
+    silent = only_steps or (is_routine and not result.changed and not result.error)
+    status = print_result(session, change, result, summary=not silent)
+    if not common.json and not common.quiet:
+        render.print_steps(result.vms)
+    return status
+
+
+def print_result(
+    session: Session, change: Change, result: JobResult, *, summary: bool = True, **more: Any
+) -> int:
+    """Return the exit code. `more` is for --json."""
+    session.display.clear()
+    common = session.common
+    if common.json:
+        output.print_json(**result.reworded(word_remedy).as_json() | more)
+    elif change.dry_run:
+        render.print_plan(result.vms, output.say)
+    elif summary and not common.quiet:
+        render.print_outcomes(result.vms)
+        if not result.vms and not result.error and not result.drift:
+            output.say("Nothing to do.")
+    for drift in () if common.json else result.drift:
+        output.say(drift.message)
+    print_problems(result)
+    return EXIT_CODES[result.status]
+
+
+def print_problems(result: JobResult) -> None:
+    result = result.reworded(word_remedy)
+    for warning in result.warnings:
+        output.note(f"warning: {warning}")
+    for vm in result.vms:
+        if vm.error:
+            output.note(f"tenure: {vm.name}: {vm.error}")
+        for warning in vm.warnings:
+            output.note(f"warning: {vm.name}: {warning}")
+    if result.error and all(vm.error != result.error for vm in result.vms):
+        output.note(f"tenure: {result.error}")
+
+
+def remind_of_leases(session: Session) -> None:
+    if sys.stderr.isatty() and not session.common.quiet and (soon := session.client.expiring_vms()):
+        output.note(f"Expired or expiring soon. To keep: {command_line(['renew', *soon])}")
+
+
+def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list[dict[str, Any]]:
+    narrowed = replace(filters, everyone=False) != Filters()
+    if filters.everyone and not (names or narrowed):
+        hint = "Add one such as --state running or --tag."
+        raise InvalidError("usage", "--all chooses no VM: it widens another filter.", hint)
+    if bool(names) == narrowed or (names and filters.everyone):
+        hint = "Name them, or choose them with a filter such as --tag."
+        raise InvalidError("usage", "Give either VMs or filters.", hint)
+    if names:
+        return [naming(name) for name in names]
+    found = session.client.choose_vms(Filter(**vars(filters)))
+    return [{"name": vm.name, "vmid": vm.vmid} for vm in found]
+
+
+def _ask(session: Session, question: Question) -> bool:
+    session.display.clear()
+    render.print_plan(question.expected.vms, lambda line: output.say(line, sys.stderr))
+    return session.agrees("Deleting cannot be undone. " * question.deletes + "Go ahead?")

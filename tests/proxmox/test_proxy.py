@@ -1,5 +1,7 @@
 """A cluster that can be reached only through a proxy."""
 
+import stat
+
 import pytest
 
 from tenure.errors import InvalidError
@@ -77,6 +79,20 @@ def test_https_proxy_is_not_used_and_the_error_names_the_key(lab, proxy, monkeyp
     assert "ignores HTTPS_PROXY: to use a proxy, set proxmox.proxy" in result.stderr
     assert "hunter2" not in result.stderr
     assert proxy.tunnels == []
+
+
+def test_init_and_doctor_go_through_it(lab, proxy):
+    lab.config = lab.folder / "new" / "tenure.yml"
+    where = ("--url", proxy.hidden_url, "--fingerprint", lab.cluster.fingerprint)
+    secret = ("--token-secret-file", lab.folder / "token")
+    result = lab.cli("init", *where, *secret, "--proxy", proxy.url, "--engine", "none")
+    assert result.status == 0, result.stderr
+    assert stat.S_IMODE(lab.config.stat().st_mode) == 0o600
+    lab.config.chmod(0o644)
+    doctor = lab.cli("doctor").stdout
+    assert "verified by its fingerprint" in " ".join(doctor.split())
+    assert "the proxy's password" in " ".join(doctor.split())
+    assert "hunter2" not in doctor + result.stdout + result.stderr
 
 
 def test_the_inventory_takes_the_sites_proxy_or_its_own(lab, proxy):

@@ -44,6 +44,7 @@ def init(
     url: Annotated[Text, option("--url", metavar="URL", help="A node of the cluster.")] = None,
     fingerprint: Annotated[Text, option(metavar="SHA256", help="Of its certificate.")] = None,
     ca_file: Annotated[Path | None, option(metavar="FILE", help="Or the cluster's CA.")] = None,
+    proxy: Annotated[Text, option(metavar="URL", help="An HTTP proxy that leads to it.")] = None,
     token_id: Annotated[
         str, option(metavar="ID", help="Default: tenure@pve!runner.")
     ] = "tenure@pve!runner",
@@ -73,6 +74,7 @@ def init(
         url=url,
         fingerprint=fingerprint,
         ca_file=ca_file,
+        proxy=proxy,
         secret=token_secret_file and _read_secret(token_secret_file),
         templates=template or (),
         storage=storage,

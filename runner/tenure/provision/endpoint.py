@@ -7,8 +7,9 @@ from tenure.lifecycle import guest_match
 from tenure.lifecycle.context import Context
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
+from tenure.proxmox.errors import ForbiddenError
 from tenure.proxmox.guest import Guest
-from tenure.proxmox.inventory_reads import leased_address
+from tenure.proxmox.inventory_reads import ask_address
 
 
 class NoAddressError(FailedError):
@@ -48,9 +49,18 @@ def locate(context: Context, vm: Vm) -> Endpoint:
             f"{vm.name} has been given another address in Proxmox.",
             "An admin can run `tenure reconcile`.",
         )
-    if address := vm.ip or guest.address or leased_address(context.proxmox, guest):
+    if address := vm.ip or guest.address or _leased_address(context, vm, guest):
         return Endpoint(vm, address)
     raise NoAddressError(vm, guest)
+
+
+def _leased_address(context: Context, vm: Vm, guest: Guest) -> str | None:
+    try:
+        return ask_address(context.proxmox, guest)
+    except ForbiddenError as error:
+        # A failure and not a refusal: this command may just have made or started the VM.
+        message = f"The address of {vm.name} cannot be read. {error.message}"
+        raise FailedError(error.code, message, error.hint) from None
 
 
 def host_key_options(vm: Vm) -> dict[str, str]:

@@ -21,6 +21,22 @@ _SETTINGS = {
 }
 # Without a container, runner hands on, and records, every variable that it finds.
 _INHERITED = ("HOME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "PYTHONPATH")
+# Runner would build its own settings on the caller's values of these.
+_READ_BY_RUNNER = {
+    "ANSIBLE_STDOUT_CALLBACK": "",
+    "ANSIBLE_CALLBACK_PLUGINS": "",
+    "ANSIBLE_HOST_KEY_CHECKING": "False",
+    "AWX_LIB_DIRECTORY": "",
+}
+# Runner overwrites these, so they are its own even if the caller has them too.
+_SET_BY_RUNNER = (
+    "ANSIBLE_CACHE_PLUGIN",
+    "ANSIBLE_CACHE_PLUGIN_CONNECTION",
+    "ANSIBLE_RETRY_FILES_ENABLED",
+    "AWX_ISOLATED_DATA_DIR",
+    "RUNNER_OMIT_EVENTS",
+    "RUNNER_ONLY_FAILED_EVENTS",
+)
 
 
 @dataclass(frozen=True)
@@ -72,8 +88,10 @@ def run_playbook(
             "container_options": [*engine.run_options(), *invocation.container_options, *mounts],
         }
     else:
-        environment |= own_ansible(folder.runner / "home")
-    kept = (*_INHERITED, *environment, "ANSIBLE_STDOUT_CALLBACK", "ANSIBLE_CALLBACK_PLUGINS")
+        environment = _READ_BY_RUNNER | environment | own_ansible(folder.runner / "home")
+        # Ansible finds this before ~/.ansible.cfg. A user's own playbook runs in its own folder.
+        folder.write(folder.runner / "project", {"ansible.cfg": ""})
+    kept = (*_INHERITED, *environment, *_SET_BY_RUNNER)
     runner = run_ansible(
         folder.runner,
         environment,

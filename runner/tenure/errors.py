@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
+from tenure.text import shortened
+
 Status = Literal["ok", "failed", "invalid", "refused"]
 
 EXIT_CODES: dict[Status, int] = {"ok": 0, "failed": 1, "invalid": 2, "refused": 3}
 EXIT_FOUND_SOMETHING = 4
+
+# An error may repeat what was typed, and is then printed, stored and audited.
+_MOST_CHARACTERS = 4000
 
 
 class TenureError(Exception):
@@ -17,8 +22,8 @@ class TenureError(Exception):
     def __init__(self, code: str, message: str, hint: str = "") -> None:
         super().__init__()
         self.code = code
-        self.message = message
-        self.hint = hint
+        self.message = shortened(message, _MOST_CHARACTERS)
+        self.hint = shortened(hint, _MOST_CHARACTERS)
 
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".strip()

@@ -14,5 +14,13 @@ def one_line(text: object) -> str:
     return " ".join(printable(text).split())
 
 
+def shortened(text: str, most: int) -> str:
+    """Cut out the middle: a message starts with where the problem is, and ends with what it is."""
+    if len(text) <= most:
+        return text
+    kept = (most - len("...")) // 2
+    return f"{text[:kept]}...{text[-kept:]}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"

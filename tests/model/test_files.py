@@ -91,7 +91,7 @@ def test_for_each_makes_one_vm_for_each_member(requests):
         ("version: 2", "line 7: version"),
         ("---\nadmins: [a]", "line 8: a second document"),
         ("admins: !!python/object/apply:os.getcwd []", "line 7: YAML tags"),
-        ("admins: " + "[" * 40 + "]" * 40, "line 7: nesting passes the limit of 30"),
+        ("admins: " + "[" * 40 + "]" * 40, "line 7: nesting exceeds the limit of 30"),
         ("#" + " " * 2**20, "over the limit of 1 MiB"),
     ],
     ids=lambda text: text[:30],
@@ -109,7 +109,7 @@ def test_another_encoding_is_named(load):
 
 def test_an_alias_bomb_is_refused_before_it_is_expanded(load):
     levels = (f"x-{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 20))
-    with pytest.raises(InvalidError, match="aliases expand past the limit"):
+    with pytest.raises(InvalidError, match="exceeds the limit of 200,000 values"):
         load("x-0: &a0 [x]\n" + "".join(levels))
 
 

@@ -4,13 +4,19 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from tenure.errors import InvalidError
+from tenure.model.job_request import MAX_VMS
+from tenure.model.owners import check_owner
 from tenure.model.request import VmRequest
+from tenure.model.site import Site
 from tenure.model.validation import suggest, validate
 
 _COLUMNS = ("vmid", "owner", "team", "lease", "name")
 _DELIMITERS = ",;\t|"
+_MOST_ROWS_ABOVE_HEADER = 1000
+_MOST_COLUMNS = 16_384  # The width of a spreadsheet, which may save all its empty columns.
 # A number as a spreadsheet may format it: 8,000 or 8 000 or 8000.0.
 _GROUPED = re.compile(r"\d{1,3}(?:[,.' \u00a0\u202f]\d{3})+")
 _ZERO_FRACTION = re.compile(r"[.,]0{1,2}$")
@@ -19,15 +25,24 @@ _YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
 Row = tuple[int, list[str]]
 
 
-def read_adoptions(text: str, source: str) -> list[VmRequest]:
-    """Rows above the header and empty rows are skipped. Other columns are ignored."""
+def read_adoptions(text: str, source: str, site: Site | None = None) -> list[VmRequest]:
+    """Rows above the header and empty rows are skipped. Other columns are ignored.
+
+    With `site`, each owner is checked against its users.
+    """
     columns, rows = _table(text, source)
-    requests = []
+    requests: list[VmRequest] = []
     for line, cells in rows:
         where = f"{source}, line {line}"
         # With its space, since a spreadsheet's #N/A is no comment.
         if not any(cells) or cells[0].startswith("# ") or _names(cells) == columns:
             continue
+        if len(requests) == MAX_VMS:
+            raise InvalidError(
+                "bad_value",
+                f"{where}: the table exceeds the limit of {MAX_VMS:,} VMs in one job.",
+                "Split it into several files.",
+            )
         if any(cells[len(columns) :]):
             raise InvalidError(
                 "bad_value", f"{where}: there are more cells than columns.", "Check its quoting."
@@ -37,7 +52,10 @@ def read_adoptions(text: str, source: str) -> list[VmRequest]:
         fields["vmid"] = re.sub(r"\D", "", vmid) if _GROUPED.fullmatch(vmid) else vmid
         if lease := fields.get("lease"):
             fields["lease"] = re.sub(r"[ T]00:00(?::00)?$", "", _YEAR_FIRST.sub(r"\1-\2-\3", lease))
-        requests.append(validate(VmRequest, fields, lambda _, where=where: where))  # type: ignore[misc]
+        request = validate(VmRequest, fields, lambda _, where=where: where)  # type: ignore[misc]
+        if site and request.owner:
+            check_owner(site, request.owner, where)
+        requests.append(request)
     if not requests:
         raise InvalidError("bad_value", f"{source} lists no guests.", "Add a row for each.")
     return requests
@@ -46,7 +64,7 @@ def read_adoptions(text: str, source: str) -> list[VmRequest]:
 def _table(text: str, source: str) -> tuple[list[str], Iterator[Row]]:
     for delimiter in _DELIMITERS:
         rows = _rows(text, delimiter, source)
-        for line, cells in rows:
+        for line, cells in islice(rows, _MOST_ROWS_ABOVE_HEADER + 1):
             if "vmid" in (columns := _names(cells)):
                 _check_columns(columns, f"{source}, line {line}")
                 return columns, rows
@@ -61,21 +79,25 @@ def _rows(text: str, delimiter: str, source: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, [cell.strip(" \t\n\u00a0\u200b\ufeff") for cell in cells]
+            if len(cells) > _MOST_COLUMNS:
+                raise csv.Error(f"the row exceeds the limit of {_MOST_COLUMNS:,} columns")
+            if any(cells):
+                yield reader.line_num, [cell.strip(" \t\n\u00a0\u200b\ufeff") for cell in cells]
     except csv.Error as error:
         where = f"{source}, line {reader.line_num}"
         raise InvalidError("bad_value", f"{where}: {error}.", "Save it as CSV again.") from None
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [re.sub(r"[\s_-]", "", cell).lower() for cell in cells]
+    return [cell and re.sub(r"[\s_-]", "", cell).lower() for cell in cells]
 
 
 def _check_columns(columns: list[str], where: str) -> None:
-    for column in columns:
+    absent = [known for known in _COLUMNS[:4] if known not in columns]
+    for column in dict.fromkeys(columns):
         if column in _COLUMNS and columns.count(column) > 1:
             raise InvalidError("bad_value", f"{where}: {column} is repeated.", "Keep one.")
         # A misspelt `lease` must not quietly leave every guest without an end date.
-        hint = suggest(column, [known for known in _COLUMNS[:4] if known not in columns])
+        hint = suggest(column, absent)
         if column and column not in _COLUMNS and hint.startswith("Did you mean"):
             raise InvalidError("bad_value", f"{where}: {column} is not a known column.", hint)

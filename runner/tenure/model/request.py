@@ -1,18 +1,22 @@
 """What someone asks of one VM. Flags, batch files and playbooks all arrive here."""
 
 import re
+from collections.abc import Mapping
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
+from tenure.model.bounds import MAX_FIELD, MAX_LIST, size_of
 from tenure.model.names import Domain, Key, Login, StorageName, Tag, UserName, Vmid, VmName, Words
 from tenure.model.notes import check_meta
 from tenure.model.sshkeys import SshKeys
 from tenure.model.textfile import expand_home, read_secret
 from tenure.model.units import DiskSize, Lease, Memory
 from tenure.model.validation import FieldError, Model, validate
+
+T = TypeVar("T")
 
 DHCP = "dhcp"
 NO_TEAM = "none"
@@ -103,6 +107,7 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+WordList = Annotated[tuple[T, ...], Field(max_length=MAX_LIST), Words]
 AnyCase = BeforeValidator(_lower)
 Address = Annotated[str, AfterValidator(_address)]
 Options = Annotated[
@@ -155,8 +160,8 @@ class VmRequest(Model):
     ip: Annotated[str, AfterValidator(_address_or_dhcp)] | None = None
     gateway: Address | None = None
     firewall: bool | None = None
-    nameserver: Annotated[tuple[Address, ...], Words] | None = None
-    searchdomain: Annotated[tuple[Domain, ...], Words] | None = None
+    nameserver: WordList[Address] | None = None
+    searchdomain: WordList[Domain] | None = None
     node: Key | None = None
     storage: StorageName | None = None
     full: bool | None = None
@@ -168,15 +173,23 @@ class VmRequest(Model):
     boot: Annotated[str, AfterValidator(_boot_order)] | None = None
     vga: Annotated[str, AfterValidator(_display)] | None = None
     onboot: bool | None = None
-    tags: Annotated[tuple[Tag, ...], Words] | None = None
+    tags: WordList[Tag] | None = None
     notes: Annotated[str, Field(max_length=8000), AfterValidator(_notes)] | None = None
     meta: Annotated[dict[Key, Any], AfterValidator(check_meta)] | None = None
     lease: Lease | None = None
     team: Key | None = None
     power: Power | None = None
-    provision: Annotated[tuple[Key, ...], Words] | None = None
+    provision: WordList[Key] | None = None
     owner: UserName | None = None
     options: Options | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fields_within_the_limit(cls, data: Any) -> Any:
+        for key, value in data.items() if isinstance(data, Mapping) else ():
+            if limit := size_of(value, MAX_FIELD).exceeds(MAX_FIELD):
+                raise FieldError((str(key),), f"exceeds the limit of {limit}")
+        return data
 
     @model_validator(mode="after")
     def _one_password(self) -> Self:

@@ -184,6 +184,10 @@ class Site(Model):
     def mentions(self, user: str) -> bool:
         return bool(self.teams_of(user)) or user in {*self.users, *self.admins, *self.quotas.users}
 
+    def known_users(self) -> list[str]:
+        members = (user for members in self.teams.values() for user in members)
+        return [*self.users, *self.admins, *self.quotas.users, *members]
+
     def default_team(self, owner: str) -> str | None:
         """The site's default applies only to that team's own members."""
         return self.defaults.team if self.defaults.team in self.teams_of(owner) else None

@@ -25,6 +25,9 @@ _SECONDS_PER_UNIT = {
     for spelling in spellings.split()
 }
 _LONGEST_DURATION = timedelta(days=36500)
+_MONTHS_OR_YEARS = re.compile(r"[\d.,]{1,10} ?(?:mos?|mons?|mths?|months?|y|yrs?|years?)")
+# A lower-case m is minutes. Other tools write months as M, and a spreadsheet may change the case.
+_MINUTES_OR_MONTHS = re.compile(r"(\d{1,10})\s*M", re.ASCII)
 
 
 def _plain(value: object) -> str:
@@ -50,9 +53,23 @@ def in_gib(mib: int) -> float:
     return mib // GIB if mib % GIB == 0 else round(mib / GIB, 2)
 
 
+def _refuse_unclear_unit(value: object) -> None:
+    if match := _MINUTES_OR_MONTHS.fullmatch(str(value).strip()):
+        count = int(match[1])
+        raise ValueError(
+            f"{value!r} is ambiguous: write {count}min for minutes, or {count * 30}d for months"
+        )
+    if _MONTHS_OR_YEARS.fullmatch(_plain(value)):
+        raise ValueError(
+            f"{value!r} is ambiguous, as months and years differ in length: "
+            "write it in days, such as 180d or 365d"
+        )
+
+
 def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
+    _refuse_unclear_unit(value)
     match = _DURATION.fullmatch(_plain(value))
     if not match or match[2] not in _SECONDS_PER_UNIT:
         raise ValueError(f"{value!r} is not a duration such as 90s, 30m, 12h, 7d or 2w")
@@ -91,6 +108,7 @@ def lease_end(lease: str, now: datetime) -> datetime | None:
 
 
 def _lease(value: object) -> str:
+    _refuse_unclear_unit(value)
     lease = _plain(value)
     try:
         lease_end(lease, datetime.now(UTC))

@@ -2,16 +2,20 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
+from pydantic_core import CoreSchema
 
 from tenure.errors import InvalidError
+from tenure.model.bounds import MAX_ECHO, MAX_NUMBER, MAX_TEXT
 from tenure.model.yamlfile import Location
+from tenure.text import shortened
 
 _EXPECTED = {
     "missing": "is required",
     "int_parsing": "must be a whole number",
+    "int_parsing_size": "is too large",
     "int_type": "must be a whole number",
     "int_from_float": "must be a whole number",
     "float_parsing": "must be a number",
@@ -44,6 +48,14 @@ class Model(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /
+    ) -> CoreSchema:
+        schema = handler(source)
+        _stop_at_first_bad_item(schema)
+        return schema
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys_with_values(cls, data: Any) -> Any:
@@ -56,7 +68,31 @@ class Model(BaseModel):
             # Ansible reads `yes` as true, which would pass for the number 1.
             if isinstance(value, bool) and known[key].annotation not in (bool, bool | None):
                 raise FieldError((key,), "cannot be true or false", "Quote it if it is text.")
+            for item in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(item, str) and len(item) > MAX_TEXT:
+                    raise FieldError((key,), f"exceeds the limit of {MAX_TEXT:,} characters")
         return {key: value for key, value in data.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _numbers_within_the_limit(self) -> Self:
+        for key, value in vars(self).items():
+            if isinstance(value, int) and abs(value) >= MAX_NUMBER:
+                raise FieldError((key,), "is too large")
+        return self
+
+
+def _stop_at_first_bad_item(schema: object) -> None:
+    """Set pydantic's `FailFast` on every list and mapping, so that no new field can lack it.
+
+    Only the first error is shown, and each of the others would cost about a kilobyte.
+    """
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "tuple", "dict"):
+            schema["fail_fast"] = True
+        schema = [part for key, part in schema.items() if key not in ("default", "metadata")]
+    if isinstance(schema, list):
+        for part in schema:
+            _stop_at_first_bad_item(part)
 
 
 M = TypeVar("M", bound=Model)
@@ -64,7 +100,7 @@ M = TypeVar("M", bound=Model)
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.strip().lower(), by_lower, n=1):
+    if close := difflib.get_close_matches(word.strip()[:MAX_ECHO].lower(), by_lower, n=1):
         return f"Did you mean {by_lower[close[0]]}?"
     return f"Choose from {', '.join(by_lower.values())}." if by_lower else "The site has none."
 
@@ -77,9 +113,9 @@ def validate(model: type[M], data: object, where: Callable[[Location], str] | No
         error = errors.errors(include_url=False, include_input=False)[0]
     location: Location = tuple(part for part in error["loc"] if part != "[key]")
     cause = error.get("ctx", {}).get("error")
-    hint = "Correct it and try again."
+    hint = ""
     if isinstance(cause, FieldError):
-        location, problem, hint = location + cause.location, f" {cause}", cause.hint or hint
+        location, problem, hint = location + cause.location, f" {cause}", cause.hint
     elif isinstance(cause, ValueError):
         problem = f": {cause}"
     else:
@@ -89,7 +125,8 @@ def validate(model: type[M], data: object, where: Callable[[Location], str] | No
     if location[:1] == ("vms",) and len(location) == 2 and error["type"] == "model_type":
         problem, hint = " must hold mappings", "Write each entry like {name: web1}."
     prefix = f"{where(location)}: " if where else ""
-    raise InvalidError("bad_value", f"{prefix}{_name(location)}{problem}.", hint)
+    name, problem = shortened(_name(location), MAX_ECHO), shortened(problem, MAX_ECHO)
+    raise InvalidError("bad_value", f"{prefix}{name}{problem}.", hint)
 
 
 def _name(location: Location) -> str:

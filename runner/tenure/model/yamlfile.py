@@ -5,16 +5,16 @@ YAML's own typing would read `no` as false and `007` as 7. Here the models decid
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
 
 from tenure.errors import InvalidError
+from tenure.model.bounds import MAX_DOCUMENT, MAX_ECHO, Size
+from tenure.text import shortened
 
 MAX_DEPTH = 30
-MAX_VALUES = 200_000
-MAX_CHARACTERS = 16 * 1024 * 1024
 
 Location = tuple[str | int, ...]
 
@@ -25,13 +25,12 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = (None, "!", "!unsafe", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "bool")))
 
 
-@dataclass
+@dataclass(slots=True)
 class _Node:
     line: int
     value: "str | list[_Node] | dict[str, _Node] | None"
     # What the node would cost with its aliases expanded.
-    values: int = 1
-    characters: int = 0
+    size: Size
     depth: int = 0
 
     def plain(self) -> Any:
@@ -74,6 +73,7 @@ class _Reader:
         self._if_empty = if_empty
         self._text = text
         self._source = source
+        self._size = Size()
         self._anchors: dict[str, _Node] = {}
         self._events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
 
@@ -103,18 +103,20 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             if (anchored := self._anchors.get(str(event.anchor))) is None:
                 raise self._error(line, f"*{event.anchor} has no anchor above it", "Define it.")
-            return self._within_limits(_Node(**{**vars(anchored), "line": line}), depth)
+            self._count(anchored.size, depth + anchored.depth, line)
+            return replace(anchored, line=line)
         if event.tag not in _TAGS:
             raise self._error(line, "YAML tags are not supported", "Quote text that starts with !.")
-        self._within_limits(_Node(line, None), depth)
         if isinstance(event, yaml.ScalarEvent):
             is_null = event.implicit[0] and event.value in _NULLS
-            node = _Node(line, None if is_null else event.value, characters=len(event.value))
+            node = _Node(line, None if is_null else event.value, Size.of_text(event.value))
+            self._count(node.size, depth, line)
         else:
+            self._count(Size(values=1), depth + 1, line)
             node = self._collection(event, line, depth)
         if event.anchor:
             self._anchors[event.anchor] = node
-        return self._within_limits(node, depth)
+        return node
 
     def _collection(self, start: Any, line: int, depth: int) -> _Node:
         children = []
@@ -123,8 +125,7 @@ class _Reader:
         return _Node(
             line,
             children if isinstance(start, yaml.SequenceStartEvent) else self._mapping(children),
-            values=1 + sum(child.values for child in children),
-            characters=sum(child.characters for child in children),
+            size=sum((child.size for child in children), Size(values=1)),
             depth=1 + max((child.depth for child in children), default=0),
         )
 
@@ -138,22 +139,24 @@ class _Reader:
             if key.value in own:
                 problem = f"{key.value!r} is repeated from line {own[key.value].line}"
                 raise self._error(key.line, problem, "Keep one of the two.")
-            own[key.value] = _Node(**{**vars(value), "line": key.line})
+            own[key.value] = replace(value, line=key.line)
         if (merge := own.pop("<<", None)) is None:
             return own
-        for base in merge.value if isinstance(merge.value, list) else [merge]:
+        inherited: dict[str, _Node] = {}
+        for base in reversed(merge.value) if isinstance(merge.value, list) else [merge]:
             if not isinstance(base.value, dict):
                 raise self._error(merge.line, "<< takes mappings only", "Point it at one.")
-            own = base.value | own
-        return own
+            inherited |= base.value
+        return inherited | own
 
-    def _within_limits(self, node: _Node, depth: int) -> _Node:
-        if depth + node.depth > MAX_DEPTH:
-            raise self._error(node.line, f"nesting passes the limit of {MAX_DEPTH}", "Flatten it.")
-        if node.values > MAX_VALUES or node.characters > MAX_CHARACTERS:
-            problem = f"aliases expand past the limit of {MAX_VALUES:,} values or 16 MiB"
-            raise self._error(node.line, problem, "Use fewer.")
-        return node
+    def _count(self, size: Size, depth: int, line: int) -> None:
+        """Keep a running total, so that reading stops at the first value too many."""
+        if depth > MAX_DEPTH:
+            raise self._error(line, f"nesting exceeds the limit of {MAX_DEPTH}", "Flatten it.")
+        self._size += size
+        if limit := self._size.exceeds(MAX_DOCUMENT):
+            problem = f"with its aliases expanded, the file exceeds the limit of {limit}"
+            raise self._error(line, problem, "Split it up, or use fewer aliases.")
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InvalidError:
         # PyYAML's own message quotes the line, which may hold a password.
@@ -177,4 +180,5 @@ class _Reader:
         return self._error(line, "a no-break space stands for a space", "Type it again.")
 
     def _error(self, line: int, problem: str, hint: str) -> InvalidError:
-        return InvalidError("bad_yaml", f"{self._source}, line {line}: {problem}.", hint)
+        message = f"{self._source}, line {line}: {shortened(problem, MAX_ECHO)}."
+        return InvalidError("bad_yaml", message, hint)

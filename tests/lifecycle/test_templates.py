@@ -263,7 +263,10 @@ def test_new_host_keys_are_expected_when_an_option_changes_the_instance_id(lab, 
 
 def test_an_option_in_another_spelling_makes_no_difference_afterwards(lab):
     options = {"net1": "model=e1000,bridge=vmbr0,firewall=on", "cpulimit": "2.0"}
+    options["cdrom"] = "none"
+    add_template(lab, ide2=None)
     lab.create("admin", "web1", options=options)
+    assert "-cloudinit" in lab.guest("web1").config["ide0"]
 
     assert not lab.ok("admin", "configure", {"name": "web1", "options": options}).changed
 

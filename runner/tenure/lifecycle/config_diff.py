@@ -16,6 +16,7 @@ from tenure.model.request import DHCP, VmRequest
 from tenure.model.units import GIB, format_size
 from tenure.model.vm import Vm
 from tenure.proxmox import properties, spelling
+from tenure.proxmox.cloud_init import INSTANCE_KEY
 from tenure.proxmox.guest import Guest
 
 Keys = Mapping[str, str | int | None]
@@ -23,10 +24,6 @@ Keys = Mapping[str, str | int | None]
 
 _LIVE_OPTIONS = ("protection", "onboot", "startup", "tags", "cpulimit", "cpuunits")
 _DRIVE_OPTION = re.compile(r"(?:scsi|virtio|sata|ide|efidisk|tpmstate|mp)\d+")
-# Proxmox derives cloud-init's instance ID from these. With a new ID, a guest makes new host keys.
-_CLOUD_INIT_OPTION = re.compile(
-    r"ci(?:user|upgrade|type|custom)|sshkeys|nameserver|searchdomain|ipconfig\d+"
-)
 SLOTS_ON_BUS = {"scsi": 31, "virtio": 16, "sata": 6}
 
 
@@ -266,10 +263,7 @@ def _drives(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Difference
 
 
 def _options(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Difference]:
-    for option, asked in (desired.request.options or {}).items():
-        key, value = option, asked
-        if option == "cdrom":  # Proxmox stores it as ide2.
-            key, value = "ide2", asked and f"{asked},media=cdrom"
+    for key, value in (desired.request.options or {}).items():
         has = guest.text(key)
         allocates = bool(
             _DRIVE_OPTION.fullmatch(key)
@@ -285,12 +279,12 @@ def _options(desired: DesiredConfig, vm: Vm, guest: Guest) -> Iterator[Differenc
         elif _changes_instance_id(guest, key, value):
             effect = "cloud-init"
         keys = {key: _with_old_mac(guest, key, value) or None}
-        yield Difference(f"options.{option}", has or None, asked or None, keys, effect, allocates)
+        yield Difference(f"options.{key}", has or None, value or None, keys, effect, allocates)
 
 
 def _changes_instance_id(guest: Guest, key: str, value: str) -> bool:
     if not key.startswith("net"):
-        return bool(_CLOUD_INIT_OPTION.fullmatch(key))
+        return bool(INSTANCE_KEY.fullmatch(key))
     # Of a NIC, cloud-init gets only the MAC address, and only if the NIC has address settings.
     mac = spelling.parts(key, _with_old_mac(guest, key, value)).get("macaddr")
     return bool(guest.text(key.replace("net", "ipconfig"))) and mac != guest.mac(key)

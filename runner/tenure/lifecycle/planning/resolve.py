@@ -54,6 +54,8 @@ def without_outranked_options(request: VmRequest) -> VmRequest:
     """A field outranks a raw option for the same key."""
     given = request.given()
     options = {key: value for key, value in (request.options or {}).items() if key not in given}
+    if (disc := options.pop("cdrom", None)) is not None:  # Proxmox stores it as ide2.
+        options["ide2"] = disc and f"{disc},media=cdrom"
     return request.model_copy(update={"options": options})
 
 

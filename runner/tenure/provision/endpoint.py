@@ -7,6 +7,7 @@ from tenure.lifecycle import guest_match
 from tenure.lifecycle.context import Context
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
+from tenure.proxmox.cloud_init import instance_digest
 from tenure.proxmox.errors import ForbiddenError
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.inventory_reads import ask_address
@@ -29,6 +30,8 @@ class NoAddressError(FailedError):
 class Endpoint:
     vm: Vm
     address: str
+    instance: str | None = None
+    """A digest of what decides its cloud-init instance ID, if that is known."""
 
     def __str__(self) -> str:
         return f"{self.address} port {self.vm.ssh_port}"
@@ -50,7 +53,11 @@ def locate(context: Context, vm: Vm) -> Endpoint:
             "An admin can run `tenure reconcile`.",
         )
     if address := vm.ip or guest.address or _leased_address(context, vm, guest):
-        return Endpoint(vm, address)
+        # At an address that the guest has given up, other keys would be another machine's.
+        is_its_own = guest.address == vm.ip
+        return Endpoint(
+            vm, address, instance_digest(context.proxmox, guest) if is_its_own else None
+        )
     raise NoAddressError(vm, guest)
 
 

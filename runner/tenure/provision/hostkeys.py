@@ -49,7 +49,31 @@ def pin(context: Context, origin: AuditOrigin, seen: Vm) -> Vm:
     return pinned
 
 
+def without_outdated_keys(context: Context, endpoint: Endpoint) -> Endpoint:
+    """Forget the kept keys if the guest shows others, and a change in Proxmox explains that.
+
+    The keys stay until then, since the change takes effect only at the guest's next start.
+    """
+    if endpoint.instance is None:
+        return endpoint
+    name = f"cloud-init-instance:{endpoint.vm.id}"
+    with context.ledger.read() as db:
+        row, noted = db.vms.get(endpoint.vm.id), db.key_values.get(name) or {}
+    if row.key_epoch != endpoint.vm.key_epoch:
+        endpoint = replace(endpoint, vm=row)
+    # The note says what the guest's settings were when this epoch's keys were first seen.
+    if noted.get("epoch") == row.key_epoch and row.host_keys:
+        if noted["instance"] == endpoint.instance or not have_changed(endpoint):
+            return endpoint
+        endpoint = replace(endpoint, vm=forget(context, row))
+    if (note := {"epoch": endpoint.vm.key_epoch, "instance": endpoint.instance}) != noted:
+        with context.ledger.write() as db:
+            db.key_values.set(name, note)
+    return endpoint
+
+
 def pin_on_first_contact(context: Context, endpoint: Endpoint) -> Endpoint:
+    endpoint = without_outdated_keys(context, endpoint)
     if endpoint.vm.host_keys:
         return endpoint
     return replace(endpoint, vm=pin(context, context.origin, with_host_keys(endpoint).vm))

@@ -68,12 +68,13 @@ def log_in(
 
     def attempt(endpoint: Endpoint) -> Login:
         nonlocal denials
+        endpoint = hostkeys.without_outdated_keys(context, endpoint)
         login = Login(hostkeys.with_host_keys(endpoint), key_file, folder / f"{vm.id}.hosts")
         if not login.endpoint.vm.host_keys:
             raise _not_ready(login, "it shows no host key")
         login.known_hosts_file.write_text("\n".join([*known_hosts(login.endpoint.vm), ""]))
         status, said = _probe(login)
-        if "Host key verification failed" in said and vm.host_keys:
+        if "Host key verification failed" in said and endpoint.vm.host_keys:
             raise hostkeys.HostKeyChangedError(endpoint)
         if "Permission denied" in said:
             if (denials := denials + 1) == _MOST_DENIALS:

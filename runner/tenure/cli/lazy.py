@@ -21,6 +21,7 @@ _MODULES = {
     "endpoint": "tenure.provision.endpoint",
     "engine": "tenure.launcher.engine",
     "exercise": "tenure.setup.exercise",
+    "files": "tenure.files",
     "gate": "tenure.cli.gate.gate",
     "gate_keys": "tenure.cli.gate.keys",
     "hostkeys": "tenure.provision.hostkeys",
@@ -36,17 +37,19 @@ _MODULES = {
     "session": "tenure.cli.session",
     "site": "tenure.model.site",
     "sitefile": "tenure.model.sitefile",
+    "sources": "tenure.sources",
     "ssh_access": "tenure.provision.ssh_access",
     "sshkeys": "tenure.model.sshkeys",
+    "terminal": "tenure.cli.terminal",
     "textfile": "tenure.model.textfile",
     "units": "tenure.model.units",
 }
 
 if TYPE_CHECKING:
     # The same list, for mypy and import-linter.
-    from tenure import api
+    from tenure import api, files, sources
     from tenure.awx import export as awx_export
-    from tenure.cli import changes, image_build, render, session
+    from tenure.cli import changes, image_build, render, session, terminal
     from tenure.cli.gate import gate
     from tenure.cli.gate import keys as gate_keys
     from tenure.launcher import engine, isolation, play

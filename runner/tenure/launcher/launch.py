@@ -164,19 +164,19 @@ class Launcher:
         """Results come from the ledger, since runner drops a large one from its events."""
         with context.ledger.read() as db:
             ended = db.jobs.get(job.id)
-        report = (
+        result = (
             JobResult.from_json(ended.result) if ended and ended.result else jobs.interrupted(job)
         )
         output = job_output(context.file.state_dir, job.id) or ""
         log.info("%s", output.rstrip())
-        if report != jobs.interrupted(job) or left_at_once:
-            return report
+        if result != jobs.interrupted(job) or left_at_once:
+            return result
         error = FailedError(
             "interrupted",
             f"The playbook of job {job.id} broke off{_last_words(output)}.",
             f"See `tenure jobs {job.id}`, then run the command again or `tenure reconcile`.",
         )
-        return replace(report, error=ErrorInfo.of(error))
+        return replace(result, error=ErrorInfo.of(error))
 
 
 def _last_words(output: str) -> str:

@@ -106,7 +106,7 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
             for name in reached
             if name in hosts.vms
         ]
-        report = replace(
+        result = replace(
             JobResult.of_error(error, job.id) if error else JobResult(job.id),
             changed=bool(totals.get("changed")),
             vms=[outcome.info(now).replace(action="play") for outcome in outcomes],
@@ -116,8 +116,8 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
         )
         with context.ledger.write() as db:
             db.audit.append(entry)
-            jobs.end(db, job, now, report)
-    return report
+            jobs.end(db, job, now, result)
+    return result
 
 
 def _refuse_prompts(options: tuple[str, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Provisions the VMs that a job has just made, as a second job, and joins the two reports."""
+"""Provisions the VMs that a job has just made, as a second job, and joins the two results."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,16 +14,16 @@ from tenure.provision.planning import steps_for_new, why_not
 def provision_new(
     context: Context,
     job_request: JobRequest,
-    report: JobResult,
+    result: JobResult,
     run: Callable[[JobRequest], JobResult],
 ) -> JobResult:
-    steps = steps_for_new(context.site, job_request, report)
+    steps = steps_for_new(context.site, job_request, result)
     if not steps:
-        return report
-    obstacles = {vm.name: why_not(context.site, vm) for vm in report.vms if vm.name in steps}
+        return result
+    obstacles = {vm.name: why_not(context.site, vm) for vm in result.vms if vm.name in steps}
     requests = tuple(
         VmRequest(name=vm.name, vmid=vm.vmid, provision=steps[vm.name])
-        for vm in report.vms
+        for vm in result.vms
         if vm.name in steps and not obstacles[vm.name]
     )
     second = JobResult()
@@ -50,14 +50,14 @@ def provision_new(
             error = error.replace(hint=f"{error.hint} The VM stays: later, {again}.".strip())
         return vm.replace(error=error, steps=outcomes, provision_job=second.job)
 
-    return with_vms(report, [joined(vm) for vm in report.vms])
+    return with_vms(result, [joined(vm) for vm in result.vms])
 
 
-def with_vms(report: JobResult, vms: list[VmInfo]) -> JobResult:
+def with_vms(result: JobResult, vms: list[VmInfo]) -> JobResult:
     """VMs were made, so whatever went wrong with them since is a failure and no refusal."""
-    error = report.error or next((vm.error for vm in vms if vm.error), None)
-    status = "failed" if error and not report.error else report.status
-    return replace(report, vms=vms, error=error, status=status)
+    error = result.error or next((vm.error for vm in vms if vm.error), None)
+    status = "failed" if error and not result.error else result.status
+    return replace(result, vms=vms, error=error, status=status)
 
 
 def command_for(name: str, steps: tuple[str, ...]) -> str:

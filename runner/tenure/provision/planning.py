@@ -67,13 +67,13 @@ def check_extra_vars(given: Iterable[str]) -> None:
 
 
 def steps_for_new(
-    site: Site, job_request: JobRequest, report: JobResult
+    site: Site, job_request: JobRequest, result: JobResult
 ) -> dict[str, tuple[str, ...]]:
-    """The steps of each VM that the report shows as made, by its name."""
+    """The steps of each VM that the result shows as made, by its name."""
     asked = {request.name: request.provision for request in job_request.vms}
     steps = {
         vm.name: site.defaults.provision if asked[vm.name] is None else asked[vm.name]
-        for vm in report.vms
+        for vm in result.vms
         if vm.action is Action.CREATE and not vm.error
     }
     return {name: tuple(names) for name, names in steps.items() if names}

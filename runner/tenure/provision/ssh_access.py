@@ -57,8 +57,8 @@ def reach_all(context: Context, vms: Sequence[Vm]) -> tuple[list[Endpoint], list
     return [e for e in found if isinstance(e, Endpoint)], [e for e in found if isinstance(e, str)]
 
 
-def await_vms(context: Context, report: JobResult, seconds: int | None) -> JobResult:
-    """Wait until SSH answers on the report's VMs. One that stays silent fails, and is kept."""
+def await_vms(context: Context, result: JobResult, seconds: int | None) -> JobResult:
+    """Wait until SSH answers on the result's VMs. One that stays silent fails, and is kept."""
 
     def wait(entry: VmInfo) -> VmInfo:
         if entry.error:
@@ -77,4 +77,4 @@ def await_vms(context: Context, report: JobResult, seconds: int | None) -> JobRe
         return entry.replace(ip=endpoint.address)
 
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
-        return with_vms(report, list(pool.map(wait, report.vms)))
+        return with_vms(result, list(pool.map(wait, result.vms)))

@@ -9,7 +9,6 @@ from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
 from tenure.cli.options import Common, Text, option
 from tenure.errors import InvalidError
-from tenure.sources import collections_path
 
 app = typer.Typer()
 ee = group("Build the execution environment.")
@@ -67,6 +66,6 @@ def build(
 def path(common: Common) -> None:
     """Print what another Ansible needs in ANSIBLE_COLLECTIONS_PATH."""
     if common.json:
-        output.print_json(path=str(collections_path()))
+        output.print_json(path=str(lazy.sources.collections_path()))
     else:
-        output.say(str(collections_path()))
+        output.say(str(lazy.sources.collections_path()))

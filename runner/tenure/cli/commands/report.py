@@ -10,7 +10,6 @@ from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Common, Text, option
 from tenure.errors import FailedError, InvalidError, RefusedError
-from tenure.files import unwritable
 from tenure.text import printable
 
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ def _write(name: str, page: str) -> None:
     try:
         lazy.textfile.expand_home(name).write_text(text + "\n")
     except OSError as error:
-        raise unwritable(lazy.textfile.expand_home(name), error) from None
+        raise lazy.files.unwritable(lazy.textfile.expand_home(name), error) from None
     return None
 
 

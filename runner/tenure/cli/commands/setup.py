@@ -12,7 +12,6 @@ import typer
 from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, Text, option
-from tenure.cli.terminal import Terminal, print_finding
 from tenure.clock import Clock
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
 
@@ -81,7 +80,7 @@ def init(
         network=asdict(network),
         engine=engine,
     )
-    terminal = Terminal(common)
+    terminal = lazy.terminal.Terminal(common)
     try:
         lazy.init.set_up(path, admin, given, terminal)
     except TenureError as error:
@@ -115,7 +114,7 @@ def doctor(
         for finding in more:
             findings.append(finding)
             if not common.json and not (common.quiet and finding.status == "ok"):
-                print_finding(finding)
+                lazy.terminal.print_finding(finding)
         return [finding for finding in findings if finding.status == "failed"]
 
     with lazy.session.progress_display(common):

@@ -55,7 +55,7 @@ def _restore_site(lab):
 def _restore_cluster(cluster):
     state = data("cluster.json")
     for task in state["tasks"]:
-        _add_ended_task(cluster, task["upid"], task["exitstatus"])
+        cluster.restore_task(task["upid"], task["exitstatus"])
     for guest in state["guests"]:
         add = cluster.add_vm if guest["kind"] == "qemu" else cluster.add_container
         place = {key: guest[key] for key in ("node", "status", "pool")}
@@ -64,14 +64,6 @@ def _restore_cluster(cluster):
             _take_snapshot(cluster, guest, snapshot)
     cluster.wait_for_tasks()
     cluster.refresh_listing()
-
-
-def _add_ended_task(cluster, upid, exitstatus):
-    _, node, pid, pstart, started, task_type, vmid, user, _ = upid.split(":")
-    record = {"upid": upid, "node": node, "pid": int(pid, 16), "pstart": int(pstart, 16)}
-    record |= {"type": task_type, "id": vmid, "user": user, "log": []}
-    record |= {"starttime": int(started, 16), "endtime": int(started, 16)}
-    cluster._pve.tasks[upid] = record | {"status": "stopped", "exitstatus": exitstatus}
 
 
 def _take_snapshot(cluster, guest, snapshot):

@@ -56,6 +56,11 @@ class History(Handle):
         self._pve.add_ended_task(node, task_type, vmid, user, started, exitstatus)
 
     @on_loop
+    def restore_task(self, upid: str, exitstatus: str = "OK") -> None:
+        """Put a finished task into its node's history, under the ID that it had."""
+        self._pve.restore_task(upid, exitstatus)
+
+    @on_loop
     def truncate_task_history(self, keep: int = 0) -> None:
         """Keep only each node's newest finished tasks in its list. A known UPID can still be read.
 

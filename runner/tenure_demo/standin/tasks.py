@@ -79,6 +79,19 @@ class Tasks(Base):
         record.update(status="stopped", exitstatus=exitstatus, endtime=record["starttime"])
         self.tasks_added_by_hand.add(record["upid"])
 
+    def restore_task(self, upid: str, exitstatus: str) -> None:
+        _, node, pid, pstart, started, task_type, vmid, user, _ = upid.split(":")
+        record: Values = {
+            "upid": upid,
+            "node": node,
+            "pid": int(pid, 16),
+            "pstart": int(pstart, 16),
+        }
+        record |= {"type": task_type, "id": vmid, "user": user, "log": []}
+        record |= {"starttime": int(started, 16), "endtime": int(started, 16)}
+        self.tasks[upid] = record | {"status": "stopped", "exitstatus": exitstatus}
+        self.tasks_added_by_hand.add(upid)
+
     def history_of(self, node: str) -> list[Values]:
         """The finished tasks that a node still lists, the last to end first."""
         ended = [

@@ -115,3 +115,16 @@ def test_a_field_with_a_placeholder_is_still_checked(requests, text, words):
     with pytest.raises(InvalidError) as caught:
         requests(text)
     assert words in caught.value.message
+
+
+@pytest.mark.parametrize("cell", ["1.1E+04", "```", "#N/A"])
+def test_a_vmid_that_is_not_plain_digits_is_shown_and_not_guessed(cell):
+    with pytest.raises(InvalidError) as caught:
+        read_adoptions(f"vmid,owner\n{cell},alice", "owners.csv")
+    assert f"line 2: vmid must be a whole number, and is {cell!r}" in caught.value.message
+
+
+def test_a_no_break_space_is_named_after_a_key_and_kept_in_text(requests):
+    with pytest.raises(InvalidError, match="line 3: a no-break space"):
+        requests("defaults:\n  cores:\u00a02\nvms: [{name: a}]")
+    assert requests("vms:\n- name: a\n  notes: Note:\u00a0x")[0].notes == "Note:\u00a0x"

@@ -1,8 +1,8 @@
 """What a command works with: the client and the terminal."""
 
-import getpass
 import logging
 import sys
+import termios
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -19,6 +19,8 @@ from tenure.model import textfile
 from tenure.model.caller import Caller, process_account
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.text import printable
+
+_LONGEST_ANSWER = 4096
 
 
 class Session:
@@ -52,13 +54,13 @@ class Session:
     def agrees(self, question: str) -> bool:
         self.display.clear()
         print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
+        return _read_answer().strip().lower() in ("y", "yes")
 
     def ask_password(self) -> str:
         if not self.interactive:
             raise InvalidError("usage", "--password needs a terminal.", "Use --password-file.")
-        password = getpass.getpass("Password for the VM: ")
-        if getpass.getpass("Again: ") != password:
+        password = _read_hidden("Password for the VM: ")
+        if _read_hidden("Again: ") != password:
             raise InvalidError("bad_value", "The two passwords differ.", "Try again.")
         return password
 
@@ -72,6 +74,28 @@ class Session:
                 raise
             build_for(file, error.engine, None, quiet=self.common.quiet)
         return find_isolation(file.site.runner)
+
+
+def _read_answer() -> str:
+    """An SSH client sets the terminal's modes, and so can send a line that never ends."""
+    answer = sys.stdin.readline(_LONGEST_ANSWER + 1).removesuffix("\n")
+    if len(answer) > _LONGEST_ANSWER:
+        message = f"The answer exceeds the limit of {_LONGEST_ANSWER:,} characters."
+        raise InvalidError("too_large", message)
+    return answer
+
+
+def _read_hidden(prompt: str) -> str:
+    """As `getpass` does, but that reads a line of any length."""
+    usual, hidden = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    hidden[3] &= ~termios.ECHO  # The local modes.
+    termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, hidden)
+    try:
+        print(prompt, end="", file=sys.stderr, flush=True)
+        return _read_answer()
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, usual)
+        print(file=sys.stderr)
 
 
 @contextmanager

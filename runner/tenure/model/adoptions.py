@@ -48,8 +48,7 @@ def read_adoptions(text: str, source: str, site: Site | None = None) -> list[VmR
                 "bad_value", f"{where}: there are more cells than columns.", "Check its quoting."
             )
         fields = {k: v for k, v in zip(columns, cells, strict=False) if k in _COLUMNS and v}
-        vmid = _ZERO_FRACTION.sub("", fields.get("vmid", ""))
-        fields["vmid"] = re.sub(r"\D", "", vmid) if _GROUPED.fullmatch(vmid) else vmid
+        fields["vmid"] = _vmid(fields.get("vmid", ""), where)
         if lease := fields.get("lease"):
             fields["lease"] = re.sub(r"[ T]00:00(?::00)?$", "", _YEAR_FIRST.sub(r"\1-\2-\3", lease))
         request = validate(VmRequest, fields, lambda _, where=where: where)  # type: ignore[misc]
@@ -59,6 +58,20 @@ def read_adoptions(text: str, source: str, site: Site | None = None) -> list[VmR
     if not requests:
         raise InvalidError("bad_value", f"{source} lists no guests.", "Add a row for each.")
     return requests
+
+
+def _vmid(cell: str, where: str) -> str:
+    digits = _ZERO_FRACTION.sub("", cell)
+    if _GROUPED.fullmatch(digits):
+        digits = re.sub(r"\D", "", digits)
+    if digits.isascii() and digits.isdecimal():
+        return digits
+    # A form such as 1.1E+04 may have been rounded, and would then name another guest.
+    raise InvalidError(
+        "bad_value",
+        f"{where}: vmid must be a whole number, and is {repr(cell[:40]) if cell else 'empty'}.",
+        "Write it in plain digits, such as 104, or remove the row.",
+    )
 
 
 def _table(text: str, source: str) -> tuple[list[str], Iterator[Row]]:

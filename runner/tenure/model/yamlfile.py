@@ -21,6 +21,7 @@ Location = tuple[str | int, ...]
 # libyaml is faster, and takes the tabs that YAML allows at the end of a line.
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STRAY_SPACE = re.compile("(?:^ *|:)\u00a0")
+_KEY_WITH_STRAY_SPACE = re.compile("[\\w.-]+:\u00a0")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = (None, "!", "!unsafe", *(f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "bool")))
 
@@ -136,6 +137,13 @@ class _Reader:
                 raise self._error(key.line, "a key is not text", "Quote a value that has { in it.")
             if _STRAY_SPACE.search(key.value):
                 raise self._stray_space(key.line)
+            # The only key below another one, which YAML then reads as that one's text.
+            if (
+                value.line > key.line
+                and isinstance(value.value, str)
+                and _KEY_WITH_STRAY_SPACE.match(value.value)
+            ):
+                raise self._stray_space(value.line)
             if key.value in own:
                 problem = f"{key.value!r} is repeated from line {own[key.value].line}"
                 raise self._error(key.line, problem, "Keep one of the two.")

@@ -10,6 +10,7 @@ from tenure.errors import RefusedError
 from tenure.model.caller import Caller
 from tenure.model.notes import imitates_tenure
 from tenure.model.operations import OPERATIONS, Operation
+from tenure.model.owners import check_owner
 from tenure.model.request import VmRequest
 from tenure.model.site import Site
 from tenure.model.vm import Vm
@@ -83,8 +84,9 @@ class Permissions:
 
     def check_request(self, request: VmRequest, owner: str) -> None:
         """Check the fields that somebody typed. The site's own defaults need no check."""
-        if request.owner not in (None, self.user):
+        if request.owner and request.owner != self.user:
             self.require_admin("name another owner")
+            check_owner(self.site, request.owner)
         for field in ("options", "gateway"):
             if getattr(request, field):
                 self.require_admin(f"set {field}")
@@ -111,6 +113,7 @@ class Permissions:
             raise RefusedError(
                 "unknown_user", f"{user} is not among the site's users.", "Check the name."
             )
+        check_owner(self.site, user)
 
     def may_join_network(self, name: str, owner: str) -> bool:
         allowed = self.site.networks[name].allow

@@ -59,9 +59,9 @@ def adopt(
         session.client.check_operation("adopt")
         rows: list[dict[str, Any]]
         if csv:
-            rows = [
-                request.given() for request in lazy.adoptions.read_adoptions(session.read(csv), csv)
-            ]
+            site = session.client.site.file.site
+            requests = lazy.adoptions.read_adoptions(session.read(csv), csv, site)
+            rows = [request.given() for request in requests]
         else:
             rows = [{"vmid": vmid} for vmid in vmids or session.client.unowned_vmids(pool, tag)]
         shared = {"owner": owner, "team": team, "lease": lease, "name": name}

@@ -22,6 +22,8 @@ from tenure.model.caller import Caller
 from tenure.model.sitefile import find_site_file
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MOST_CHARACTERS = 65_536
+_MOST_WORDS = 2000
 
 
 def pass_through(application: Application, user: str, config: Path | None) -> int:
@@ -69,6 +71,8 @@ def _own_environment(sent: Mapping[str, str]) -> dict[str, str]:
 
 
 def _words(sent: str) -> list[str]:
+    if len(sent) > _MOST_CHARACTERS:
+        raise _too_long(f"{_MOST_CHARACTERS:,} characters")
     try:
         words = shlex.split(sent)
     except ValueError as error:
@@ -77,7 +81,17 @@ def _words(sent: str) -> list[str]:
             f"The command cannot be split into words: {str(error).lower()}.",
             "Quote it twice, once for your shell and once for the gate.",
         ) from None
+    if len(words) > _MOST_WORDS:
+        raise _too_long(f"{_MOST_WORDS:,} words")
     return words[1:] if words[:1] == ["tenure"] else words
+
+
+def _too_long(limit: str) -> InvalidError:
+    return InvalidError(
+        "too_large",
+        f"The command exceeds the gate's limit of {limit}.",
+        "Choose VMs with a filter such as --tag, or send a batch file as input.",
+    )
 
 
 def _admit(application: Application, words: list[str]) -> None:

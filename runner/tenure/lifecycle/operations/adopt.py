@@ -3,6 +3,7 @@
 import secrets
 from collections import Counter
 
+from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger import key_values
 from tenure.lifecycle.guest_match import LostError, updated_from
@@ -10,6 +11,7 @@ from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import BusyError, Planning
 from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
+from tenure.model.owners import check_owner
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
@@ -89,6 +91,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     if request.owner is None:
         hint = "Give one with --owner, or in its row of the table."
         raise InvalidError("bad_value", f"Guest {vmid} needs an owner.", hint)
+    check_owner(planning.site, request.owner)
     if team := request.team_or(None):
         planning.permissions.check_team(team, request.owner)
     power = "running" if planning.cluster.is_running(guest.ref) else "stopped"
@@ -139,7 +142,15 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         after = after.replace(key_epoch=lost.key_epoch).with_new_host_keys()
     if lost and not is_the_same:
         warnings += (f"It replaces the lost {lost.name}, but gets neither its team nor its batch.",)
-    changes = {"owner": (lost and lost.owner, request.owner)}
+    site, owner = planning.site, request.owner
+    if site.users and not site.mentions(owner) and not planning.db.vms.of(owner, ()):
+        warnings += (f"Its owner, {owner}, is not in the site file and had no VM.",)
+    changes: dict[str, tuple[str | None, str | None]] = {
+        "owner": (lost.owner if lost else None, owner)
+    }
+    old, new = (timestamp(vm.expires) if vm and vm.expires else None for vm in (lost, after))
+    if old != new:
+        changes["expires"] = (old, new)
     return VmPlan(Action.ADOPT, lost, after, power, changes, warnings=warnings)
 
 

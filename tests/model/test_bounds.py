@@ -45,9 +45,9 @@ def assert_refused(read, words):
 BATCHES = {
     "tags": (aliased('"' + "!," * 490_000 + '"', "tags", 15), "limit of 500,000 words"),
     "one long text": (aliased("a" * 70_000, "image", 1), "image exceeds the limit of 65,536 char"),
-    "many tags": (aliased('"' + "a," * 1001 + '"', "tags", 1), "tags .* at most 1000 items"),
+    "many tags": (aliased('"' + "a," * 101 + '"', "tags", 1), "tags .* at most 100 items"),
     "many owners": (aliased('"' + "a," * 1001 + '"', "for_each", 1), "at most 1000 items"),
-    "nested": (aliased("{a: [" + "b," * 3000 + "]}", "meta", 1), "meta exceeds the limit of 2,001"),
+    "nested": (aliased("{a: [" + "b," * 3000 + "]}", "meta", 1), "meta exceeds the limit of 2,000"),
     "count": (f"vms: [{{name: a, count: {'9' * 4300}}}]", "line 2: count is too large"),
     "longer count": (f"vms: [{{name: a, count: {'9' * 5000}}}]", "line 2: count is too large"),
     "vcpus": (f"vms: [{{name: a, vcpus: {'9' * 4300}}}]", "vcpus is too large"),
@@ -78,7 +78,7 @@ def test_a_batch_past_a_limit_is_refused_in_few_words(case):
 
 @pytest.mark.parametrize(
     "text",
-    [BATCHES["tags"][0], aliased('"' + "!," * 490 + '"', "tags", 1000)],
+    [BATCHES["tags"][0], aliased('"' + "!," * 100 + '"', "tags", 1000)],
     ids=["one long list", "many short lists"],
 )
 def test_aliased_bad_tags_exit_2_in_under_200_mib(lab, text):

@@ -10,9 +10,9 @@ from pydantic import Field
 from tenure.errors import InvalidError
 from tenure.model.bounds import MAX_DOCUMENT, MAX_ECHO, MAX_FIELD, Size, size_of
 from tenure.model.job_request import MAX_VMS
-from tenure.model.names import Key
+from tenure.model.names import Key, Words
 from tenure.model.owners import check_owner, looks_like_a_file
-from tenure.model.request import VmRequest, WordList
+from tenure.model.request import VmRequest
 from tenure.model.site import Site
 from tenure.model.validation import Model, suggest, validate
 from tenure.model.yamlfile import Document, parse_yaml
@@ -30,7 +30,7 @@ class BatchEntry(VmRequest):
     name: str
     """May hold {n} with count, and {user} with for_each."""
     count: Annotated[int, Field(ge=0)] | None = None
-    for_each: WordList[UserOrTeam] | None = None
+    for_each: Annotated[tuple[UserOrTeam, ...], Field(max_length=MAX_VMS), Words] | None = None
 
 
 class BatchFile(Model):

@@ -18,7 +18,7 @@ class Size:
 
     @classmethod
     def of_text(cls, text: str) -> Self:
-        return cls(1, sum(1 for _ in _WORD.finditer(text)), len(text))
+        return cls(1, _WORD.subn("", text)[1], len(text))
 
     def __add__(self, other: "Size") -> "Size":
         return Size(
@@ -35,13 +35,13 @@ class Size:
 
 
 MAX_TEXT = 64 * 1024
-MAX_LIST = 1000
+MAX_LIST = 100
 MAX_NUMBER = 10**18
 MAX_ECHO = 300
 """The characters of a sentence that repeats a bad value."""
 
-MAX_FIELD = Size(values=2 * MAX_LIST + 1, words=MAX_TEXT, characters=MAX_TEXT)
-"""One field of a request, with all that is nested in it: room for a mapping of MAX_LIST keys."""
+MAX_FIELD = Size(values=2000, words=MAX_TEXT, characters=MAX_TEXT)
+"""One field of a request, with all that is nested in it."""
 MAX_DOCUMENT = Size(values=200_000, words=500_000, characters=16 * 1024 * 1024)
 """A file, with its aliases expanded. Also all VMs of a batch, each with its defaults."""
 

@@ -48,6 +48,14 @@ def test_input_is_not_read_past_its_limit(lab, capsys, line):
     assert "limit of 1 MiB" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("command", [b"list", b"stop"])
+def test_a_batch_name_that_is_not_utf_8_is_refused(lab, monkeypatch, command):
+    monkeypatch.setitem(os.environb, b"SSH_ORIGINAL_COMMAND", command + b" --batch caf\xe9")
+    result = lab.cli("gate", "alice")
+    assert result.status == 2
+    assert "not UTF-8" in result.stderr
+
+
 class Terminal:
     """The gate on a terminal whose lines have no limit, as an SSH client can ask for."""
 

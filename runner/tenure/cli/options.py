@@ -15,6 +15,13 @@ def argument(metavar: str, help: str, **more: Any) -> Any:
     return typer.Argument(metavar=metavar, help=help, show_default=False, **more)
 
 
+def _printable(text: str | None) -> str | None:
+    """For text that goes to the database unchecked, whose driver takes only UTF-8."""
+    if text and not text.isprintable():
+        raise typer.BadParameter("it has a character that is not UTF-8 or cannot be printed")
+    return text
+
+
 Text = str | None
 Texts = list[str] | None
 Timeout = Annotated[
@@ -47,7 +54,9 @@ class Filters:
     owner: Annotated[Text, option("--owner", metavar="USER", help="Owned by this user.")] = None
     team: Annotated[Text, option("--team", metavar="TEAM", help="Of this team.")] = None
     tag: Annotated[Text, option("--tag", metavar="TAG", help="With this tag.")] = None
-    batch: Annotated[Text, option("--batch", metavar="NAME", help="Of this batch.")] = None
+    batch: Annotated[
+        Text, option("--batch", metavar="NAME", help="Of this batch.", callback=_printable)
+    ] = None
     state: Annotated[
         Text, option("--state", metavar="STATE", help="In this state, or running or stopped.")
     ] = None

@@ -40,7 +40,7 @@ class TenureError(Exception):
 class FailedError(TenureError):
     """Something was tried and did not work."""
 
-    status = "failed"
+    status: ClassVar[Status] = "failed"
 
 
 class InvalidError(TenureError):

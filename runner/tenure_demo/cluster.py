@@ -8,6 +8,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import AsyncIterator, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,8 @@ class Cluster(Admin, Faults, History):
         self.add_token(self.token_id, self.token_secret)
         if populated:
             population.add_standard_population(self)
+            for node in population.NODES:
+                self.add_task("startall", node=node, at=self.now() - timedelta(days=30))
         if populated and granted:
             population.grant_least_privilege(self, settings.version)
         population.add_fillers(self, fillers)

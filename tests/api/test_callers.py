@@ -32,6 +32,7 @@ CALLS = {
     "choose_vms": lambda c, w: c.choose_vms(Filter(owner="alice")),
     "expiring_vms": lambda c, w: c.expiring_vms(),
     "find_vm": lambda c, w: c.find_vm(HERS),
+    "init_ledger": lambda c, w: c.init_ledger(print),
     "inventory": lambda c, w: c.inventory(lambda _: Isolation(None)),
     "is_gone": lambda c, w: c.is_gone(HERS),
     "job_output": lambda c, w: c.job_output(w.job),
@@ -43,6 +44,7 @@ CALLS = {
     "preview": lambda c, w: c.preview(order_of("delete", HERS)),
     "prune_artifacts": lambda c, w: c.prune_artifacts(w.now),
     "quotas": lambda c, w: c.quotas(),
+    "rebind_ledger": lambda c, w: c.rebind_ledger(print),
     "record_error": lambda c, w: c.record_error("list", InvalidError("usage", "Bad input.")),
     "report": lambda c, w: c.report(timedelta(days=14)),
     "run": lambda c, w: c.run(order_of("delete", HERS), YES),
@@ -116,7 +118,7 @@ def test_each_method_refuses_a_user_who_acts_as_another(lab, world, victim):
         recorded = len(lab.audit(outcome="refused"))
         answer = call(lab.client(Caller("bob", acting_as=victim)), method, world)
         assert answer == SimpleNamespace(refused="not_admin"), method
-        is_recorded = method not in ("preview", "upgrade_ledger")
+        is_recorded = method not in ("preview", "upgrade_ledger", "init_ledger")
         assert len(lab.audit(outcome="refused")) == recorded + is_recorded, method
 
 

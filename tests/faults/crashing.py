@@ -56,5 +56,5 @@ def run_until(lab, last, user, operation, *vms, file=None, **options):
     context.proxmox.send = mortal_send
     with suppress(Killed):
         lab.run(context, operation, *vms, **options)
-    context.proxmox.api.close()
+    context.proxmox.close()
     return next(iter(deaths), None)

@@ -83,10 +83,10 @@ def test_a_killed_configure_leaves_the_guest_running_as_before_or_as_asked(lab):
 
 
 @BOTH_DATABASES
-def test_a_killed_delete_is_finished_once_it_was_admitted(lab):
+def test_a_killed_delete_is_finished_once_it_has_sent_its_stop(lab):
     for moments in kills(lab, lambda: provide(lab), "alice", "delete", "web1"):
         reconcile(lab)
-        if moments.count("after a commit") >= 2:
+        if "after POST stop" in moments:
             assert lab.row("web1").state == "deleted"
         else:
             assert lab.guest("web1").status == "running"

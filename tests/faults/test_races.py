@@ -90,7 +90,7 @@ def test_separate_jobs_share_the_bound_on_full_clones(lab):
 
 
 def test_a_full_clone_waits_only_for_live_jobs_on_its_own_storage(lab, monkeypatch):
-    monkeypatch.setattr("tenure.lifecycle.execution.storage_queue.TASK_SECONDS", 30)
+    monkeypatch.setattr("tenure.lifecycle.execution.storage_queue.WAIT_SECONDS", 30)
     lab.set_site(proxmox={"full_clones": 1})
     with held_at(lab, "POST", "*/clone", "alice", "create", full_clone("first")):
         refused = lab.run("bob", "create", full_clone("second"))
@@ -107,6 +107,7 @@ def test_two_reapers_delete_once(lab):
     lab.create("alice", "web1", power="stopped")
     lab.clock.skip("2d")
     lab.ok("admin", "reap")
+    lab.clock.skipped = 0
     line_up(lab, 2, "*/tasks")
     assert endings(race(lab, ("admin", "reap"), ("admin", "reap"))) == {"ok": 2}
     assert [request.method for request in lab.cluster.writes].count("DELETE") == 1

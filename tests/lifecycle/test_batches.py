@@ -36,7 +36,7 @@ def test_plan_of_unchanged_vms_costs_two_requests_each_and_no_job(lab):
     job = apply(lab, TEN)["job"]
     with lab.cluster.recording() as requests:
         assert run(lab, "plan", TEN).status == 0
-    assert len(requests) == 20
+    assert len(requests) == 20 + 1  # The first asks which cluster this is.
     assert [entry["id"] for entry in lab.cli("jobs", "--json").json["jobs"]] == [job]
 
 

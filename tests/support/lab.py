@@ -133,6 +133,7 @@ class Lab:
         self.config = folder / "tenure.yml"
         self.state_dir = folder / "tenure.state"
         self.clock = FastClock()
+        cluster.follow_clock(lambda: self.clock.now())
         self.site = copy.deepcopy(SITE)
         self._ledger = None
         (folder / "ca.pem").write_bytes(cluster.ca_file.read_bytes())
@@ -231,6 +232,7 @@ class Lab:
         stdout, stderr = io.StringIO(), io.StringIO()
         with (
             mock.patch("tenure.launcher.launch.run_playbook", _call_worker),
+            mock.patch.object(Clock, "now", side_effect=self.clock.now),
             mock.patch.dict(os.environ, TENURE_CONFIG=str(self.config), HOME=str(self.folder)),
             mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
             redirect_stdout(stdout),

@@ -1,16 +1,22 @@
 """What only admins may do. `Client` checks that before it calls any of these."""
 
+from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
 from tenure.errors import InvalidError
 from tenure.launcher import artifacts
-from tenure.ledger import backup, tables
-from tenure.ledger.connect import open_ledger
+from tenure.ledger import backup, key_values, tables
+from tenure.ledger.connect import LedgerMissingError, open_ledger
 from tenure.ledger.database import Database
+from tenure.ledger.entries import AuditOrigin
+from tenure.lifecycle.cluster_identity import identity_of
 from tenure.lifecycle.context import Context
+from tenure.model.caller import Caller
 from tenure.model.sitefile import SiteFile
+from tenure.proxmox.client import Proxmox
+from tenure.text import counted
 
 
 def unowned_vmids(context: Context, pool: str | None, tag: str | None) -> list[int]:
@@ -50,3 +56,49 @@ def upgrade_ledger(file: SiteFile, *, dry_run: bool) -> str:
     if not dry_run:
         open_ledger(file, upgrade=True).close()
     return tables.REVISION
+
+
+def rebind_ledger(
+    context: Context, confirm: Callable[[str], None], *, dry_run: bool = False
+) -> bool:
+    """Accept the cluster that the site now names. Return whether that is a change."""
+    proxmox = Proxmox.of_site(context.file, context.clock)
+    if (found := identity_of(proxmox)) is None:
+        raise InvalidError(
+            "no_cluster_identity",
+            f"The cluster at {proxmox.api.url} does not show its certificate authority.",
+            "Such a cluster is never refused, so there is nothing to rebind.",
+        )
+    with context.ledger.read() as db:
+        known, names = db.key_values.get(key_values.CLUSTER), db.vms.names()
+    if known == found or dry_run:
+        return bool(known != found)
+    listed = proxmox.listing().guests
+    there = sum(vmid in listed and listed[vmid].name == name for vmid, name in names.items())
+    confirm(
+        f"Bind the ledger to the cluster at {proxmox.api.url}? It has {there} of the ledger's "
+        f"{counted(len(names), 'VM')}, and any others will count as lost."
+    )
+    entry = context.origin.entry(context.clock.now(), "rebind", cluster=found, old_cluster=known)
+    with context.ledger.write() as db:
+        db.key_values.set(key_values.CLUSTER, found)
+        db.audit.append(entry)
+    return True
+
+
+def init_ledger(
+    file: SiteFile, caller: Caller, now: datetime, confirm: Callable[[str], None], *, dry_run: bool
+) -> bool:
+    """Begin an empty ledger where one has vanished. Return whether one had."""
+    try:
+        open_ledger(file, create=not dry_run).close()
+        return False
+    except LedgerMissingError:
+        if dry_run:
+            return True
+    confirm(
+        "Begin an empty ledger? The VMs of the old one will have no owner until you adopt them."
+    )
+    with closing(open_ledger(file, begin_again=True)) as ledger, ledger.write() as db:
+        db.audit.append(AuditOrigin(caller, file.digest).entry(now, "init"))
+    return True

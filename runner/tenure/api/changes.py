@@ -1,7 +1,7 @@
 """The way of every change: plan, confirm, run, and provision what was made."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -93,6 +93,8 @@ class Admitted:
     plan: Plan | None = None
     """None where only the job itself plans."""
     confirmed: Confirmed | None = None
+    settled: Sequence[str] = ()
+    """What other jobs had left unfinished on its VMs."""
 
 
 def preview(context: Context, request: JobRequest) -> Preview:
@@ -108,9 +110,10 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     may_ask = not consent.yes and consent.confirmed is None
     if not runner.is_costly and not may_ask:
         return Admitted(request, confirmed=consent.confirmed)
+    settled: list[str] = []
     if not operation.planner:
-        _when_idle(context, runner, request, provisioning.preview)
-        return Admitted(request)
+        _when_idle(context, runner, request, provisioning.preview, settled)
+        return Admitted(request, settled=settled)
     if operation.vms == "new" and not operation.always_asks:
         # It nearly always needs the runner, and no question comes between that makes the look old.
         runner.prepare(context)
@@ -118,14 +121,13 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
         context.permissions.check_operation(operation, names_vms=False)
         for job in runner.sweep(context):
             log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
-    plan = _when_idle(context, runner, request, admission.preview)
+    plan = _when_idle(context, runner, request, admission.preview, settled)
     if may_ask and _needs_confirming(request, plan):
         _confirm(context, request, plan, consent)
     if consent.confirmed is not None:
-        return Admitted(request, plan, consent.confirmed)
-    return Admitted(
-        request, plan, None if operation.is_maintenance else admission.confirmation(plan)
-    )
+        return Admitted(request, plan, consent.confirmed, settled)
+    confirmed = None if operation.is_maintenance else admission.confirmation(plan)
+    return Admitted(request, plan, confirmed, settled)
 
 
 def carry_out(
@@ -139,7 +141,7 @@ def carry_out(
             raise FailedError("cancelled", "The job was interrupted before its steps.")
         return _run(context, runner, admit(context, runner, steps, Consent(yes=True)))
 
-    result = _run(context, runner, admitted, on_begin)
+    result = _run(context, runner, admitted, on_begin).after_settling(admitted.settled)
     return with_consoles(context, provision_new(context, admitted.request, result, run_steps))
 
 
@@ -210,6 +212,7 @@ def _when_idle(
     runner: Runner,
     request: JobRequest,
     plan: Callable[[Context, JobRequest], T],
+    settled: list[str],
 ) -> T:
     """Plan once no other job holds the VMs, and settle what one has left unfinished."""
 
@@ -223,7 +226,7 @@ def _when_idle(
     def settle(left: JobRequest) -> JobResult:
         return _run(context, runner, Admitted(left, admission.preview(context, left)))
 
-    return retry_when_idle(context, attempt, settle)
+    return retry_when_idle(context, attempt, settle, settled)
 
 
 def _needs_confirming(request: JobRequest, plan: Plan) -> bool:

@@ -123,12 +123,16 @@ class Client:
     prune_artifacts = _method("prune", admin.prune_artifacts, admin_to="prune artifacts")
     back_up_ledger = _method("backup", admin.back_up_ledger, admin_to="back up the ledger")
     move_ledger = _method("move", admin.move_ledger, admin_to="move the ledger")
+    rebind_ledger = _method("rebind", admin.rebind_ledger, admin_to="rebind the ledger")
+
+    def init_ledger(self, confirm: Callable[[str], None], *, dry_run: bool = False) -> bool:
+        self._require_admin_without_ledger("init", "begin a new ledger")
+        now = self.site.clock.now()
+        return admin.init_ledger(self.site.file, self.caller, now, confirm, dry_run=dry_run)
 
     def upgrade_ledger(self, *, dry_run: bool = False) -> str:
-        """Return the new format. A refusal is not recorded: the old ledger cannot be opened."""
-        permissions = Permissions(self.site.file.site, self.caller)
-        permissions.check_caller("upgrade")
-        permissions.require_admin("upgrade the ledger")
+        """Return the new format."""
+        self._require_admin_without_ledger("upgrade", "upgrade the ledger")
         return admin.upgrade_ledger(self.site.file, dry_run=dry_run)
 
     def check_operation(self, operation: str) -> None:
@@ -192,6 +196,12 @@ class Client:
     def record_error(self, action: str, error: InvalidError | RefusedError) -> None:
         """Audit a request that a front has turned away itself. It is the caller's own entry."""
         self._context.audit_refusal(action, error)
+
+    def _require_admin_without_ledger(self, action: str, to: str) -> None:
+        """A refusal is not recorded, since the ledger cannot be opened."""
+        permissions = Permissions(self.site.file.site, self.caller)
+        permissions.check_caller(action)
+        permissions.require_admin(to)
 
     @cached_property
     def _context(self) -> Context:

@@ -10,6 +10,7 @@ from typing import Any
 from tenure.api.queries import quotas as all_quotas
 from tenure.clock import timestamp
 from tenure.errors import TenureError
+from tenure.lifecycle.cluster_identity import WrongClusterError
 from tenure.lifecycle.context import Context
 from tenure.model.notes import marker_line
 from tenure.model.units import in_gib
@@ -57,6 +58,8 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
     listing, warnings = None, []
     try:
         listing = context.proxmox.listing()
+    except WrongClusterError:
+        raise
     except TenureError as error:
         warnings.append(f"{error.message} This report is from the ledger alone.")
     guests: dict[int, ListedGuest] = {}

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tenure.errors import FailedError, InvalidError
+from tenure.errors import FailedError
 from tenure.ledger.database import LedgerError
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.guest_match import LostError, TemplateError
@@ -14,9 +14,10 @@ from tenure.lifecycle.result import JobResult, VmInfo, VmResult
 from tenure.model.record import Record, Time
 from tenure.model.request import VmRequest, request_for
 from tenure.model.units import in_gib
-from tenure.model.validation import suggest
 from tenure.model.vm import State, Vm
+from tenure.model.vm_filter import Filter
 from tenure.policy import lease
+from tenure.policy.filtering import is_among_everyone, takes_row
 from tenure.policy.quota import Account
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.inventory_reads import leased_address
@@ -24,31 +25,12 @@ from tenure.proxmox.listing import Listing
 
 # Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
 _MOST_LIVE_LOOKS = 500
-_STATES = ("creating", "active", "expired", "deleting", "lost", "stuck", "running", "stopped")
-
-
-@dataclass(frozen=True)
-class Filter:
-    everyone: bool = False
-    owner: str | None = None
-    team: str | None = None
-    tag: str | None = None
-    batch: str | None = None
-    state: str | None = None
-    expiring: bool = False
-
-    def __post_init__(self) -> None:
-        for key, value in vars(self).items():
-            # An unset shell variable must not turn a filter into none.
-            if isinstance(value, str) and not value.strip():
-                raise InvalidError("bad_value", f"--{key} is empty.", "Give it a value.")
-        if self.state not in (None, *_STATES):
-            hint = suggest(str(self.state), _STATES)
-            raise InvalidError("bad_value", f"{self.state} is not a state.", hint)
-
-    @property
-    def by_power(self) -> bool:
-        return self.state in ("running", "stopped")
+_LISTED_POWER = {
+    "running": "running",
+    "stopped": "stopped",
+    "paused": "paused",
+    "suspended": "paused",
+}
 
 
 class SnapshotInfo(Record):
@@ -67,7 +49,7 @@ class _Observed:
 
 def list_vms(context: Context, chosen: Filter) -> JobResult:
     """A warning means that the cluster could not be asked about some or all of them."""
-    vms, now = _rows(context, chosen), context.clock.now()
+    vms, now = _rows(context, chosen, any_state=True), context.clock.now()
     cluster, warnings = ClusterCache(context), []
     try:
         listing = context.proxmox.listing(only="node")
@@ -87,7 +69,9 @@ def list_vms(context: Context, chosen: Filter) -> JobResult:
     if chosen.by_power:
         warnings += [f"{seen.vm.name}: {seen.warning}" for seen in observed if seen.warning]
     shown = [
-        seen for seen in observed if chosen.state in (None, seen.vm.shown_state(now), seen.power)
+        seen
+        for seen in observed
+        if chosen.takes_power(seen.power) and takes_row(chosen, context.permissions, seen.vm, now)
     ]
     return JobResult(vms=[_info(context, seen) for seen in shown], warnings=warnings)
 
@@ -111,29 +95,33 @@ def expiring_vms(context: Context) -> list[str]:
     return [vm.name for vm in _rows(context, Filter(expiring=True))]
 
 
-def _rows(context: Context, chosen: Filter) -> list[Vm]:
+def _rows(context: Context, chosen: Filter, *, any_state: bool = False) -> list[Vm]:
+    """`any_state` is for a caller that reads the guests first, and may so find one lost."""
     permissions, now = context.permissions, context.clock.now()
     if chosen.everyone:
         permissions.require_admin("list everyone's VMs")
     with context.ledger.read() as db:
-        if chosen.everyone or (permissions.is_admin and (chosen.owner or chosen.team)):
+        if chosen.state == "trashed":
+            vms = db.vms.in_trash()
+        elif is_among_everyone(chosen, permissions):
             vms = db.vms.all()
         elif chosen.batch:
-            # One's own batch of that name, and never a team-mate's.
-            vms = list(filter(permissions.may_use, db.vms.in_batch(permissions.user, chosen.batch)))
+            vms = db.vms.in_batch(permissions.user, chosen.batch)
         else:
             vms = db.vms.of(permissions.user, permissions.teams)
-    for key in ("owner", "team", "batch"):
-        vms = [vm for vm in vms if getattr(chosen, key) in (None, getattr(vm, key))]
-    return [vm for vm in vms if not chosen.expiring or lease.expires_soon(context.site, vm, now)]
+    if any_state and chosen.state != "trashed":
+        chosen = replace(chosen, state=None)
+    return [vm for vm in vms if takes_row(chosen, permissions, vm, now)]
 
 
 def show_vm(context: Context, name: str | VmRequest) -> JobResult:
     vm, cluster = find_vm(context, name), ClusterCache(context)
     seen = _observe(context, cluster, vm)
     info = _info(context, seen)
-    if vm.reaped:
-        info = info.replace(earliest_deletion=vm.reaped + lease.terms(context.site).grace)
+    if vm.reaped and not vm.trashed:
+        info = info.replace(
+            earliest_deletion=lease.promised(context.site, vm, vm.reaped).delete_after
+        )
     if guest := seen.guest:
         info = info.replace(
             tags=list(guest.tags),
@@ -200,7 +188,7 @@ def _observe_all(
         if listed and not listing.is_online(listed.ref.node):
             return _Observed(vm, warning=f"Its node {listed.ref.node} is offline.")
         if listed and len(vms) > _MOST_LIVE_LOOKS and listed.name == vm.name:
-            power = listed.status if listed.status in ("running", "stopped") else "unknown"
+            power = _LISTED_POWER.get(listed.status, "unknown")
             return _Observed(vm.replace(node=listed.ref.node), power)
         return _observe(context, cluster, vm)
 

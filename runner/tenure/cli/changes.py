@@ -11,7 +11,7 @@ from tenure.cli import output, render
 from tenure.cli.gate.allowed import command_line, word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
-from tenure.errors import EXIT_CODES, InvalidError
+from tenure.errors import EXIT_CODES, FailedError, InvalidError
 from tenure.launcher.runs import counting_signals
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
@@ -31,7 +31,8 @@ def on_vms(
     """A whole command: run an operation on the VMs that are named, or that the filters choose."""
     with open_session(common, operation, change) as session:
         vms = [vm | (fields or {}) for vm in _chosen(session, names, filters)]
-        return change_vms(session, change, operation, vms, **options)
+        chosen_by = None if names else Filter(**vars(filters))
+        return change_vms(session, change, operation, vms, filter=chosen_by, **options)
 
 
 def change_vms(
@@ -112,6 +113,17 @@ def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list
         return [naming(name) for name in names]
     found = session.client.choose_vms(Filter(**vars(filters)))
     return [{"name": vm.name, "vmid": vm.vmid} for vm in found]
+
+
+def confirm(session: Session, change: Change, question: str) -> None:
+    """For a change that is no job."""
+    if change.yes:
+        return
+    if not session.interactive:
+        message = f"There is no terminal on which to ask: {question}"
+        raise InvalidError("needs_confirmation", message, "Add --yes.")
+    if not session.agrees(question):
+        raise FailedError("declined", "Nothing was changed.")
 
 
 def _ask(session: Session, question: Question) -> bool:

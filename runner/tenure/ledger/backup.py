@@ -3,7 +3,6 @@
 import os
 import secrets
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -48,9 +47,9 @@ def _write_backup(ledger: Ledger, path: Path) -> None:
         migrate(backup, asked=True)
         with ledger.snapshot() as source, backup.write() as target:
             _copy(source, target)
-            for vm in target.vms.all():
+            for vm in (*target.vms.all(), *target.vms.in_trash()):
                 if vm.pending:
-                    target.vms.save(vm.replace(pending=replace(vm.pending, from_backup=True)))
+                    target.vms.save(vm.with_pending(from_backup=True))
 
 
 def move(ledger: Ledger, database: Database, origin: AuditOrigin, now: datetime) -> None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -16,18 +16,40 @@ from tenure.ledger.jobs import CLAIM_SECONDS, Jobs
 from tenure.ledger.ledger import Ledger
 from tenure.model.sitefile import SiteFile
 
+_STAMP = "ledger-was-made"
+
+
+class LedgerMissingError(InvalidError):
+    def __init__(self, file: SiteFile, where: str) -> None:
+        super().__init__(
+            "ledger_missing",
+            f"There is no ledger at {where}, though {file.state_dir} shows that this site had one.",
+            "Restore it from a backup, or correct `ledger` in the site file. To start again with "
+            "an empty one, an admin can run `tenure ledger init`.",
+        )
+
 
 def open_ledger(
-    file: SiteFile, *, create: bool = True, upgrade: bool = False, borrowed: bool = False
+    file: SiteFile,
+    *,
+    create: bool = True,
+    upgrade: bool = False,
+    borrowed: bool = False,
+    begin_again: bool = False,
 ) -> Ledger:
     """Without `create`, a ledger that does not exist yet reads as an empty one.
 
-    `borrowed` is for the worker of a launcher's job: see `handover`.
+    `borrowed` is for the worker of a launcher's job: see `file_lock`. Only `begin_again` makes a
+    ledger where one has vanished.
     """
+    # Asked first: another command may be making the ledger, and then its artifacts, right now.
+    must_exist = not begin_again and _has_had_a_ledger(file)
     if address := file.site.ledger:
         ledger = Ledger(Database.postgresql(address.get_secret_value(), file.ledger_password()))
     else:
         path = file.ledger_file
+        if must_exist and not _exists(path):
+            raise LedgerMissingError(file, str(path))
         if not create and not _exists(path):
             return empty_ledger()
         make_state_folder(file.state_dir, "ledger")
@@ -37,6 +59,8 @@ def open_ledger(
     try:
         with ledger.read() as db:
             revision = stored_revision(db.connection)
+        if revision is None and must_exist:
+            raise LedgerMissingError(file, ledger.database.label)
         if revision is None and not create:
             ledger.close()
             return empty_ledger()
@@ -44,10 +68,25 @@ def open_ledger(
             migrate(ledger, asked=upgrade)
         with ledger.read() as db:
             db.refuse_if_retired()
+        if create and not must_exist and not borrowed:
+            _leave_stamp(file)
     except BaseException:
         ledger.close()
         raise
     return ledger
+
+
+def _has_had_a_ledger(file: SiteFile) -> bool:
+    """A site of the first release has no stamp, but it has artifacts."""
+    with suppress(OSError):
+        return (file.state_dir / _STAMP).exists() or any((file.state_dir / "artifacts").iterdir())
+    return False
+
+
+def _leave_stamp(file: SiteFile) -> None:
+    # Under AWX there is no state folder, and none is made for this.
+    with suppress(OSError):
+        (file.state_dir / _STAMP).touch()
 
 
 def engine_in_vm(file: SiteFile) -> bool:

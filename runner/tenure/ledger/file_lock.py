@@ -28,6 +28,7 @@ class LedgerFileLock:
         self._lent_file = database.with_name("lent")
         self._threads = threading.RLock()
         self._held = False
+        self._first_seen: dict[float, float] = {}
 
     @contextmanager
     def take(self) -> Iterator[None]:
@@ -73,4 +74,6 @@ class LedgerFileLock:
         if not self._lent_file.exists():
             return False
         written = max(file.stat().st_mtime for file in (self._lent_file, self._database))
-        return time.time() - written < CLAIM_SECONDS
+        # After a clock has gone back, that time is in the future. It then counts from now.
+        first_seen = self._first_seen.setdefault(written, time.monotonic())
+        return max(time.time() - written, time.monotonic() - first_seen) < CLAIM_SECONDS

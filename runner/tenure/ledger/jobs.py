@@ -74,9 +74,13 @@ class Jobs:
     def _now(self) -> sa.ColumnElement[float]:
         return sa.literal_column(_NOW[self._connection.dialect.name], sa.Double)
 
+    def _renewed_within(self, seconds: int) -> sa.ColumnElement[bool]:
+        """Once a clock has gone back, a dead job's last renewal lies in the future."""
+        return jobs.c.renewed.between(self._now - seconds, self._now + CLAIM_SECONDS)
+
     @property
     def _alive(self) -> sa.ColumnElement[bool]:
-        return (jobs.c.state == "running") & (jobs.c.renewed > self._now - CLAIM_SECONDS)
+        return (jobs.c.state == "running") & self._renewed_within(CLAIM_SECONDS)
 
     def add(self, job: Job) -> None:
         row = vars(job) | vars(job.caller)
@@ -94,7 +98,7 @@ class Jobs:
 
     def any_alive(self) -> bool:
         """Reads few columns, since it is also asked of a ledger that awaits its migration."""
-        fresh = jobs.c.renewed > self._now - CLAIM_SECONDS
+        fresh = self._renewed_within(CLAIM_SECONDS)
         query = sa.select(jobs.c.id).where(jobs.c.state != "ended", fresh).limit(1)
         return self._connection.scalar(query) is not None
 
@@ -103,7 +107,7 @@ class Jobs:
 
     def silent(self, queued_for: int) -> list[Job]:
         """Jobs that stopped renewing, and jobs that no worker took up in `queued_for` seconds."""
-        forgotten = (jobs.c.state == "queued") & (jobs.c.renewed < self._now - queued_for)
+        forgotten = (jobs.c.state == "queued") & ~self._renewed_within(queued_for)
         return self._where((jobs.c.state == "running") & ~self._alive | forgotten)
 
     def take_up(self, job_id: str) -> bool:

@@ -6,6 +6,8 @@ import sqlalchemy as sa
 
 from tenure.ledger.tables import facts
 
+CLUSTER = "cluster"
+"""The identity of the cluster that this ledger belongs to."""
 LAST_VMID = "last-vmid"
 LAST_REAP = "last-reap"
 MOVED_TO = "moved-to"

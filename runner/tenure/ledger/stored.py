@@ -18,6 +18,7 @@ class StepName(StrEnum):
     CLONE = "cloning"
     CREATE = "creating"
     CONFIGURE = "configuring"
+    PUT_BACK = "put_back"
     SET_PASSWORD = "setting the password"
     GROW = "growing a disk"
     START = "starting"
@@ -41,13 +42,13 @@ VM_FIELDS = _stored_as(
     *("network", "ip", "held_ip", "other_ips", "cores", "memory_mib", "disk_mib", "volumes"),
     *("fingerprint", "extra_disks", "placement", "login", "ssh_port", "key_epoch", "host_keys"),
     *("rekeys_at_boot", "batch", "batch_owner", "expires", "warned", "reaped", "pending"),
-    "revision",
+    *("revision", "delete_after", "trashed", "had_onboot", "offered_to"),
 )
 """The columns of the table `vms`, and the keys of an audit entry's `before` and `after`."""
 
 PENDING_FIELDS = _stored_as(
     *("action", "power", "name", "began", "from_backup", "stage", "source_node", "template"),
-    storage_queue="copies_to",
+    *("queues", "old_config", "asked_by", "chosen_by", "permit"),
     queue_position="place",
 )
 """The keys of the JSON in the column `pending`."""

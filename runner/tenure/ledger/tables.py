@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tenure.clock import timestamp
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. Comparing with it spares an up-to-date ledger the import of Alembic."""
 
 
@@ -100,6 +100,10 @@ vms = sa.Table(
     _optional("reaped", Time),
     _optional("pending", _JSON),
     _required("revision", sa.Integer),
+    _optional("delete_after", Time),
+    _optional("trashed", Time),
+    _required("had_onboot", sa.Boolean),
+    _optional("offered_to", index=True),
 )
 
 jobs = sa.Table(

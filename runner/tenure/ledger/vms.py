@@ -12,8 +12,9 @@ from tenure.model.vm import ENDED, Pending, Resources, State, Vm
 
 _LIVE = vms.c.state.not_in([state.value for state in ENDED])
 _COUNTED = _LIVE & (vms.c.state != State.LOST.value)
+_IN_TRASH = vms.c.trashed.is_not(None)
 _BY_ID = sa.select(vms).where(vms.c.id == sa.bindparam("id"))
-_NEWEST_FIRST = (_LIVE.desc(), vms.c.created.desc())
+_NEWEST_FIRST = (_LIVE.desc(), _IN_TRASH, vms.c.trashed.desc(), vms.c.created.desc())
 _BY_NAME = sa.select(vms).where(vms.c.name == sa.bindparam("key")).order_by(*_NEWEST_FIRST)
 _BY_VMID = sa.select(vms).where(vms.c.vmid == sa.bindparam("key")).order_by(*_NEWEST_FIRST)
 _INSERT = sa.insert(vms)
@@ -28,15 +29,24 @@ class Vms:
         return _vm(self._connection.execute(_BY_ID, {"id": vm_id}).one())
 
     def history(self, key: str | int) -> list[Vm]:
-        """Every VM that has had this name or VMID: the live one first, then the newest."""
+        """Every VM that has had this name or VMID: the live one, the trash, then the rest."""
         query = _BY_NAME if isinstance(key, str) else _BY_VMID
         return [_vm(row) for row in self._connection.execute(query, {"key": key})]
 
     def live(self, key: str | int) -> Vm | None:
-        return next((vm for vm in self.history(key) if vm.state not in ENDED), None)
+        """The VM that holds this name or VMID. One in the trash holds only its VMID."""
+        holders = (vm for vm in self.history(key) if vm.state not in ENDED)
+        return next((vm for vm in holders if isinstance(key, int) or not vm.trashed), None)
 
     def all(self) -> list[Vm]:
+        """Like the other lists, without the trash."""
         return self._where()
+
+    def in_trash(self) -> list[Vm]:
+        return self._where(trashed=True)
+
+    def offered_to(self, user: str) -> list[Vm]:
+        return self._where(vms.c.offered_to == user)
 
     def of(self, user: str, teams: Collection[str]) -> list[Vm]:
         return self._where((vms.c.owner == user) | vms.c.team.in_(teams))
@@ -66,7 +76,8 @@ class Vms:
 
     def memory_by_node(self) -> dict[str, int]:
         query = sa.select(vms.c.node, sa.func.sum(vms.c.memory_mib)).group_by(vms.c.node)
-        return {node: int(mib) for node, mib in self._connection.execute(query.where(_COUNTED))}
+        rows = self._connection.execute(query.where(_COUNTED, ~_IN_TRASH))
+        return {node: int(mib) for node, mib in rows}
 
     def used_by_team(self, team: str) -> Resources:
         return self._used(vms.c.team == team)
@@ -86,12 +97,17 @@ class Vms:
         return saved
 
     def _used(self, *conditions: sa.ColumnElement[bool]) -> Resources:
-        sums = (sa.func.sum(column) for column in (vms.c.cores, vms.c.memory_mib, vms.c.disk_mib))
-        query = sa.select(sa.func.count(), *sums).where(_COUNTED, *conditions)
+        def outside_trash(value: Any) -> sa.ColumnElement[int]:
+            return sa.func.sum(sa.case((_IN_TRASH, 0), else_=value))
+
+        query = sa.select(
+            *map(outside_trash, (1, vms.c.cores, vms.c.memory_mib)), sa.func.sum(vms.c.disk_mib)
+        ).where(_COUNTED, *conditions)
         return Resources(*(int(total or 0) for total in self._connection.execute(query).one()))
 
-    def _where(self, *conditions: sa.ColumnElement[bool]) -> list[Vm]:
-        rows = self._connection.execute(sa.select(vms).where(_LIVE, *conditions))
+    def _where(self, *conditions: sa.ColumnElement[bool], trashed: bool = False) -> list[Vm]:
+        place = _IN_TRASH if trashed else ~_IN_TRASH
+        rows = self._connection.execute(sa.select(vms).where(_LIVE, place, *conditions))
         return sorted(map(_vm, rows), key=lambda vm: vm.name)
 
 

@@ -9,7 +9,8 @@ from typing import Literal
 from tenure.clock import Clock
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger.entries import AuditOrigin
-from tenure.ledger.ledger import Ledger
+from tenure.ledger.ledger import Ledger, LedgerSession
+from tenure.lifecycle.cluster_identity import ClusterCheck
 from tenure.model.caller import Caller
 from tenure.model.site import Site
 from tenure.model.sitefile import SiteFile
@@ -52,7 +53,16 @@ class Context:
 
     @cached_property
     def _proxmox(self) -> Proxmox:
-        return Proxmox.of_site(self.file, self.clock)
+        return Proxmox.of_site(self.file, self.clock, self._cluster_check)
+
+    @cached_property
+    def _cluster_check(self) -> ClusterCheck:
+        return ClusterCheck(self.ledger)
+
+    def remember_cluster(self, db: LedgerSession) -> None:
+        """Store which cluster this is, if the ledger does not know yet and we now do."""
+        if "_cluster_check" in vars(self):
+            self._cluster_check.remember(db)
 
     @property
     def origin(self) -> AuditOrigin:

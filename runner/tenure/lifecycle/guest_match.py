@@ -42,6 +42,16 @@ class UnclearError(FailedError):
         super().__init__("unclear", f"VMID {vm.vmid} of {vm.name} is in use, but {why}.", hint)
 
 
+class HiddenError(UnclearError):
+    """The token lacks a right, so this is a fault of the set-up."""
+
+    status = "invalid"
+
+    def __init__(self, vm: Vm) -> None:
+        hint = "Put the guest back into tenure's pool, or grant the token VM.Audit on /vms."
+        super().__init__(vm, "the token lacks VM.Audit on that guest", hint)
+
+
 class TemplateError(RefusedError):
     def __init__(self, vm: Vm) -> None:
         super().__init__(
@@ -77,8 +87,7 @@ def _read(proxmox: Proxmox, vm: Vm) -> Guest:
     if listed is None:
         if proxmox.vmid_is_free(vm.vmid):
             raise LostError(vm)
-        hint = "Put the guest back into tenure's pool, or grant the token VM.Audit on /vms."
-        raise UnclearError(vm, "the token may not see that guest", hint)
+        raise HiddenError(vm)
     if listed.ref.kind != vm.kind:
         raise LostError(vm, replaced=True)
     if listed.ref == recorded and isinstance(failure, UnreachableError):

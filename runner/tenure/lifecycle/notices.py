@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -12,9 +13,8 @@ from tenure.ledger.ledger import LedgerSession
 from tenure.ledger.notices import Notice, NoticeKind
 from tenure.lifecycle.context import Context
 from tenure.model.site import Site
-from tenure.model.units import format_duration
-from tenure.model.vm import ENDED, Vm
-from tenure.policy.lease import terms
+from tenure.model.vm import ENDED, State, Vm
+from tenure.policy.lease import promised
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -40,20 +40,28 @@ def deliver_notices(context: Context, job: Job) -> list[TenureError]:
         if context.cancelled() or not (taken := _take(context, job, queued)):
             continue
         notice, vm, url = taken
-        error = None
-        if not _send(url, *_wording(context.site, vm, notice.kind)):
+        now = context.clock.now()
+        error, told = None, vm
+        if notice.kind != "delete":
+            # The grace counts from the moment at which the owner is told.
+            told = promised(context.site, vm, max(now, vm.expires or now))
+        if not _send(url, *_wording(told, notice.kind)):
             error = FailedError(
                 "notice_failed",
                 f"The {notice.kind} notice for {vm.name} could not be delivered to {vm.owner}.",
                 "Check the notify URL and its server. The next `reap` tries again.",
             )
             errors.append(error)
-        now = context.clock.now()
         with context.ledger.write() as db:
+            # A job that holds the row would overwrite it. The next `reap` then stores the date.
+            if error or told == vm or db.vms.get(vm.id) != vm or vm.pending:
+                told = vm
+            else:
+                db.vms.save(told)
             db.notices.update(replace(notice, sender=None, delivered=None if error else now))
             db.audit.append(
                 AuditOrigin.of(job).entry(
-                    now, "notify", vm=vm, before=vm, error=error, kind=notice.kind
+                    now, "notify", vm=told, before=vm, error=error, kind=notice.kind
                 )
             )
     return errors
@@ -66,7 +74,7 @@ def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] 
         if not notice or notice.delivered or (notice.sender and db.jobs.is_alive(notice.sender)):
             return None
         vm = db.vms.get(notice.vm_id)
-        is_outdated = vm.state in ENDED and notice.kind != "delete"
+        is_outdated = (vm.state in ENDED or vm.trashed) and notice.kind != "delete"
         if is_outdated or (url := notice_url(context.site, vm.owner)) is None:
             db.notices.replace(vm.id, None)
             return None
@@ -74,18 +82,26 @@ def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] 
     return notice, vm, url
 
 
-def _wording(site: Site, vm: Vm, kind: NoticeKind) -> tuple[str, str]:
-    end = f"{vm.expires:%Y-%m-%d %H:%M} UTC" if vm.expires else "an unknown time"
-    grace, renew = format_duration(terms(site).grace), f"tenure renew {vm.name}"
+def _time(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "an unknown time"
+
+
+def _wording(vm: Vm, kind: NoticeKind) -> tuple[str, str]:
+    end, deletion, renew = _time(vm.expires), _time(vm.delete_after), f"tenure renew {vm.name}"
     if kind == "warning":
         return f"{vm.name} expires on {end}", (
             f"The lease of your VM {vm.name} ends on {end}. It will then be stopped, and deleted "
-            f"{grace} later.\n\nTo keep it, run: {renew}"
+            f"on {deletion} at the earliest.\n\nTo keep it, run: {renew}"
         )
     if kind == "stop":
         return f"{vm.name} has expired and is stopped", (
             f"The lease of your VM {vm.name} ended on {end}, and it is stopped. It will be deleted "
-            f"with all its data in {grace}.\n\nTo keep it, run: {renew}"
+            f"with all its data on {deletion} at the earliest.\n\nTo keep it, run: {renew}"
+        )
+    if vm.state is State.TRASHED:
+        return f"{vm.name} is in the trash", (
+            f"The lease of your VM {vm.name} ended on {end}, and it is now in the trash. It will "
+            f"be destroyed on {deletion}.\n\nTo keep it, run: tenure undelete {vm.vmid}"
         )
     return f"{vm.name} has been deleted", (
         f"Your VM {vm.name} has been deleted, as its lease ended on {end}.\n\n"

@@ -132,22 +132,12 @@ class VmResult:
         )
 
 
-class _ErrorField:
-    """Holds an `ErrorInfo`, and also takes one as the JSON of `TenureError.as_json`."""
-
-    def __get__(self, result: object, _: type) -> ErrorInfo | None:
-        return vars(result)["error"] if result else None
-
-    def __set__(self, result: object, error: ErrorInfo | dict[str, str] | None) -> None:
-        vars(result)["error"] = ErrorInfo.model_validate(error) if error else None
-
-
 @dataclass(frozen=True)
 class JobResult:
     job: str | None = None
     status: Status = "ok"
     changed: bool = False
-    error: _ErrorField = _ErrorField()
+    error: ErrorInfo | None = None
     vms: list[VmInfo] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     drift: list[Drift] = field(default_factory=list)
@@ -165,6 +155,7 @@ class JobResult:
         job: str | None = None,
         other_errors: Sequence[TenureError] = (),
     ) -> Self:
+        outcomes = [outcome for outcome in outcomes if outcome.action is not Action.SCHEDULE]
         errors = [*(outcome.error for outcome in outcomes if outcome.error), *other_errors]
         changed = any(outcome.changed for outcome in outcomes)
         statuses = {error.status for error in errors}
@@ -205,6 +196,13 @@ class JobResult:
             "vms": [vm.as_json() for vm in self.vms],
             "drift": [asdict(drift) for drift in self.drift],
         }
+
+    def after_settling(self, notes: Sequence[str]) -> Self:
+        """With what was settled before the job itself could run."""
+        if not notes:
+            return self
+        status = "failed" if self.error else self.status
+        return replace(self, status=status, changed=True, warnings=[*notes, *self.warnings])
 
     def reworded(self, wording: Wording) -> Self:
         """With the remedies of its hints and warnings in the words of one front."""

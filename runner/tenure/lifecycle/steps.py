@@ -1,21 +1,22 @@
 """The steps that plans are made of.
 
-A step is no action but a goal: shown the guest, it names the one request that is still needed. So
-the driver can look before every write, look again after a lost answer, and read success back.
+A step is a goal: given the guest, it returns the one request that is still needed. So the step
+runner can read before every write, read again after a lost answer, and check the result.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 from pydantic import SecretStr
 
 from tenure.errors import RefusedError
+from tenure.ledger.stored import StepName
 from tenure.lifecycle.config_diff import DesiredConfig, differences
+from tenure.lifecycle.guest_state import GuestState
 from tenure.model.vm import Vm
 from tenure.proxmox import calls
 from tenure.proxmox.calls import Call
-from tenure.proxmox.client import Proxmox
 from tenure.proxmox.guest import Guest
 
 SHUTDOWN_SECONDS = 60
@@ -23,40 +24,33 @@ SHUTDOWN_SECONDS = 60
 _HA_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Seen:
-    """A guest that has just passed the identity check."""
-
-    proxmox: Proxmox
-    vm: Vm
-    guest: Guest
-    at: float
-    """When the look began, in seconds since the epoch."""
-
-    @cached_property
-    def running(self) -> bool:
-        return self.proxmox.is_running(self.guest.ref)
-
-    def has_snapshot(self, name: str) -> bool:
-        return any(snapshot.name == name for snapshot in self.proxmox.snapshots(self.guest.ref))
-
-
 class Step:
+    stored_as: ClassVar[StepName]
     verb: ClassVar[str]
+    """What progress shows."""
     repeatable: ClassVar[bool] = True
     """Whether it may be sent again when its answer was lost."""
     suits_hibernated: ClassVar[bool] = False
     """Whether it can be taken behind the lock that a hibernated guest keeps."""
+    can_be_put_back: ClassVar[bool] = False
+    """Whether the keys that it writes get their old values again if the change fails."""
 
-    def call(self, seen: Seen) -> Call | None:
+    def call(self, state: GuestState) -> Call | None:
         raise NotImplementedError
 
-    def reached(self, seen: Seen) -> bool:
-        return self.call(seen) is None
+    def reached(self, state: GuestState) -> bool:
+        return self.call(state) is None
 
     def patience(self) -> float:
         """Seconds that the goal may take to show after the task has ended."""
         return 0
+
+    def passes_lock(self, state: GuestState) -> bool:
+        return False
+
+    def storages(self, state: GuestState) -> set[str]:
+        """Those on which it must wait for its turn."""
+        return set()
 
 
 class _PowerStep(Step):
@@ -66,22 +60,63 @@ class _PowerStep(Step):
 
 @dataclass(frozen=True)
 class Configure(Step):
+    stored_as = StepName.CONFIGURE
     verb = "configuring"
+    can_be_put_back = True
     desired: DesiredConfig
 
-    def call(self, seen: Seen) -> Call | None:
-        found = differences(self.desired, seen.vm, seen.guest)
+    def call(self, state: GuestState) -> Call | None:
+        found = differences(self.desired, state.vm, state.guest)
         keys = {key: value for difference in found for key, value in difference.keys.items()}
         if not keys:
             return None
-        deleted = ",".join(key for key, value in keys.items() if value is None)
         allocates = any(difference.allocates for difference in found)
-        return calls.configure(seen.guest, keys | {"delete": deleted or None}, allocates=allocates)
+        return _write(state.guest, keys, allocates=allocates)
 
-    def reached(self, seen: Seen) -> bool:
-        if not differences(self.desired, seen.vm, seen.guest):
+    def reached(self, state: GuestState) -> bool:
+        if not differences(self.desired, state.vm, state.guest):
             return True
-        return not differences(self.desired, seen.vm, seen.proxmox.with_pending(seen.guest))
+        return not differences(self.desired, state.vm, state.proxmox.with_pending(state.guest))
+
+
+def _write(guest: Guest, keys: Mapping[str, str | int | None], *, allocates: bool = False) -> Call:
+    deleted = ",".join(key for key, value in keys.items() if value is None)
+    return calls.configure(guest, {**keys, "delete": deleted or None}, allocates=allocates)
+
+
+@dataclass(frozen=True)
+class SetKeys(Step):
+    """For keys that Proxmox stores at once, just as they are written. None deletes one."""
+
+    stored_as = StepName.CONFIGURE
+    verb = "configuring"
+    suits_hibernated = True
+    keys: Mapping[str, str | None]
+
+    def differing(self, guest: Guest) -> dict[str, str | None]:
+        return {k: v for k, v in self.keys.items() if guest.text(k).strip() != (v or "").strip()}
+
+    def call(self, state: GuestState) -> Call | None:
+        keys = self.differing(state.guest)
+        return _write(state.guest, keys) if keys else None
+
+
+class TurnOffOnboot(Step):
+    stored_as = StepName.CONFIGURE
+    verb = "configuring"
+    can_be_put_back = True
+    suits_hibernated = True
+
+    def call(self, state: GuestState) -> Call | None:
+        return _write(state.guest, {"onboot": 0}) if state.guest.flag("onboot") else None
+
+
+class PutBack(SetKeys):
+    stored_as = StepName.PUT_BACK
+    verb = "putting its settings back"
+
+    def call(self, state: GuestState) -> Call | None:
+        return super().call(replace(state, guest=state.proxmox.with_pending(state.guest)))
 
 
 def configuring(desired: DesiredConfig) -> list[Step]:
@@ -94,44 +129,55 @@ def configuring(desired: DesiredConfig) -> list[Step]:
 
 @dataclass(frozen=True)
 class SetPassword(Step):
+    stored_as = StepName.SET_PASSWORD
     verb = "setting the password"
     password: SecretStr
 
-    def call(self, seen: Seen) -> Call:
-        return calls.configure(seen.guest, {"cipassword": self.password.get_secret_value()})
+    def call(self, state: GuestState) -> Call:
+        return calls.configure(state.guest, {"cipassword": self.password.get_secret_value()})
 
-    def reached(self, seen: Seen) -> bool:
-        return bool(seen.guest.text("cipassword"))
+    def reached(self, state: GuestState) -> bool:
+        return bool(state.guest.text("cipassword"))
 
 
 @dataclass(frozen=True)
 class Grow(Step):
+    stored_as = StepName.GROW
     verb = "growing a disk"
     slot: str
     mib: int
 
-    def call(self, seen: Seen) -> Call | None:
-        disk = seen.guest.disks.get(self.slot)
+    def call(self, state: GuestState) -> Call | None:
+        disk = state.guest.disks.get(self.slot)
         if disk and disk.size_mib >= self.mib:
             return None
-        return calls.resize(seen.guest, self.slot, self.mib)
+        return calls.resize(state.guest, self.slot, self.mib)
 
 
 class Start(_PowerStep):
+    stored_as = StepName.START
     verb = "starting"
     suits_hibernated = True
 
-    def call(self, seen: Seen) -> Call | None:
-        return None if seen.running else calls.start(seen.guest.ref)
+    def call(self, state: GuestState) -> Call | None:
+        if state.power == "running":
+            return None
+        return (calls.resume if state.power == "paused" else calls.start)(state.guest.ref)
+
+    def passes_lock(self, state: GuestState) -> bool:
+        """Proxmox starts a VM inside the process of its backup, and a container not at all."""
+        return state.guest.text("lock") == "backup" and not state.guest.is_container
 
 
 @dataclass(frozen=True)
 class ShutDown(_PowerStep):
+    stored_as = StepName.SHUT_DOWN
     verb = "shutting down"
+    suits_hibernated = True
     timeout: int = SHUTDOWN_SECONDS
 
-    def call(self, seen: Seen) -> Call | None:
-        return calls.shut_down(seen.guest.ref, self.timeout) if seen.running else None
+    def call(self, state: GuestState) -> Call | None:
+        return calls.shut_down(state.guest.ref, self.timeout) if state.running else None
 
     def patience(self) -> float:
         return self.timeout + super().patience()
@@ -139,82 +185,95 @@ class ShutDown(_PowerStep):
 
 @dataclass(frozen=True)
 class ForceStop(_PowerStep):
+    stored_as = StepName.FORCE_STOP
     verb = "stopping"
     suits_hibernated = True
     to_delete: bool = False
 
-    def call(self, seen: Seen) -> Call | None:
+    def call(self, state: GuestState) -> Call | None:
         if self.to_delete:
-            check_unprotected(seen.vm, seen.guest)
-        return calls.force_stop(seen.guest.ref) if seen.running else None
+            check_unprotected(state.vm, state.guest)
+        return calls.force_stop(state.guest.ref) if state.running else None
 
 
 @dataclass(frozen=True)
 class Reboot(_PowerStep):
     """Its task covers only the shutdown. Another process then starts the guest."""
 
+    stored_as = StepName.REBOOT
     verb = "rebooting"
     repeatable = False
     timeout: int = SHUTDOWN_SECONDS
 
-    def call(self, seen: Seen) -> Call:
-        ref = seen.guest.ref
-        return calls.reboot(ref, self.timeout) if seen.running else calls.start(ref)
+    def call(self, state: GuestState) -> Call:
+        ref = state.guest.ref
+        return calls.reboot(ref, self.timeout) if state.running else calls.start(ref)
 
-    def reached(self, seen: Seen) -> bool:
-        return seen.running
+    def reached(self, state: GuestState) -> bool:
+        return state.power == "running"
 
 
 class Unprotect(Step):
     """Only for undoing a guest that was never handed over."""
 
+    stored_as = StepName.UNPROTECT
     verb = "lifting the template's protection"
 
-    def call(self, seen: Seen) -> Call | None:
-        protected = seen.guest.flag("protection")
-        return calls.configure(seen.guest, {"protection": 0}) if protected else None
+    def call(self, state: GuestState) -> Call | None:
+        protected = state.guest.flag("protection")
+        return calls.configure(state.guest, {"protection": 0}) if protected else None
 
 
 class Destroy(Step):
-    """Its goal shows as the LostError of the next look."""
+    """Its goal shows as the LostError of the next read."""
 
+    stored_as = StepName.DESTROY
     verb = "destroying"
     suits_hibernated = True
 
-    def call(self, seen: Seen) -> Call:
-        check_unprotected(seen.vm, seen.guest)
-        return calls.destroy(seen.guest.ref)
+    def call(self, state: GuestState) -> Call:
+        check_unprotected(state.vm, state.guest)
+        return calls.destroy(state.guest.ref)
+
+    def storages(self, state: GuestState) -> set[str]:
+        """Proxmox waits only 10 s for a storage's lock, and then leaves the disk behind."""
+        guest = state.guest
+        owned = [d.volume for d in guest.drives if d.is_cloud_init or not d.is_cdrom]
+        return {volume.partition(":")[0] for volume in (*owned, *guest.unused_volumes)}
 
 
 @dataclass(frozen=True)
 class TakeSnapshot(Step):
+    stored_as = StepName.SNAPSHOT
     verb = "taking a snapshot"
     name: str
 
-    def call(self, seen: Seen) -> Call | None:
-        return None if seen.has_snapshot(self.name) else calls.snapshot(seen.guest.ref, self.name)
+    def call(self, state: GuestState) -> Call | None:
+        return None if state.has_snapshot(self.name) else calls.snapshot(state.guest.ref, self.name)
 
 
 @dataclass(frozen=True)
 class DeleteSnapshot(Step):
+    stored_as = StepName.DELETE_SNAPSHOT
     verb = "deleting a snapshot"
     name: str
 
-    def call(self, seen: Seen) -> Call | None:
-        ref = seen.guest.ref
-        return calls.delete_snapshot(ref, self.name) if seen.has_snapshot(self.name) else None
+    def call(self, state: GuestState) -> Call | None:
+        ref = state.guest.ref
+        return calls.delete_snapshot(ref, self.name) if state.has_snapshot(self.name) else None
 
 
 @dataclass(frozen=True)
 class RollBack(Step):
+    stored_as = StepName.ROLL_BACK
     verb = "rolling back"
     name: str
 
-    def call(self, seen: Seen) -> Call:
-        return calls.roll_back(seen.guest.ref, self.name)
+    def call(self, state: GuestState) -> Call:
+        return calls.roll_back(state.guest.ref, self.name)
 
-    def reached(self, seen: Seen) -> bool:
-        return seen.guest.text("parent") in ("", self.name) and not seen.guest.text("lock")
+    def reached(self, state: GuestState) -> bool:
+        return state.guest.text("parent") in ("", self.name) and not state.guest.text("lock")
 
 
 def check_unprotected(vm: Vm, guest: Guest) -> None:

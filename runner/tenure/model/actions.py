@@ -14,6 +14,8 @@ class Recovery(Enum):
     NEW_GUEST = auto()
     DELETE = auto()
     REAP = auto()
+    TRASH = auto()
+    UNDELETE = auto()
 
 
 class Action(StrEnum):
@@ -35,12 +37,17 @@ class Action(StrEnum):
     STOP = "stop", "stopped", Recovery.RESTORE_POWER
     REBOOT = "reboot", "rebooted", Recovery.RESTORE_POWER
     DELETE = "delete", "deleted", Recovery.DELETE
+    TRASH = "trash", "moved to the trash", Recovery.TRASH
+    """A delete into the trash while it is under way. Results and the audit call it `delete`."""
+    UNDELETE = "undelete", "brought back, stopped", Recovery.UNDELETE
     SNAPSHOT = "snapshot", "snapshot taken", Recovery.RESTORE_POWER
     SNAPSHOT_DELETE = "snapshot_delete", "snapshot deleted", Recovery.RESTORE_POWER
     ROLLBACK = "rollback", "rolled back", Recovery.RESTORE_POWER
     PROVISION = "provision", "provisioned"
     RENEW = "renew", "renewed"
     TRANSFER = "transfer", "transferred"
+    OFFER = "offer", "offered"
+    DECLINE = "decline", "offer ended"
     ADOPT = "adopt", "adopted"
     RELEASE = "release", "released"
 
@@ -48,6 +55,8 @@ class Action(StrEnum):
     WARN = "warn", "expires soon"
     EXPIRE = "expire", "expired and stopped", Recovery.RESTORE_POWER
     SPARE = "spare", "spared"
+    SCHEDULE = "schedule", "deletion date set"
+    """Only the audit has it: the owner was given that date before."""
     REAP = "reap", "deleted", Recovery.REAP
     """The reaper's delete while it is under way. Results and the audit call it `delete`."""
 

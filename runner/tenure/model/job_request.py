@@ -10,6 +10,7 @@ from tenure.model.names import Key, SnapshotName, UserName
 from tenure.model.operations import OPERATIONS, Operation
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.validation import FieldError, Model, validate
+from tenure.model.vm_filter import Filter
 
 MAX_VMS = 1000
 
@@ -22,6 +23,10 @@ else:
 class JobRequest(Model):
     operation: OperationName
     vms: tuple[VmRequest, ...] = ()
+    filter: Filter | None = None
+    """What chose the VMs. One that it no longer takes is skipped."""
+    keep_vms: bool = False
+    """reconcile: drop an unfinished delete, and never finish it."""
     force: bool = False
     """stop: force stop, without a clean shutdown."""
     restart: bool = True
@@ -49,6 +54,11 @@ class JobRequest(Model):
     @property
     def labels(self) -> list[str]:
         return [vm.label for vm in self.vms]
+
+    @property
+    def chosen_by(self) -> str | None:
+        """For the audit: what chose the VMs, unless they were named."""
+        return str(self.filter) if self.filter else self.batch and f"batch {self.batch}"
 
     @model_validator(mode="before")
     @classmethod

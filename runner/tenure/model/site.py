@@ -148,6 +148,10 @@ class Site(Model):
     networks: dict[Key, Network] = Field(default_factory=dict)
     quotas: Quotas = Field(default_factory=Quotas.model_construct)
     leases: Leases | None = None
+    trash: Annotated[Duration, Field(gt=timedelta(0))] | None = None
+    """How long a deleted VM can be brought back. Without it, a delete destroys at once."""
+    transfers: Annotated[Literal["accept"], AnyCase] | None = None
+    """With `accept`, the receiver of a VM must agree."""
     services: dict[Key, Annotated[tuple[str, ...], Words]] = Field(default_factory=dict)
     provision: Provision | None = None
     notify: Notify = Field(default_factory=Notify.model_construct)

@@ -18,6 +18,7 @@ class State(StrEnum):
     LOST = "lost"
     STUCK = "stuck"
     RELEASED = "released"
+    TRASHED = "trashed"
 
 
 ENDED = (State.DELETED, State.RELEASED)
@@ -55,13 +56,20 @@ class Pending:
     from_backup: bool = False
     """The ledger is a copy, so the change may have ended long ago, and in any way."""
     stage: Literal["acting", "ready", "undoing"] = "acting"
-    """For a new guest: `ready` once it is fully configured, `undoing` once it is given up."""
+    """`ready` once a new guest is fully configured, and `undoing` once a change is given up."""
     source_node: str | None = None
     """The node that makes a new guest, and runs that task."""
     template: int | None = None
-    storage_queue: str | None = None
-    """The queue in which it waits for its turn on a storage."""
+    queues: tuple[str, ...] = ()
+    """Those in which it waits for its turn on a storage."""
     queue_position: int = 0
+    old_config: dict[str, str | None] = field(default_factory=dict)
+    """What each key that was written held before, so that it can be put back."""
+    asked_by: str | None = None
+    chosen_by: str | None = None
+    """The filter or the batch that chose the VM, if it was not named."""
+    permit: dict[str, Any] | None = None
+    """Why a destroy was allowed. It is stored before the request is sent, for the audit."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +114,13 @@ class Vm:
     warned: datetime | None = None
     reaped: datetime | None = None
     """When the reaper stopped it, or found it stopped."""
+    delete_after: datetime | None = None
+    """The date that its owner was given. The reaper never deletes it earlier."""
+    trashed: datetime | None = None
+    """When it went into the trash. This stays set while it is lost or being destroyed."""
+    had_onboot: bool = False
+    """It started with its node before it went into the trash."""
+    offered_to: str | None = None
     pending: Pending | None = None
     revision: int = 0
 
@@ -114,12 +129,22 @@ class Vm:
         """What counts against quota."""
         if self.state in (*ENDED, State.LOST):
             return Resources()
+        if self.trashed:
+            return Resources(disk=self.disk_mib)
         return Resources(1, self.cores, self.memory_mib, self.disk_mib)
 
     @property
     def addresses(self) -> set[str]:
         """All that it holds."""
         return {address for address in (self.ip, self.held_ip, *self.other_ips) if address}
+
+    @property
+    def idle_state(self) -> State:
+        """Its state while its guest is there and no change is under way."""
+        return State.TRASHED if self.trashed else State.ACTIVE
+
+    def with_pending(self, **changes: Any) -> "Vm":
+        return self.replace(pending=self.pending and replace(self.pending, **changes))
 
     def expired(self, now: datetime) -> bool:
         return self.expires is not None and self.expires <= now

@@ -1,7 +1,6 @@
 """When a VM ends, and what the reaper owes it."""
 
 from datetime import datetime
-from enum import Enum, auto
 
 from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
@@ -9,12 +8,6 @@ from tenure.model.site import Leases, Site
 from tenure.model.units import lease_end
 from tenure.model.vm import Vm
 from tenure.policy.access import Permissions
-
-
-class Due(Enum):
-    NOTHING = auto()
-    STOP = auto()
-    DELETE = auto()
 
 
 def terms(site: Site) -> Leases:
@@ -52,13 +45,17 @@ def expires_soon(site: Site, vm: Vm, now: datetime) -> bool:
     return vm.expired(now + terms(site).warn)
 
 
-def due_when_expired(site: Site, now: datetime, *, ran: bool, grace_from: datetime | None) -> Due:
-    """`ran`: it was not stopped all the time since the reaper's stop, or there was no such stop.
+def promised(site: Site, vm: Vm, grace_from: datetime) -> Vm:
+    """The row with a deletion date that is a full grace period away. A date only moves later."""
+    date = grace_from + terms(site).grace
+    return vm.replace(delete_after=max(date, vm.delete_after or date))
 
-    The grace never counts from the end of the lease, so an outage of cron cannot shorten it.
-    """
-    if ran:
-        return Due.STOP
-    if grace_from is not None and now >= grace_from + terms(site).grace:
-        return Due.DELETE
-    return Due.NOTHING
+
+def stopped(site: Site, vm: Vm, now: datetime) -> Vm:
+    """The grace never counts from the end of the lease, so an outage of cron cannot shorten it."""
+    return promised(site, vm.replace(reaped=now), now)
+
+
+def with_end(vm: Vm, end: datetime | None) -> Vm:
+    """The row with a new lease, of which its owner has had no notice yet."""
+    return vm.replace(expires=end, warned=None, reaped=None, delete_after=None)

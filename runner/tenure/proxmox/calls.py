@@ -6,12 +6,28 @@ from tenure.model.vm import Kind
 from tenure.proxmox.connection import Method, Params
 from tenure.proxmox.guest import Guest, GuestRef
 
+_GUEST_PATH_LENGTH = 4
+
 
 @dataclass(frozen=True)
 class Call:
     method: Method
     path: tuple[str | int, ...]
     params: Params = field(default_factory=dict, repr=False)
+
+    @property
+    def destroys_guest(self) -> bool:
+        return self.method == "DELETE" and len(self.path) == _GUEST_PATH_LENGTH
+
+    @property
+    def destroys_data(self) -> bool:
+        """Judged from the request itself, so that no new step can forget to declare it."""
+        below_guest = self.path[_GUEST_PATH_LENGTH:]
+        if self.method == "DELETE":
+            return below_guest[:1] != ("firewall",)
+        frees_disk = "unused" in str(self.params.get("delete") or "")
+        overwrites = any(self.params.get(key) for key in ("force", "archive", "restore"))
+        return frees_disk or overwrites or below_guest[-1:] in (("rollback",), ("unlink",))
 
 
 def clone(template: GuestRef, params: Params) -> Call:
@@ -39,6 +55,10 @@ def resize(guest: Guest, slot: str, mib: int) -> Call:
 
 def start(ref: GuestRef) -> Call:
     return Call("POST", (*ref.path, "status", "start"))
+
+
+def resume(ref: GuestRef) -> Call:
+    return Call("POST", (*ref.path, "status", "resume"))
 
 
 def force_stop(ref: GuestRef) -> Call:

@@ -1,10 +1,11 @@
 """The questions that tenure asks a cluster, with the answers parsed once."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from tenure.clock import Clock
 from tenure.model.cluster import ProxmoxAccess
@@ -18,9 +19,13 @@ from tenure.proxmox.listing import Listing
 
 T = TypeVar("T")
 R = TypeVar("R")
+Check = Callable[["Proxmox"], None]
+Power = Literal["running", "paused", "stopped"]
 
-_STARTS = ("qmstart", "vzstart", "hastart")
-_RESTORES = ("qmrestore", "vzrestore")
+# QEMU's states in which the guest is in memory and does not run.
+_PAUSED = ("paused", "suspended", "prelaunch", "io-error")
+_LOG_LINES = 5000
+_CHECK_WAIT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -44,21 +49,52 @@ class TaskEnd:
 
 
 class Proxmox:
-    def __init__(self, connection: Connection, access: ProxmoxAccess) -> None:
-        self.api = connection
-        self._parallel = access.parallel
+    def __init__(
+        self, connection: Connection, access: ProxmoxAccess, check: Check | None = None
+    ) -> None:
+        """`check` may refuse the cluster. It runs before the first request to each URL."""
+        self._connection = connection
+        self._access = access
+        self._check = check
+        self._checked: set[str] = set()
+        self._checking = threading.Lock()
 
     @classmethod
-    def of_site(cls, file: SiteFile, clock: Clock) -> Self:
+    def of_site(cls, file: SiteFile, clock: Clock, check: Check | None = None) -> Self:
         access = file.site.proxmox
-        return cls(Connection(access, file.api_secret(), file.ca_file, clock), access)
+        return cls(Connection(access, file.api_secret(), file.ca_file, clock), access, check)
+
+    @property
+    def api(self) -> Connection:
+        self.check_cluster()
+        return self._connection
+
+    def check_cluster(self) -> None:
+        if self._check and self._connection.url not in self._checked:
+            self._run(self._check)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _run(self, check: Check) -> None:
+        unchecked = Proxmox(self._connection, self._access)
+        # While the cluster is down, each thread fails by itself and none waits for the others.
+        if self._checking.acquire(timeout=_CHECK_WAIT_SECONDS):
+            try:
+                if self._connection.url not in self._checked:
+                    check(unchecked)
+                    self._checked.add(self._connection.url)
+            finally:
+                self._checking.release()
+        else:
+            check(unchecked)
 
     def each(self, ask: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Ask about many things side by side. The answers keep the order of `items`."""
         items = list(items)
         if len(items) < 2:
             return [ask(item) for item in items]
-        pool = ThreadPoolExecutor(self._parallel)
+        pool = ThreadPoolExecutor(self._access.parallel)
         try:
             return list(pool.map(ask, items))
         finally:
@@ -94,9 +130,13 @@ class Proxmox:
                 config[row["key"]] = row["pending"]
         return Guest(guest.ref, config)
 
-    def is_running(self, ref: GuestRef) -> bool:
+    def power(self, ref: GuestRef) -> Power:
         """Live, unlike the listing."""
-        return bool(self.api.get(*ref.path, "status", "current").get("status") != "stopped")
+        return power_of(self.api.get(*ref.path, "status", "current"))
+
+    def is_running(self, ref: GuestRef) -> bool:
+        """True for a paused guest too."""
+        return self.power(ref) != "stopped"
 
     def snapshots(self, ref: GuestRef) -> list[Snapshot]:
         rows = sorted(self.api.get(*ref.path, "snapshot"), key=lambda row: row.get("snaptime", 0))
@@ -122,32 +162,27 @@ class Proxmox:
             return None
         return TaskEnd(str(answer["exitstatus"]))
 
-    def task_warnings(self, upid: str) -> list[str]:
-        lines = (
-            str(row.get("t", "")) for row in self.api.get(*_task_path(upid), "log", limit=5000)
-        )
-        return [line.removeprefix("WARN:").strip() for line in lines if line.startswith("WARN:")]
+    def task_log(self, upid: str) -> list[str]:
+        rows = self.api.get(*_task_path(upid), "log", limit=_LOG_LINES)
+        return [str(row.get("t", "")) for row in rows]
 
     def has_running_task(self, node: str, vmid: int) -> bool:
         """A clone's task is filed under its template's VMID. An open console does not count."""
         rows = self.api.get("nodes", node, "tasks", source="active", vmid=vmid, limit=1000)
         return any(not row.get("endtime") and "proxy" not in row.get("type", "") for row in rows)
 
-    def revived_after(self, ref: GuestRef, moment: datetime) -> bool:
-        """Whether the node's task list shows a start or a restore since then."""
-        return self._had_task(ref, _STARTS + _RESTORES, int(moment.timestamp()) + 1)
-
-    def restored_since(self, ref: GuestRef, since: int) -> bool:
-        return self._had_task(ref, _RESTORES, since)
-
-    def _had_task(self, ref: GuestRef, types: tuple[str, ...], since: int) -> bool:
-        tasks = ("nodes", ref.node, "tasks")
-        rows = self.api.get(*tasks, source="all", vmid=ref.vmid, since=since, limit=1000)
-        return any(row.get("type") in types and row.get("starttime", 0) >= since for row in rows)
-
     def privileges(self, path: str) -> set[str]:
         """What the token holds on an ACL path. The flags only say what passes down."""
         return set(self.api.get("access", "permissions", path=path).get(path, {}))
+
+
+def power_of(status: Mapping[str, Any]) -> Power:
+    """`status` alone says `running` of a paused VM, and of a stopped one during its backup."""
+    machine = status.get("qmpstatus")
+    in_backup = status.get("lock") == "backup" and machine in ("prelaunch", "shutdown")
+    if status.get("status") == "stopped" or in_backup:
+        return "stopped"
+    return "paused" if machine in _PAUSED else "running"
 
 
 def _task_path(upid: str) -> tuple[str, ...]:

@@ -55,7 +55,9 @@ class Guests(Base):
         task = CURRENT_TASK.get()
         if task and self.fault_strikes("pool join"):
             if task["type"] == "qmcreate":  # its config is removed, and its disks are forgotten
-                self.orphans.update(self.volumes_of(vmid))
+                for volume in self.volumes_of(vmid):
+                    self.log(f"scsi0: successfully created disk '{volume},size=1G'")
+                    self.orphans.add(volume)
                 self.remove_guest(self.guest(vmid))
             cause = "cfs-lock 'file-user_cfg' error: got lock request timeout"
             raise TaskError(f"can't add VM {vmid} to pool '{pool}': {cause}")

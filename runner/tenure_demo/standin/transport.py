@@ -117,7 +117,9 @@ class Transport(Base):
         method = match.methods[request.method]
         values = request.params | match.params
         self.authorise(request.user, match.template, method, values)
-        if "node" in match.params:
+        if values.get("node") == "localhost":
+            values["node"] = next(iter(self.nodes))
+        elif "node" in match.params:
             self._check_node_is_reachable(match.params["node"])
         data = await handler(_validated(method.get("parameters") or {}, values), request.user)
         return web.json_response(vars(data) if isinstance(data, Page) else {"data": data})

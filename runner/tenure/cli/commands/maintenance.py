@@ -1,5 +1,6 @@
 """Commands for cron, and for whoever keeps the ledger."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from tenure.cli.declare import command, group
 from tenure.cli.options import Change, Common, argument
 
 app = typer.Typer()
-ledger = group("Admins: back up, move or upgrade the ledger.")
+ledger = group("Admins: back up, move, upgrade or repair the ledger.")
 app.add_typer(ledger, name="ledger")
 
 
@@ -61,6 +62,33 @@ def upgrade(change: Change, common: Common) -> None:
     with lazy.session.unchecked_session(common, changes=not change.dry_run) as session:
         revision = session.client.upgrade_ledger(dry_run=change.dry_run)
     _done(common, change, f"The ledger has format {revision}.", format=revision)
+
+
+@command(ledger, "rebind", "ledger rebind")
+def rebind(change: Change, common: Common) -> None:
+    """Accept that the cluster's identity has changed, as after a reinstall."""
+    with lazy.session.open_session(common, "rebind", change) as session:
+        confirm = partial(lazy.changes.confirm, session, change)
+        changed = session.client.rebind_ledger(confirm, dry_run=change.dry_run)
+    _done_if(changed, common, change, "The ledger now belongs to this cluster.")
+
+
+@command(ledger, "init", "ledger init")
+def init(change: Change, common: Common) -> None:
+    """Begin an empty ledger where one has vanished. Restore a backup instead if you have one."""
+    with lazy.session.unchecked_session(common, changes=not change.dry_run) as session:
+        confirm = partial(lazy.changes.confirm, session, change)
+        changed = session.client.init_ledger(confirm, dry_run=change.dry_run)
+    _done_if(changed, common, change, "The ledger is empty. `tenure adopt` takes the VMs back in.")
+
+
+def _done_if(changed: bool, common: Common, change: Change, message: str) -> None:
+    if changed:
+        _done(common, change, message)
+    elif common.json:
+        output.print_json()
+    elif not common.quiet:
+        output.say("Nothing to do.")
 
 
 def _maintain(operation: str, change: Change, common: Common) -> int:

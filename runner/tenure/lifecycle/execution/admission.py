@@ -11,6 +11,7 @@ from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.plan import Plan, VmPlan
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.quota_usage import Quota, check_growth, growth, quota_of, used_by
+from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.vm import State
 
@@ -84,8 +85,10 @@ def check_within(confirmed: Confirmed, plan: Plan, job_request: JobRequest) -> N
 
 def _destroyed_guest(vm: VmPlan) -> str | None:
     """A lost row can be revived, or bound to another guest, and keep its ID."""
-    destroys = vm.pending is not None and vm.after.state is State.DELETED
-    return f"{vm.after.vmid}:{vm.after.fingerprint}" if destroys else None
+    guest = f"{vm.after.vmid}:{vm.after.fingerprint}"
+    if vm.action is Action.DELETE and vm.after.state is State.TRASHED:
+        return f"{guest} into the trash"
+    return guest if vm.pending is not None and vm.after.state is State.DELETED else None
 
 
 def _key(vm: VmPlan) -> str:

@@ -1,6 +1,5 @@
-"""Makes a new guest, and finds out what became of an attempt whose end was not seen."""
+"""Makes a new guest, and finds out what became of an attempt whose end was not state."""
 
-import time
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -8,15 +7,16 @@ from tenure.errors import FailedError, RefusedError, TenureError
 from tenure.ledger import key_values
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.intents import Intent
+from tenure.ledger.stored import StepName
 from tenure.lifecycle.execution.step_runner import TASK_SECONDS, StaleReadError, StepRunner
 from tenure.lifecycle.guest_match import LostError, UnclearError
+from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.plan import CreateCall
-from tenure.lifecycle.steps import Seen, admin_tool
+from tenure.lifecycle.steps import admin_tool
 from tenure.model.vm import Vm
 from tenure.policy.allocation import next_vmid
 from tenure.proxmox.errors import NoAnswerError, ProxmoxError
-
-MAKING_VERBS = ("cloning", "creating")
+from tenure.proxmox.privileges import line_to_pool
 
 _RETRY_SECONDS = 600
 # How long a request that got no answer may still be on its way.
@@ -36,6 +36,18 @@ class StuckError(FailedError):
         )
 
 
+class OutsidePoolError(StuckError):
+    """The token can change nothing outside its pool."""
+
+    def __init__(self, vm: Vm, pool: str | None, cause: str) -> None:
+        super().__init__(vm)
+        self.message = f"{vm.name} was left unfinished outside the pool, as VMID {vm.vmid}. {cause}"
+        self.hint = (
+            f"An admin can run `{admin_tool(vm)} destroy {vm.vmid}` on {vm.node}, or "
+            f"`{line_to_pool(str(pool), [vm.vmid])}`, and then `tenure reconcile`."
+        )
+
+
 def create_guest(runner: StepRunner, create_call: CreateCall, origin: AuditOrigin) -> None:
     failure: TenureError = NoAnswerError(
         f"No answer came while {create_call.verb} {runner.vm.name}."
@@ -46,17 +58,18 @@ def create_guest(runner: StepRunner, create_call: CreateCall, origin: AuditOrigi
             if find_created_guest(runner):
                 return  # An attempt that was given up has arrived after all.
             _take_next_vmid(runner, create_call, taken, origin)
+        call = create_call.call(runner.vm)
+        name = StepName.CLONE if call.path[-1] == "clone" else StepName.CREATE
         try:
-            runner.send(create_call.verb, create_call.call(runner.vm), time.time())
-        except StaleReadError:
+            runner.send(name, create_call.verb, call, None)
+        except StaleReadError as error:
+            failure = error
             continue
         except NoAnswerError as error:
             failure = error
         except ProxmoxError as error:
             failure = error
-            # A volume that is in the way is refused in the same words as a VMID that is taken.
-            lost_race = error.vmid_taken and not runner.context.proxmox.vmid_is_free(runner.vm.vmid)
-            if not (lost_race or error.worth_another_look):
+            if not _may_try_again(runner, name, error):
                 raise
         if find_created_guest(runner):
             return
@@ -65,17 +78,33 @@ def create_guest(runner: StepRunner, create_call: CreateCall, origin: AuditOrigi
     raise failure
 
 
-def find_created_guest(runner: StepRunner) -> Seen | None:
+def _may_try_again(runner: StepRunner, name: StepName, error: ProxmoxError) -> bool:
+    is_free = runner.context.proxmox.vmid_is_free(runner.vm.vmid)
+    if error.failed_to_join_pool:
+        if not is_free:
+            raise OutsidePoolError(runner.vm, runner.context.site.proxmox.pool, error.message)
+        # A clone clears up after itself. A new VM leaves its disks.
+        runner.report_volumes(error.new_volumes)
+        return name is StepName.CLONE and error.worth_another_look
+    if error.started_no_worker and name is StepName.CREATE and not is_free:
+        runner.warn_of_stub()
+    # A volume that is in the way is refused in the same words as a VMID that is taken.
+    return (error.vmid_taken and not is_free) or error.worth_another_look
+
+
+def find_created_guest(runner: StepRunner) -> GuestState | None:
     """The new guest, finished and fingerprinted, or None once it is certain that there is none."""
-    if runner.vm.fingerprint is None and not _attempts(runner, lambda i: i.outcome != "refused"):
+    # Another job's intents may be from an old copy of the ledger, so then the cluster is asked.
+    may_exist = runner.vm.fingerprint or _attempts(runner, lambda i: i.outcome != "refused")
+    if runner.is_own_job and not may_exist:
         return None
     if _attempts(runner, lambda intent: intent.outcome is None and bool(intent.task)):
         runner.await_open_tasks()
     for _ in runner.context.clock.polls(TASK_SECONDS):
-        # Asked before the look, so that a task that ends in between cannot be missed.
+        # Asked before the read, so that a task that ends in between cannot be missed.
         may_still_come = _may_still_come(runner)
         try:
-            seen = runner.read_guest()
+            state = runner.read_guest()
         except LostError as lost:
             if lost.replaced or not may_still_come:
                 return None
@@ -87,12 +116,12 @@ def find_created_guest(runner: StepRunner) -> Seen | None:
         else:
             # A container shows without a lock while its task still runs and has not pooled it.
             if may_still_come and runner.context.proxmox.has_running_task(
-                seen.guest.ref.node, seen.guest.ref.vmid
+                state.guest.ref.node, state.guest.ref.vmid
             ):
                 continue
-            if seen.guest.text("lock") not in ("clone", "create"):
-                runner.vm = runner.vm.replace(fingerprint=seen.guest.fingerprint)
-                return seen
+            if state.guest.text("lock") not in ("clone", "create"):
+                runner.vm = runner.vm.replace(fingerprint=state.guest.fingerprint)
+                return state
             if not may_still_come:
                 raise StuckError(runner.vm)
     raise NoAnswerError(f"It is still not known whether {runner.vm.name} was made.")
@@ -102,7 +131,9 @@ def _attempts(runner: StepRunner, which: Callable[[Intent], bool]) -> list[Inten
     return [
         intent
         for intent in runner.intents
-        if intent.name in MAKING_VERBS and intent.vmid == runner.vm.vmid and which(intent)
+        if intent.name in (StepName.CLONE, StepName.CREATE)
+        and intent.vmid == runner.vm.vmid
+        and which(intent)
     ]
 
 

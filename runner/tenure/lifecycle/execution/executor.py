@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
@@ -21,7 +22,7 @@ from tenure.lifecycle.execution.waiting import retry_when_idle
 from tenure.lifecycle.notices import deliver_notices, queue_notice
 from tenure.lifecycle.planning.cluster_cache import ClusterCache, StaleCacheError
 from tenure.lifecycle.planning.plan import Plan, VmPlan
-from tenure.lifecycle.result import JobResult, VmResult
+from tenure.lifecycle.result import ErrorInfo, JobResult, VmResult
 from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.vm import Vm
@@ -33,7 +34,7 @@ _PLANNING_ROUNDS = 20
 def execute(
     context: Context, job: Job, job_request: JobRequest, confirmed: Confirmed | None = None
 ) -> JobResult:
-    """Carry out a running job's order, and record how the job ended."""
+    """Carry out a running job's request, and record how the job ended."""
     return run_job(
         context, job, job_request, lambda: _Execution(context, job).run(job_request, confirmed)
     )
@@ -54,11 +55,12 @@ def run_job(
             )
     try:
         with context.ledger.write() as db:
+            context.remember_cluster(db)
             if refusal:
                 db.audit.append(refusal)
             jobs.end(db, job, context.clock.now(), report)
     except LedgerError as error:
-        return replace(report, status="failed", error=error.as_json())
+        return replace(report, status="failed", error=ErrorInfo.of(error))
     return report
 
 
@@ -88,11 +90,13 @@ class _Execution:
         self._origin = AuditOrigin.of(job)
 
     def run(self, job_request: JobRequest, confirmed: Confirmed | None = None) -> JobResult:
-        context = self._context
-        plan, rows = retry_when_idle(context, lambda: self._admit(job_request, confirmed), self.run)
+        context, settled = self._context, list[str]()
+        admit = partial(self._admit, job_request, confirmed)
+        plan, rows = retry_when_idle(context, admit, self.run, settled)
         outcomes = self._carry_out(plan, rows)
         undelivered = deliver_notices(context, self._job) if job_request.operation == "reap" else []
-        return JobResult.of(plan, outcomes, context.clock.now(), self._job.id, undelivered)
+        result = JobResult.of(plan, outcomes, context.clock.now(), self._job.id, undelivered)
+        return result.after_settling(settled)
 
     def _admit(self, job_request: JobRequest, confirmed: Confirmed | None) -> tuple[Plan, list[Vm]]:
         context = self._context
@@ -114,18 +118,22 @@ class _Execution:
                 if plan.touches_cluster and self._job.isolation == jobs.LEDGER_ONLY:
                     # Every change to the cluster goes through a playbook.
                     raise FailedError("busy", "The cluster changed while planning.", "Try again.")
+                context.remember_cluster(db)
                 for name, value in plan.facts.items():
                     db.key_values.set(name, value)
                 if job_request.operation == "reconcile" and not job_request.vms:
                     jobs.end_silent(db, context.clock.now())
-                return plan, [self._reserve(db, vm) for vm in plan.vms]
+                return plan, [self._reserve(db, vm, job_request) for vm in plan.vms]
         raise FailedError("busy", "Other jobs keep changing these VMs.", "Try again.")
 
-    def _reserve(self, db: LedgerSession, plan: VmPlan) -> Vm:
+    def _reserve(self, db: LedgerSession, plan: VmPlan, job_request: JobRequest) -> Vm:
         """Claim the VM for its steps. A plan without any is carried out here and now."""
         if not plan.changes_something and plan.error is None:
             return plan.after
-        row = db.vms.save(plan.reserved) if plan.reserved != plan.before else plan.reserved
+        row = plan.reserved
+        if plan.action is not Action.SETTLE:
+            row = row.with_pending(asked_by=self._job.caller.user, chosen_by=job_request.chosen_by)
+        row = db.vms.save(row) if row != plan.before else row
         if plan.pending:
             db.jobs.claim(self._job.id, row.id)
         elif plan.before:
@@ -151,19 +159,12 @@ class _Execution:
 
     def _carry_out(self, plan: Plan, rows: list[Vm]) -> list[VmResult]:
         context = self._context
-        storages = {
-            vm.create_call.copies_to
-            for vm in plan.vms
-            if vm.create_call and vm.create_call.copies_to
-        }
-        queues = StorageQueues(storages, context.site.proxmox.full_clones)
+        queues = StorageQueues(context.site.proxmox.full_clones)
 
         def work(vm: VmPlan, row: Vm) -> VmResult:
             if vm.pending is None:
                 return VmResult.expected(vm)
             return VmTask(context, self._job, vm, row, queues).run()
 
-        if plan.touches_cluster:
-            context.proxmox  # noqa: B018 - one client, made before the threads that share it
         with ThreadPoolExecutor(_MOST_VMS_AT_ONCE) as pool:
             return list(pool.map(work, plan.vms, rows))

@@ -69,6 +69,7 @@ def has_maintenance(context: Context, job_request: JobRequest, plan: Plan) -> bo
 def note_idle_maintenance(context: Context, plan: Plan) -> JobResult:
     if plan.facts:
         with context.ledger.write() as db:
+            context.remember_cluster(db)
             for name, value in plan.facts.items():
                 db.key_values.set(name, value)
     return JobResult.predicted(plan, context.clock.now())

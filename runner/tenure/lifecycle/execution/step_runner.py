@@ -1,4 +1,4 @@
-"""Takes one claimed VM through steps: look, record, send, wait, read back.
+"""Takes one claimed VM through steps: read, record, send, wait, read back.
 
 No other code sends a write to the cluster.
 """
@@ -12,13 +12,27 @@ from dataclasses import replace
 from tenure.errors import FailedError, InvalidError, TenureError
 from tenure.ledger.intents import Intent
 from tenure.ledger.ledger import LedgerSession
-from tenure.lifecycle import guest_match
+from tenure.ledger.stored import StepName
 from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.steps import Seen, Step, admin_tool
-from tenure.model.vm import Vm
+from tenure.lifecycle.execution.destruction import Case, KeptError, permit_destroy
+from tenure.lifecycle.execution.storage_queue import StorageQueues
+from tenure.lifecycle.guest_match import RemainsError
+from tenure.lifecycle.guest_state import GuestState, read_state
+from tenure.lifecycle.steps import Step, admin_tool
+from tenure.model.actions import Action
+from tenure.model.vm import Pending, Vm
 from tenure.proxmox.calls import Call
 from tenure.proxmox.client import TaskEnd
-from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError, UnreachableError
+from tenure.proxmox.errors import (
+    ForbiddenError,
+    NoAnswerError,
+    ProxmoxError,
+    UnreachableError,
+    task_error,
+    task_warnings,
+    volumes_left,
+)
+from tenure.proxmox.guest import Guest
 
 RETRY_SECONDS = 60
 TASK_SECONDS = 3600
@@ -47,8 +61,12 @@ class HibernatedError(FailedError):
         super().__init__("locked", f"{vm.name} is hibernated.", hint)
 
 
-class StaleReadError(Exception):
-    """So long has passed since the look that allowed a request that it must be made again."""
+class StaleReadError(FailedError):
+    """So long has passed since the read that allowed a request that it must be made again."""
+
+    def __init__(self, slow: str, verb: str) -> None:
+        message = f"{slow} was too slow for {verb}: a guest is checked at most {_FRESH_SECONDS} s "
+        super().__init__("no_answer", message + "before each write.", "Try again later.")
 
 
 class _UnknownTaskError(NoAnswerError):
@@ -61,66 +79,99 @@ def _is_recent(moment: float) -> bool:
 
 
 class StepRunner:
-    def __init__(self, context: Context, job: str, vm: Vm, intents: list[Intent]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        job: str,
+        vm: Vm,
+        queues: StorageQueues,
+        earlier_intents: list[Intent] | None = None,
+    ) -> None:
+        """`earlier_intents` is for a change that another job began."""
         self.context = context
         self.job = job
         self.vm = vm
         """Changes to it are stored with the next write to the ledger."""
-        self.intents = intents
+        self.queues = queues
+        self.intents = earlier_intents or []
+        self.is_own_job = earlier_intents is None
         self.warnings: list[str] = []
+        self.volumes_left: list[str] = []
         self.heeds_cancel = True
         self.lock_patience: float = RETRY_SECONDS
+        self._claimed_on = vm.node
         self._stored = vm
-        self._stored_intents = list(intents)
-        self._last_look: Seen | None = None
+        self._stored_intents = list(self.intents)
+        self._last_read: GuestState | None = None
 
     @property
-    def may_have_changed(self) -> bool:
-        return any(intent.outcome != "refused" for intent in self.intents)
+    def pending(self) -> Pending:
+        return self.vm.pending or Pending(Action.RESTORE)
+
+    def outcomes(self, *names: StepName) -> set[str | None]:
+        """How the writes of these steps have ended."""
+        return {intent.outcome for intent in self.intents if intent.name in names}
 
     def say(self, text: str) -> None:
         self.context.on_progress(Progress(self.vm.name, text))
 
-    def read_guest(self) -> Seen:
-        self._last_look = None
-        started = time.time()
+    def read_guest(self) -> GuestState:
+        self._last_read = None
         try:
-            guest = guest_match.find(self.context.proxmox, self.vm)
-        except guest_match.RemainsError:
-            tool, vmid = admin_tool(self.vm), self.vm.vmid
-            self.warnings.append(
-                f"Proxmox has left a locked stub under VMID {vmid}. An admin can run "
-                f"`{tool} unlock {vmid}` and `{tool} destroy {vmid} --purge` on {self.vm.node}."
-            )
+            state = read_state(self.context.proxmox, self.vm)
+        except RemainsError:
+            self.warn_of_stub()
             raise
-        self.vm = self.vm.replace(node=guest.ref.node)
-        self._last_look = Seen(self.context.proxmox, self.vm, guest, started)
-        return self._last_look
+        self.vm, self._last_read = state.vm, state
+        return state
 
-    def seen(self) -> Seen:
-        """The last look, if nothing has been sent or waited for since."""
-        last = self._last_look
+    def state(self) -> GuestState:
+        """The last read, if nothing has been sent or waited for since."""
+        last = self._last_read
         return last if last and _is_recent(last.at) else self.read_guest()
+
+    def case(self, state: GuestState) -> Case:
+        """What the door to destruction needs to know."""
+        now, state = self.context.clock.now(), replace(state, vm=self.vm)
+        return Case(state, self.pending, self.intents, self._claimed_on, self.is_own_job, now)
+
+    def warn_of_stub(self) -> None:
+        tool, vmid = admin_tool(self.vm), self.vm.vmid
+        self.warnings.append(
+            f"Proxmox has left a locked stub under VMID {vmid}. An admin can check it with "
+            f"`{tool} config {vmid}` on {self.vm.node}, then run `{tool} unlock {vmid}` and "
+            f"`{tool} destroy {vmid} --purge`."
+        )
 
     def take(self, step: Step) -> None:
         """Bring the guest to the step's goal, retrying wherever a repeat is safe."""
-        failure: TenureError = NoAnswerError(f"The ledger was too slow for {step.verb}.")
+        storages = step.storages(self.state())
+        with self.queues.to_free_disks(self, storages):
+            if storages:
+                self._last_read = None
+            self._take(step)
+
+    def _take(self, step: Step) -> None:
+        failure: TenureError = StaleReadError("The cluster", step.verb)
         for waited in self.backoff(RETRY_SECONDS):
-            seen = self.seen()
-            if seen.guest.is_hibernated and not step.suits_hibernated:
+            state = self.state()
+            if state.guest.is_hibernated and not step.suits_hibernated:
                 raise HibernatedError(self.vm)
             # Behind a lock, even a goal that looks reached may be half made.
-            if (lock := seen.guest.text("lock")) and not seen.guest.is_hibernated:
+            lock = "" if state.guest.is_hibernated else state.guest.text("lock")
+            if lock and not step.passes_lock(state):
                 failure = LockedError(self.vm, lock)
                 if waited >= self.lock_patience:
                     break
                 continue
-            if (call := step.call(seen)) is None:
+            if (call := step.call(state)) is None:
                 return None
+            if step.can_be_put_back:
+                self._remember_old_values(state.guest, call)
             try:
-                self.send(step.verb, call, seen.at)
-            except StaleReadError:
-                continue
+                self.send(step.stored_as, step.verb, call, state)
+            except StaleReadError as error:
+                failure = error
             except NoAnswerError as error:
                 if not step.repeatable:
                     raise
@@ -135,6 +186,18 @@ class StepRunner:
                 return self._read_back(step)
         raise failure
 
+    def _remember_old_values(self, guest: Guest, call: Call) -> None:
+        if self.pending.action is Action.CREATE:
+            return
+        written = {key: value for key, value in call.params.items() if value is not None}
+        written |= dict.fromkeys(str(written.pop("delete", "")).split(","), "")
+        old = {
+            key: guest.text(key) or None
+            for key, value in written.items()
+            if key not in ("", "digest") and guest.text(key) != str(value)
+        }
+        self.vm = self.vm.with_pending(old_config=old | self.pending.old_config)
+
     def backoff(self, timeout: float) -> Iterator[float]:
         """Yield the seconds waited so far: at once, then after ever longer pauses."""
         clock, pause = self.context.clock, 0.2
@@ -143,24 +206,33 @@ class StepRunner:
             if self.heeds_cancel and self.context.cancelled():
                 raise CancelledError
             yield (waited := clock.monotonic() - started)
-            self._last_look = None
+            self._last_read = None
             if waited >= timeout:
                 return
             # Jitter, so that VMs that met on one lock do not meet again.
             clock.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 5)
 
-    def send(self, verb: str, call: Call, looked_at: float) -> None:
-        """Record the intent, send the request once, and wait for its task."""
+    def send(self, name: StepName, verb: str, call: Call, state: GuestState | None) -> None:
+        """Record the intent, send the request once, and wait for its task.
+
+        `state` is the read that led to the request. A guest that is yet to be made has none.
+        """
+        if call.destroys_data:
+            if state is None:
+                raise KeptError(self.vm.name, "its guest was not checked")
+            permit = permit_destroy(self.case(state), whole_guest=call.destroys_guest)
+            self.vm = self.vm.with_pending(permit=permit)
+        read_at = self._confirmed_at(state, verb) if state else time.time()
         request = f"{call.method} /{'/'.join(map(str, call.path))}"
         now, number = self.context.clock.now(), len(self.intents)
-        self.intents.append(Intent(self.vm.id, number, self.job, verb, self.vm.vmid, request, now))
+        self.intents.append(Intent(self.vm.id, number, self.job, name, self.vm.vmid, request, now))
         self.store()
-        self._last_look = None
+        self._last_read = None
         self.say(verb)
-        if not _is_recent(looked_at):
+        if not _is_recent(read_at):
             self._note(number, outcome="refused")
-            raise StaleReadError
+            raise StaleReadError("The ledger", verb)
         try:
             task = self.context.proxmox.send(call)
         except (ProxmoxError, InvalidError, UnreachableError) as error:
@@ -175,12 +247,21 @@ class StepRunner:
         self.store()
         self._await(number, task)
 
+    def _confirmed_at(self, state: GuestState, verb: str) -> float:
+        """Status calls can queue for long behind a hung guest. A read of the config does not."""
+        if time.time() - state.at < _FRESH_SECONDS / 2:
+            return state.at
+        again = self.read_guest()
+        if again.guest != state.guest or not _is_recent(again.at):
+            raise StaleReadError("The cluster", verb)
+        return again.at
+
     def await_open_tasks(self) -> None:
         """Wait out every request whose end was not seen."""
-        self._last_look = None
+        self._last_read = None
         for intent in self.intents:
             if intent.task and intent.outcome is None:
-                with suppress(ProxmoxError, _UnknownTaskError):
+                with suppress(ProxmoxError, ForbiddenError, _UnknownTaskError):
                     self._await(intent.number, intent.task)
         if any(intent.outcome is None for intent in self.intents):
             for _ in self.context.clock.polls(RETRY_SECONDS * 2):
@@ -219,19 +300,30 @@ class StepRunner:
         self.intents[number] = replace(self.intents[number], **facts)  # type: ignore[arg-type]
 
     def _await(self, number: int, task: str) -> None:
-        end = self._task_end(task)
-        if end.warned:
-            lines: list[str] = []
+        end, log = self._task_end(task), list[str]()
+        if end.exit_status != "OK" or self.intents[number].request.startswith("DELETE"):
             with suppress(TenureError):
-                lines = self.context.proxmox.task_warnings(task)
-            text = "; ".join(lines) or end.exit_status
-            self.warnings.append(f"Proxmox warned while {self.intents[number].name}: {text}")
+                log = self.context.proxmox.task_log(task)
+        self.report_volumes(volumes_left(log))
+        if end.warned and (task_warnings(log) or not volumes_left(log)):
+            text = "; ".join(task_warnings(log)) or end.exit_status
+            self.warnings.append(f"Proxmox warned: {text}")
         if end.succeeded:
             self._note(number, outcome="ok")
             return
-        error = ProxmoxError(end.exit_status)
-        self._note(number, outcome="refused" if error.did_nothing else "failed")
+        error = task_error(end.exit_status, log)
+        did_nothing = isinstance(error, ForbiddenError) or error.did_nothing
+        self._note(number, outcome="refused" if did_nothing else "failed")
         raise error
+
+    def report_volumes(self, volumes: list[str]) -> None:
+        """Once their guest is gone, the token can neither see nor free them."""
+        self.volumes_left += volumes
+        self.warnings += [
+            f"Proxmox has left the disk {volume} behind. An admin can run `pvesm free {volume}` "
+            f"on {self.vm.node}."
+            for volume in volumes
+        ]
 
     def _task_end(self, task: str) -> TaskEnd:
         clock = self.context.clock
@@ -255,5 +347,5 @@ class StepRunner:
         raise FailedError(
             "no_effect",
             f"Proxmox accepted {step.verb} for {self.vm.name}, but the guest does not show it.",
-            "See the guest and its task log in Proxmox.",
+            "Try again, or ask an admin to check the guest in Proxmox.",
         )

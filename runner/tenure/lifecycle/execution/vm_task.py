@@ -1,14 +1,17 @@
 """One VM's part of a job, from its claim to its audit entry."""
 
 from dataclasses import replace
+from typing import Any
 
 from tenure.errors import TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import FencedError, Job
+from tenure.ledger.stored import StepName
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution import recovery
 from tenure.lifecycle.execution.create_guest import StuckError, create_guest
+from tenure.lifecycle.execution.destruction import KeptError
 from tenure.lifecycle.execution.recovery import FinalState
 from tenure.lifecycle.execution.step_runner import LockedError, StepRunner
 from tenure.lifecycle.execution.storage_queue import StorageQueues
@@ -19,6 +22,7 @@ from tenure.lifecycle.result import VmResult
 from tenure.lifecycle.steps import Start
 from tenure.model.actions import Action
 from tenure.model.vm import State, Vm
+from tenure.policy import lease
 from tenure.proxmox.errors import NoAnswerError, UnreachableError
 
 
@@ -30,8 +34,7 @@ class VmTask:
         self._origin = AuditOrigin.of(job)
         self._plan = plan
         self._reserved = reserved
-        self._queues = queues
-        self._runner = StepRunner(context, job.id, reserved, [])
+        self._runner = StepRunner(context, job.id, reserved, queues)
 
     def run(self) -> VmResult:
         try:
@@ -53,18 +56,20 @@ class VmTask:
         except TenureError as error:
             return self._recover(error)
         if self._plan.notice == "stop":
-            final = replace(final, vm=final.vm.replace(reaped=self._context.clock.now()))
+            stopped = lease.stopped(self._context.site, final.vm, self._context.clock.now())
+            final = replace(final, vm=stopped)
+        final = replace(final, vm=final.vm.replace(**self._plan.on_success))
         return self._conclude(final, succeeded=True)
 
     def _take_steps(self) -> FinalState:
         runner, plan = self._runner, self._plan
         if plan.create_call:
-            with self._queues.turn(runner, plan.create_call.copies_to):
+            with runner.queues.to_clone(runner, plan.create_call.copies_to):
                 create_guest(runner, plan.create_call, self._origin)
         try:
             for step in plan.steps:
-                if plan.create_call and isinstance(step, Start) and runner.vm.pending:
-                    runner.vm = runner.vm.replace(pending=replace(runner.vm.pending, stage="ready"))
+                if plan.create_call and isinstance(step, Start):
+                    runner.vm = runner.vm.with_pending(stage="ready")
                 runner.take(step)
             runner.vm = runner.vm.replace(rekeys_at_boot=plan.after.rekeys_at_boot)
             return recovery.final_state(runner)
@@ -77,15 +82,17 @@ class VmTask:
         runner, before = self._runner, self._plan.before
         if isinstance(error, LostError) and before:
             return self._conclude(replace(recovery.gone(runner.vm), error=error))
+        if isinstance(error, KeptError):
+            return self._settle(error)
         # Proxmox stores keys one at a time, so even a refused write may have left some behind.
-        if before and not runner.intents:
+        if before and not runner.intents and self._plan.row_while_pending is None:
             now = runner.vm
             untouched = before.replace(revision=now.revision, reaped=now.reaped, team=now.team)
             return self._conclude(FinalState(untouched, error=error))
         recovery.give_up(runner)
         runner.store()
         # A guest that was never made can be given up without a word from the cluster.
-        needs_cluster = before is not None or runner.may_have_changed
+        needs_cluster = before is not None or self._may_have_changed()
         out_of_reach = needs_cluster and isinstance(error, NoAnswerError | UnreachableError)
         if out_of_reach or isinstance(error, StuckError):
             return self._leave_pending(error)
@@ -99,18 +106,24 @@ class VmTask:
         if cause is None:
             with self._context.ledger.read() as db:
                 intents = db.intents.of(runner.vm.id)
-            runner = self._runner = StepRunner(self._context, runner.job, runner.vm, intents)
+            runner = self._runner = StepRunner(
+                self._context, runner.job, runner.vm, runner.queues, intents
+            )
             runner.say("settling an unfinished job")
         try:
-            final = recovery.settle(runner)
+            if isinstance(cause, KeptError):
+                final = recovery.keep_guest(runner, cause)
+            else:
+                final = recovery.settle(runner, keep=self._plan.keeps_guest)
         except (LedgerError, FencedError):
             raise
         except TenureError as error:
             if cause:
                 runner.warnings.append(f"It could not be undone: {error}")
             return self._leave_pending(cause or error, stuck=isinstance(error, StuckError))
-        if cause and self._plan.before is None and final.vm.state is State.DELETED:
-            runner.warnings.append("The unfinished VM was undone: nothing of it is left.")
+        if self._reserved.state is State.CREATING and final.vm.state is State.DELETED:
+            left = "" if runner.warnings else ": nothing of it is left"
+            runner.warnings.append(f"The unfinished VM was undone{left}.")
         return self._conclude(replace(final, error=cause or final.error))
 
     def _leave_pending(self, error: TenureError, *, stuck: bool = False) -> VmResult:
@@ -135,7 +148,7 @@ class VmTask:
             db.jobs.release(final.vm.id)
             db.audit.append(self._entry(final))
             was_reaped = self._reserved.pending and self._reserved.pending.action is Action.REAP
-            if was_reaped and final.vm.state is State.DELETED:
+            if was_reaped and final.vm.state is State.DELETED and not final.vm.trashed:
                 queue_notice(self._context, db, final.vm, "delete")
             elif succeeded and self._plan.notice:
                 queue_notice(self._context, db, final.vm, self._plan.notice)
@@ -151,7 +164,19 @@ class VmTask:
             changes=self._plan.changes,
             tasks=[intent.task for intent in self._runner.intents if intent.task],
             warnings=self._runner.warnings,
+            destroyed=self._permit(),
+            volumes_left=self._runner.volumes_left,
         )
+
+    def _permit(self) -> dict[str, Any] | None:
+        """Why the door allowed a destroy, unless Proxmox then refused it."""
+        runner = self._runner
+        return runner.pending.permit if self._may_have_changed() else None
+
+    def _may_have_changed(self, config_changed: bool | None = None) -> bool:
+        config = () if config_changed is None else (StepName.CONFIGURE, StepName.PUT_BACK)
+        intents = (intent for intent in self._runner.intents if intent.name not in config)
+        return bool(config_changed) or any(intent.outcome != "refused" for intent in intents)
 
     def _outcome(self, final: FinalState) -> VmResult:
         plan, runner = self._plan, self._runner
@@ -167,7 +192,7 @@ class VmTask:
             final.power,
             changed=final.error is None
             or bool(changes)
-            or (runner.may_have_changed and not undone),
+            or (self._may_have_changed(final.config_changed) and not undone),
             changes=changes,
             restarts=plan.restarts and final.error is None,
             warnings=(*plan.warnings, *runner.warnings),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenure.errors import FailedError
+from tenure.errors import FailedError, TenureError
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.planning.planning import BusyError
@@ -15,29 +15,52 @@ from tenure.model.vm import Vm
 T = TypeVar("T")
 
 CLAIM_WAIT_SECONDS = 30
+_MOST_NOTES_IN_AN_ERROR = 5
 
 
 def retry_when_idle(
-    context: Context, attempt: Callable[[], T], settle: Callable[[JobRequest], JobResult]
+    context: Context,
+    attempt: Callable[[], T],
+    settle: Callable[[JobRequest], JobResult],
+    notes: list[str] | None = None,
 ) -> T:
-    """Run `attempt`. If a VM is busy, wait for its claim to end or lapse, then settle it."""
+    """Run `attempt`. If a VM is busy, wait for its claim to end or lapse, then settle it.
+
+    What was settled on the way is added to `notes`, or to the error that follows.
+    """
+    notes = [] if notes is None else notes
     patience: float = CLAIM_WAIT_SECONDS
     settled: dict[str, JobResult] = {}
     while True:
         try:
             return attempt()
         except BusyError as busy:
-            started = context.clock.monotonic()
+            started, keep = context.clock.monotonic(), not busy.to_delete
             left = _wait_for_claims(context, busy, patience)
             patience -= context.clock.monotonic() - started
             for vm in left:
                 if vm.id in settled:
                     error = settled[vm.id].error
-                    raise (FailedError(**error.as_json()) if error else busy) from None
+                    raise _with(notes, FailedError(**error.as_json()) if error else busy) from None
+        except TenureError as error:
+            _with(notes, error)
+            raise
         if left:
             requests = tuple(VmRequest.model_construct(name=vm.name, vmid=vm.vmid) for vm in left)
-            report = settle(JobRequest.model_construct(operation="reconcile", vms=requests))
-            settled |= {vm.id: report for vm in left}
+            result = settle(
+                JobRequest.model_construct(operation="reconcile", vms=requests, keep_vms=keep)
+            )
+            settled |= {vm.id: result for vm in left}
+            notes += (
+                " ".join((f"{vm.name} had an unfinished job, and is now {vm.state}.", *vm.warnings))
+                for vm in result.vms
+                if not vm.error
+            )
+
+
+def _with(notes: list[str], error: TenureError) -> TenureError:
+    error.message = " ".join((*notes[:_MOST_NOTES_IN_AN_ERROR], error.message))
+    return error
 
 
 def _wait_for_claims(context: Context, busy: BusyError, patience: float) -> list[Vm]:

@@ -24,7 +24,6 @@ _NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config
 def release(planning: Planning) -> list[VmPlan]:
     """Also the way out for a VM that can never be settled."""
     vms = [vm for _, vm in planning.named()]
-    planning.permissions.require_admin("release a VM")
     if claimed := [vm for vm in vms if vm.id in planning.claims]:
         raise BusyError(claimed)
     # The address stays out of use even if the token can no longer see the guest.
@@ -51,7 +50,6 @@ def release(planning: Planning) -> list[VmPlan]:
 
 
 def adopt(planning: Planning) -> list[VmPlan]:
-    planning.permissions.require_admin("adopt a guest")
     listed = planning.cluster.listing().guests
     refs = [
         listed[request.vmid].ref for request in planning.job_request.vms if request.vmid in listed
@@ -129,6 +127,9 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         expires=request.lease and lease.grant(planning.permissions, request.lease, planning.now),
         warned=None,
         reaped=None,
+        delete_after=None,
+        trashed=None,
+        offered_to=None,
     )
     warnings = _missing_grants(planning, guest)
     if guest.uses_all_cores:

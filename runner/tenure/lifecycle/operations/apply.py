@@ -47,7 +47,7 @@ def apply(planning: Planning) -> list[VmPlan]:
     if not job_request.prune:
         warning = "It is no longer in the file: --prune would delete it."
         return [*plans, *(unchanged(vm, "unknown", warning) for vm in left)]
-    planning.prepare(left)
+    planning.prepare(left, to_delete=True)
     return [*plans, *(plan_deletion(planning, vm) for vm in left)]
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from tenure.errors import InvalidError
 from tenure.lifecycle.config_diff import DesiredConfig, Difference, differences, total_cores
 from tenure.lifecycle.guest_match import network_of, updated_from
+from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.operations.power import booted
 from tenure.lifecycle.planning import resolve
 from tenure.lifecycle.planning.allocator import Allocator
 from tenure.lifecycle.planning.change_checks import check_changes, check_grants, firewall_warnings
-from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, configuring
@@ -52,7 +52,7 @@ def plan_change(planning: Planning, allocator: Allocator, typed: VmRequest, vm: 
 
 
 def _plan(
-    planning: Planning, allocator: Allocator, typed: VmRequest, vm: Vm, state: Sighting
+    planning: Planning, allocator: Allocator, typed: VmRequest, vm: Vm, state: GuestState
 ) -> VmPlan:
     guest = state.guest
     _check_fixed_fields(planning, typed, vm, guest)
@@ -172,7 +172,7 @@ def _addressed(
 
 
 def _with_power(
-    planning: Planning, plan: VmPlan, request: VmRequest, found: list[Difference], now: Sighting
+    planning: Planning, plan: VmPlan, request: VmRequest, found: list[Difference], now: GuestState
 ) -> VmPlan:
     """Put a stop before the writes and a start after them, where they are needed."""
     job_request, after, warnings = planning.job_request, plan.after, []
@@ -183,10 +183,10 @@ def _with_power(
     power = request.power or now.power
     restarts = now.running and power == "running" and bool(waiting) and job_request.restart
     stops = now.running and (restarts or power == "stopped")
-    starts = power == "running" and (restarts or not now.running)
+    starts = power == "running" and (restarts or now.power != "running")
     if starts:
         lease.check_may_run(after, planning.now)
-        after = booted(after, now)
+        after = booted(after, now) if restarts or not now.running else after
     if now.guest.has_cloud_init and any(d.effect == "cloud-init" for d in found):
         after = after.with_new_host_keys().replace(rekeys_at_boot=now.running and not stops)
     elif "ip" in plan.changes and not now.guest.is_container:

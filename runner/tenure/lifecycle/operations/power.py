@@ -1,6 +1,6 @@
 """Plans `start`, `stop` and `reboot`."""
 
-from tenure.lifecycle.planning.cluster_cache import Sighting
+from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ForceStop, Reboot, ShutDown, Start, Step
@@ -9,17 +9,18 @@ from tenure.model.vm import Pending, Vm
 from tenure.policy import lease
 
 
-def booted(vm: Vm, now: Sighting) -> Vm:
+def booted(vm: Vm, now: GuestState) -> Vm:
     """The row of a VM that is about to boot, and so to apply any cloud-init data that waits."""
     return vm.with_new_host_keys() if vm.rekeys_at_boot and not now.guest.is_hibernated else vm
 
 
 def start(planning: Planning) -> list[VmPlan]:
-    def plan(vm: Vm, now: Sighting) -> VmPlan:
+    def plan(vm: Vm, now: GuestState) -> VmPlan:
         lease.check_may_run(vm, planning.now)
-        if now.running:
+        if now.power == "running":
             return unchanged(vm, now.power)
-        return _switch(Action.START, vm, booted(vm, now), now, "running", Start())
+        after = vm if now.running else booted(vm, now)
+        return _switch(Action.START, vm, after, now, "running", Start())
 
     return planning.on_each_guest(plan)
 
@@ -28,7 +29,7 @@ def stop(planning: Planning) -> list[VmPlan]:
     job_request = planning.job_request
     step = ForceStop() if job_request.force else ShutDown(job_request.timeout or SHUTDOWN_SECONDS)
 
-    def plan(vm: Vm, now: Sighting) -> VmPlan:
+    def plan(vm: Vm, now: GuestState) -> VmPlan:
         if not now.running:
             return unchanged(vm, now.power)
         return _switch(Action.STOP, vm, vm, now, "stopped", step)
@@ -37,16 +38,18 @@ def stop(planning: Planning) -> list[VmPlan]:
 
 
 def reboot(planning: Planning) -> list[VmPlan]:
-    def plan(vm: Vm, now: Sighting) -> VmPlan:
+    def plan(vm: Vm, now: GuestState) -> VmPlan:
         lease.check_may_run(vm, planning.now)
         step = Reboot(planning.job_request.timeout or SHUTDOWN_SECONDS)
-        return _switch(Action.REBOOT, vm, booted(vm, now), now, "running", step)
+        # Proxmox cannot shut down a VM that is paused.
+        steps = (Start(), step) if now.power == "paused" else (step,)
+        return _switch(Action.REBOOT, vm, booted(vm, now), now, "running", *steps)
 
     return planning.on_each_guest(plan)
 
 
-def _switch(action: Action, vm: Vm, after: Vm, now: Sighting, power: str, step: Step) -> VmPlan:
+def _switch(action: Action, vm: Vm, after: Vm, now: GuestState, power: str, *steps: Step) -> VmPlan:
     changes = {} if power == now.power else {"power": (now.power, power)}
     # Only a reboot that breaks off leaves the VM with a power that it had neither before nor after.
     pending = Pending(action, now.power if action is Action.REBOOT else None)
-    return VmPlan(action, vm, after, power, changes, steps=(step,), pending=pending)
+    return VmPlan(action, vm, after, power, changes, steps=steps, pending=pending)

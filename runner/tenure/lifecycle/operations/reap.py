@@ -1,88 +1,179 @@
-"""Plans `reap`: warn of, stop and delete VMs whose lease ends."""
+"""Plans `reap`: warn of, stop and delete VMs whose lease or time in the trash ends."""
 
-from datetime import datetime
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 
-from tenure.clock import timestamp
-from tenure.errors import FailedError
+from tenure.clock import Clock, timestamp
+from tenure.errors import FailedError, InvalidError
 from tenure.ledger import key_values
 from tenure.lifecycle.guest_match import LostError, TemplateError
+from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.notices import notice_url
-from tenure.lifecycle.planning.cluster_cache import Sighting
+from tenure.lifecycle.operations.delete import plan_into_trash
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import Destroy, ShutDown
 from tenure.model.actions import Action
 from tenure.model.vm import Pending, State, Vm
 from tenure.policy import lease
+from tenure.proxmox.client import Proxmox
 from tenure.proxmox.errors import ForbiddenError
+from tenure.proxmox.history import cluster_time, has_run_since
+
+MOST_CLOCK_DIFFERENCE = timedelta(minutes=10)
 
 
 def reap(planning: Planning) -> list[VmPlan]:
-    planning.permissions.require_maintainer("reap")
-    now = planning.now
+    _check_clock(planning)
+    site, now = planning.site, planning.now
     planning.facts[key_values.LAST_REAP] = timestamp(now)
-    soon = planning.db.vms.expiring_by(now + lease.terms(planning.site).warn)
+    soon = planning.db.vms.expiring_by(now + lease.terms(site).warn)
+    in_trash = planning.db.vms.in_trash()
+    for vm in (*(vm for vm in soon if vm.expired(now)), *in_trash):
+        if not planning.is_idle(vm):
+            planning.warnings.append(f"{vm.name} is skipped: {_why_busy(planning, vm)}.")
     vms = [vm for vm in soon if vm.state is State.ACTIVE and planning.is_idle(vm)]
     plans = [
-        VmPlan(Action.WARN, vm, vm.replace(warned=now), notice="warning")
+        VmPlan(
+            Action.WARN,
+            vm,
+            lease.promised(site, vm.replace(warned=now), vm.expires),
+            notice="warning",
+        )
         for vm in vms
-        if not vm.expired(now) and vm.warned is None
+        if vm.expires and not vm.expired(now) and vm.warned is None
     ]
     expired = [vm for vm in vms if vm.expired(now)]
-    planning.prepare(expired)
-    for vm in expired:
-        try:
-            plan = planning.on_guest(Action.EXPIRE, vm, partial(_expired, planning, vm))
-        except (FailedError, ForbiddenError) as error:
-            plan = VmPlan(Action.EXPIRE, vm, vm, error=error)
-        if isinstance(plan.error, LostError):
-            plan = VmPlan(Action.LOSE, vm, plan.after, warnings=(plan.error.message,))
-        elif isinstance(plan.error, TemplateError):
-            plan = unchanged(vm, "unknown", str(plan.error))
-        if plan.changes_something or plan.warnings or plan.error:
-            plans.append(plan)
-    return plans
+    in_trash = [vm for vm in in_trash if planning.is_idle(vm)]
+    planning.prepare((*expired, *in_trash))
+    plans += (_on_guest(planning, vm, _expired) for vm in expired)
+    plans += (_on_guest(planning, vm, _trashed) for vm in in_trash if vm.state is State.TRASHED)
+    return [plan for plan in plans if plan.changes_something or plan.warnings or plan.error]
 
 
-def _expired(planning: Planning, vm: Vm, state: Sighting) -> VmPlan:
-    now, guest = planning.now, state.guest
+def _check_clock(planning: Planning) -> None:
+    try:
+        difference = planning.cluster.ask(_clock_difference, planning.context.clock)
+    except FailedError:
+        return  # Warnings can still go out. Nothing else works without the cluster.
+    if difference is not None and abs(difference) > MOST_CLOCK_DIFFERENCE:
+        raise InvalidError(
+            "clock_differs",
+            f"This host's clock says {timestamp(planning.now)}, and the cluster's says "
+            f"{timestamp(planning.now + difference)}. They may differ by 10 minutes at most.",
+            "Correct the clock that is wrong. Nothing was stopped or deleted.",
+        )
+
+
+def _clock_difference(proxmox: Proxmox, clock: Clock) -> timedelta | None:
+    theirs = cluster_time(proxmox)
+    return theirs - clock.now() if theirs else None
+
+
+def _why_busy(planning: Planning, vm: Vm) -> str:
+    if job := planning.claims.get(vm.id):
+        return f"job {job} is at work on it"
+    return "it has an unfinished change, which `tenure reconcile` settles"
+
+
+def _on_guest(
+    planning: Planning, vm: Vm, decide: Callable[[Planning, Vm, GuestState], VmPlan]
+) -> VmPlan:
+    try:
+        plan = planning.on_guest(Action.EXPIRE, vm, partial(decide, planning, vm))
+    except (FailedError, ForbiddenError) as error:
+        plan = VmPlan(Action.EXPIRE, vm, vm, error=error)
+    if isinstance(plan.error, LostError):
+        return VmPlan(Action.LOSE, vm, plan.after, warnings=(plan.error.message,))
+    if isinstance(plan.error, TemplateError):
+        return unchanged(vm, "unknown", str(plan.error))
+    return plan
+
+
+def _expired(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
+    site, guest = planning.site, state.guest
     if guest.flag("protection"):
         warning = "It has expired, but is protected in Proxmox and so left alone."
         # Whatever happens to it meanwhile goes unwatched, so the grace starts over.
         action = Action.SPARE if vm.reaped else Action.NONE
         return VmPlan(action, vm, vm.replace(reaped=None), state.power, warnings=(warning,))
-    ran = state.running or not vm.reaped or planning.cluster.revived_after(guest.ref, vm.reaped)
-    due = lease.due_when_expired(planning.site, now, ran=ran, grace_from=_grace_from(planning, vm))
-    if due is lease.Due.STOP or _owes_stop_notice(planning, vm):
+    if vm.reaped is None or _has_run(planning, state, vm.reaped) or _owes_notice(planning, vm):
         return VmPlan(
             Action.EXPIRE,
             vm,
-            vm.replace(reaped=now),
+            lease.stopped(site, vm, planning.now),
             "stopped",
-            {"power": ("running", "stopped")} if state.running else {},
+            {"power": (state.power, "stopped")} if state.running else {},
             steps=(ShutDown(),) if state.running else (),
             pending=Pending(Action.EXPIRE) if state.running else None,
             notice="stop",
         )
-    if due is lease.Due.DELETE:
-        # No stop comes first, so Proxmox itself refuses if the VM has just been started.
-        after, changes = vm.replace(state=State.DELETED), {"state": ("expired", "deleted")}
-        pending = Pending(Action.REAP, began=int(now.timestamp()))
-        return VmPlan(
-            Action.DELETE, vm, after, "stopped", changes, steps=(Destroy(),), pending=pending
+    # Today's grace applies if it is longer, or if an earlier release stored no date.
+    told = _told_at(planning, vm, vm.reaped)
+    dated = lease.promised(site, vm, told or vm.reaped)
+    if told is None or not _is_due(planning, dated):
+        return unchanged(vm, state.power) if dated == vm else _schedule(vm, dated, state)
+    if site.trash:
+        return replace(plan_into_trash(planning, vm, state, site.trash), notice="delete")
+    return _destroy(planning, vm, dated)
+
+
+def _trashed(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
+    if vm.delete_after is None or (vm.trashed and _has_run(planning, state, vm.trashed)):
+        warning = (
+            "It has run since it went into the trash, so it is kept. "
+            f"Run `tenure undelete {vm.vmid}`, or delete it again."
         )
-    return unchanged(vm, state.power)
+        action = Action.SPARE if vm.delete_after else Action.NONE
+        return VmPlan(action, vm, vm.replace(delete_after=None), state.power, warnings=(warning,))
+    if not _is_due(planning, vm):
+        return unchanged(vm, state.power)
+    if state.guest.flag("protection"):
+        warning = "Its time in the trash is over, but it is protected in Proxmox and so left alone."
+        return unchanged(vm, state.power, warning)
+    return _destroy(planning, vm, vm)
 
 
-def _grace_from(planning: Planning, vm: Vm) -> datetime | None:
-    if vm.reaped is None or notice_url(planning.site, vm.owner) is None:
-        return vm.reaped
+def _has_run(planning: Planning, state: GuestState, since: datetime) -> bool:
+    return state.running or planning.cluster.ask(has_run_since, state.guest.ref, since)
+
+
+def _is_due(planning: Planning, vm: Vm) -> bool:
+    if vm.delete_after is None or planning.now < vm.delete_after:
+        return False
+    theirs = planning.cluster.ask(cluster_time)
+    return theirs is None or theirs >= vm.delete_after  # With None the door refuses, and says why.
+
+
+def _schedule(vm: Vm, dated: Vm, state: GuestState) -> VmPlan:
+    old, new = (row.delete_after and timestamp(row.delete_after) for row in (vm, dated))
+    return VmPlan(Action.SCHEDULE, vm, dated, state.power, {"earliest_deletion": (old, new)})
+
+
+def _destroy(planning: Planning, vm: Vm, dated: Vm) -> VmPlan:
+    """No stop comes first, so Proxmox itself refuses if the VM has just been started."""
+    return VmPlan(
+        Action.DELETE,
+        vm,
+        dated.replace(state=State.DELETED, offered_to=None),
+        "stopped",
+        {"state": (vm.shown_state(planning.now), State.DELETED.value)},
+        steps=(Destroy(),),
+        pending=Pending(Action.REAP, began=int(planning.now.timestamp())),
+    )
+
+
+def _told_at(planning: Planning, vm: Vm, stopped: datetime) -> datetime | None:
+    """When the grace began. None while the owner's notice has not been delivered."""
+    if notice_url(planning.site, vm.owner) is None:
+        return stopped
     notice = planning.db.notices.get(vm.id, "stop")
-    return max(vm.reaped, notice.delivered) if notice and notice.delivered else None
+    return max(stopped, notice.delivered) if notice and notice.delivered else None
 
 
-def _owes_stop_notice(planning: Planning, vm: Vm) -> bool:
+def _owes_notice(planning: Planning, vm: Vm) -> bool:
     """Notices were set up after the VM was stopped."""
     wanted = notice_url(planning.site, vm.owner) is not None
     return wanted and planning.db.notices.get(vm.id, "stop") is None

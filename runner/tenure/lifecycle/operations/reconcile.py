@@ -15,10 +15,11 @@ from tenure.proxmox.inventory_reads import address_on, interfaces, shared_addres
 
 def reconcile(planning: Planning) -> list[VmPlan]:
     """With VMs named, it only settles those, and their owners may ask for it."""
+    planning.cluster.ask(Proxmox.check_cluster)
     if planning.job_request.vms:
         return _settlements(planning, [vm for _, vm in planning.named(or_deleted=True)])
     planning.cluster.listing()  # Fails at once if the cluster cannot be asked at all.
-    vms = planning.db.vms.all()
+    vms = [*planning.db.vms.all(), *planning.db.vms.in_trash()]
     idle = [vm for vm in vms if planning.is_idle(vm)]
     planning.cluster.prefetch(planning.cluster.measured, idle)
     plans = [plan for vm in idle if (plan := _compare(planning, vm))]
@@ -29,7 +30,7 @@ def reconcile(planning: Planning) -> list[VmPlan]:
 
 def _settlements(planning: Planning, vms: list[Vm]) -> list[VmPlan]:
     return [
-        VmPlan(Action.SETTLE, vm, vm, pending=vm.pending)
+        VmPlan(Action.SETTLE, vm, vm, pending=vm.pending, keeps_guest=planning.job_request.keep_vms)
         for vm in vms
         if vm.pending and vm.id not in planning.claims
     ]
@@ -57,7 +58,7 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
     if vm.state is State.LOST:
         report("revived", f"{vm.name} is back under VMID {vm.vmid}.")
         return VmPlan(
-            Action.REVIVE, vm, after.replace(state=State.ACTIVE, warned=None, reaped=None), power
+            Action.REVIVE, vm, after.replace(state=vm.idle_state, warned=None, reaped=None), power
         )
     if after.resources != vm.resources:
         report("resized", f"{vm.name} was resized by hand, from {_size(vm)} to {_size(after)}.")

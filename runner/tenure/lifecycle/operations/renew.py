@@ -19,6 +19,6 @@ def renew(planning: Planning) -> list[VmPlan]:
             plans.append(unchanged(vm))
             continue
         changes = {"expires": (vm.expires and timestamp(vm.expires), end and timestamp(end))}
-        after = vm.replace(expires=end, warned=None, reaped=None)
+        after = lease.with_end(vm, end)
         plans.append(VmPlan(Action.RENEW, vm, after, changes=changes))
     return plans

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.lifecycle.guest_match import updated_from
+from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.allocator import Allocator, name_taken
-from tenure.lifecycle.planning.cluster_cache import Sighting
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.steps import DeleteSnapshot, RollBack, Start, Step, TakeSnapshot
@@ -27,7 +27,7 @@ Snapshots = dict[str, Snapshot]
 def take(planning: Planning) -> list[VmPlan]:
     name, most = str(planning.job_request.snapshot), planning.site.limits.snapshots
 
-    def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
+    def plan(vm: Vm, now: GuestState, snapshots: Snapshots) -> VmPlan:
         if name in snapshots:
             return unchanged(vm, now.power, f"It has a snapshot {name} already, which is kept.")
         if most is not None and len(snapshots) >= most:
@@ -58,7 +58,7 @@ def _cannot_snapshot(planning: Planning, vm: Vm, guest: Guest) -> FailedError:
 def delete(planning: Planning) -> list[VmPlan]:
     name = str(planning.job_request.snapshot)
 
-    def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
+    def plan(vm: Vm, now: GuestState, snapshots: Snapshots) -> VmPlan:
         if name not in snapshots:
             return unchanged(vm, now.power, f"It has no snapshot {name}.")
         return _one_step(Action.SNAPSHOT_DELETE, vm, now, (name, None), DeleteSnapshot(name))
@@ -69,7 +69,7 @@ def delete(planning: Planning) -> list[VmPlan]:
 def roll_back(planning: Planning) -> list[VmPlan]:
     name, allocator = str(planning.job_request.snapshot), Allocator(planning)
 
-    def plan(vm: Vm, now: Sighting, snapshots: Snapshots) -> VmPlan:
+    def plan(vm: Vm, now: GuestState, snapshots: Snapshots) -> VmPlan:
         if name not in snapshots:
             hint = f"It has {', '.join(snapshots) or 'none'}."
             raise InvalidError("no_such_snapshot", f"{vm.name} has no snapshot {name}.", hint)
@@ -140,15 +140,15 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
     return after if vm.batch else after.replace(name=name)
 
 
-def _each(planning: Planning, plan: Callable[[Vm, Sighting, Snapshots], VmPlan]) -> list[VmPlan]:
-    def with_snapshots(vm: Vm, now: Sighting) -> VmPlan:
+def _each(planning: Planning, plan: Callable[[Vm, GuestState, Snapshots], VmPlan]) -> list[VmPlan]:
+    def with_snapshots(vm: Vm, now: GuestState) -> VmPlan:
         return plan(vm, now, {s.name: s for s in planning.cluster.snapshots(now.guest.ref)})
 
     return planning.on_each_guest(with_snapshots)
 
 
 def _one_step(
-    action: Action, vm: Vm, now: Sighting, change: tuple[str | None, str | None], step: Step
+    action: Action, vm: Vm, now: GuestState, change: tuple[str | None, str | None], step: Step
 ) -> VmPlan:
     changes = {"snapshot": change}
     return VmPlan(action, vm, vm, now.power, changes, steps=(step,), pending=Pending(action))

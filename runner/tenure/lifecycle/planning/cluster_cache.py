@@ -7,14 +7,12 @@ every decision, and makes it again on rows that nobody else can change.
 
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, TypeVar
 
 from tenure.errors import TenureError
-from tenure.lifecycle import guest_match
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.guest_match import measured
+from tenure.lifecycle.guest_state import GuestState, read_state
 from tenure.model.vm import Vm
 from tenure.proxmox.client import Proxmox, Snapshot
 from tenure.proxmox.guest import Guest, GuestRef
@@ -25,16 +23,6 @@ T = TypeVar("T")
 
 class StaleCacheError(Exception):
     """The ledger moved on between the two passes, and the second has a new question."""
-
-
-@dataclass(frozen=True)
-class Sighting:
-    guest: Guest
-    running: bool
-
-    @property
-    def power(self) -> str:
-        return "running" if self.running else "stopped"
 
 
 class ClusterCache:
@@ -52,12 +40,12 @@ class ClusterCache:
     def guest_in_force(self, ref: GuestRef) -> Guest:
         return self._ask(("in force", ref), lambda proxmox: proxmox.guest_in_force(ref))
 
-    def guest_state(self, vm: Vm) -> Sighting:
-        def look(proxmox: Proxmox) -> Sighting:
-            guest = guest_match.find(proxmox, vm)
-            return Sighting(guest, proxmox.is_running(guest.ref))
+    def guest_state(self, vm: Vm) -> GuestState:
+        def read(proxmox: Proxmox) -> tuple[GuestState, str]:
+            state = read_state(proxmox, vm)
+            return state, state.power  # Asked now, since the second pass can send no request.
 
-        return self._ask(("sight", vm.id, vm.revision), look)
+        return self._ask(("state", vm.id, vm.revision), read)[0]
 
     def measured(self, vm: Vm) -> Vm:
         site, guest = self._context.site, self.guest_state(vm).guest
@@ -71,9 +59,6 @@ class ClusterCache:
 
     def snapshots(self, ref: GuestRef) -> list[Snapshot]:
         return self._ask(("snapshots", ref), lambda proxmox: proxmox.snapshots(ref))
-
-    def revived_after(self, ref: GuestRef, moment: datetime) -> bool:
-        return self._ask((ref, moment), lambda proxmox: proxmox.revived_after(ref, moment))
 
     def privileges(self, path: str) -> set[str]:
         return self._ask(("privileges", path), lambda proxmox: proxmox.privileges(path))

@@ -116,7 +116,7 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
     raise InvalidError(
         "no_template",
         f"The image {name} names {wanted}, and the token sees no such VM template.",
-        "Run `tenure doctor`.",
+        "It is gone, or the token lacks VM.Audit on it. Run `tenure doctor`.",
     )
 
 

@@ -42,6 +42,12 @@ class VmPlan:
     warnings: tuple[str, ...] = ()
     error: TenureError | None = None
     """Why this VM cannot be dealt with. The others still are."""
+    row_while_pending: Vm | None = None
+    """For a change that the ledger takes at admission, whatever becomes of its steps."""
+    on_success: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of the row that are set only once every step has succeeded."""
+    keeps_guest: bool = False
+    """For settling: an unfinished delete is dropped, and not finished."""
 
     @property
     def changes_something(self) -> bool:
@@ -53,10 +59,14 @@ class VmPlan:
         before, after = self.before, self.after
         if self.pending is None or self.action is Action.SETTLE:
             return after
+        if self.row_while_pending:
+            return self.row_while_pending.replace(pending=self.pending)
         if before is None:
             return after.replace(state=State.CREATING, pending=self.pending)
+        is_deleted = after.state in (State.DELETED, State.TRASHED)
+        after = after.replace(**{name: getattr(before, name) for name in self.on_success})
         return after.replace(
-            state=State.DELETING if after.state is State.DELETED else before.state,
+            state=State.DELETING if is_deleted else before.state,
             pending=self.pending,
             name=before.name,
             # The reaper has seen it running, so its grace is void however the stop ends.

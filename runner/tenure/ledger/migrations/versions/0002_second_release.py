@@ -1,0 +1,24 @@
+"""Promised deletion dates, the trash and offers."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("vms", sa.Column("delete_after", sa.Text))
+    op.add_column("vms", sa.Column("trashed", sa.Text))
+    op.add_column(
+        "vms", sa.Column("had_onboot", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    op.add_column("vms", sa.Column("offered_to", sa.Text))
+    op.create_index("ix_vms_offered_to", "vms", ["offered_to"])
+
+    # A VM in the trash keeps its VMID, and gives up its name.
+    named = sa.text("state NOT IN ('deleted', 'released') AND trashed IS NULL")
+    op.drop_index("live_name", "vms")
+    op.create_index(
+        "live_name", "vms", ["name"], unique=True, sqlite_where=named, postgresql_where=named
+    )

@@ -1,0 +1,31 @@
+"""Whether a filter chooses a VM, as far as its row in the ledger tells."""
+
+from datetime import datetime
+
+from tenure.model.vm import Vm
+from tenure.model.vm_filter import Filter
+from tenure.policy import lease
+from tenure.policy.access import Permissions
+
+
+def is_among_everyone(chosen: Filter, permissions: Permissions) -> bool:
+    return chosen.everyone or (permissions.is_admin and bool(chosen.owner or chosen.team))
+
+
+def takes_row(chosen: Filter, permissions: Permissions, vm: Vm, now: datetime) -> bool:
+    if is_among_everyone(chosen, permissions):
+        in_reach = True
+    elif chosen.batch:
+        in_reach = vm.batch_owner == permissions.user  # One's own batch, never a team-mate's.
+    else:
+        in_reach = vm.owner == permissions.user or vm.team in permissions.teams
+    has_state = chosen.by_power or chosen.state in (None, vm.shown_state(now))
+    return (
+        in_reach
+        and permissions.may_use(vm)
+        and (bool(vm.trashed) if chosen.state == "trashed" else has_state and not vm.trashed)
+        and all(
+            getattr(chosen, key) in (None, getattr(vm, key)) for key in ("owner", "team", "batch")
+        )
+        and (not chosen.expiring or lease.expires_soon(permissions.site, vm, now))
+    )

@@ -84,7 +84,7 @@ class Connection:
             try:
                 return self._authenticated(method, segments, params)
             except (NoAnswerError, ProxmoxError) as error:
-                may_pass = isinstance(error, NoAnswerError) or "user name not set" in error.text
+                may_pass = isinstance(error, NoAnswerError) or error.is_passing_fault
                 out_of_time = self._clock.monotonic() - started > _READ_RETRY_SECONDS
                 if method != "GET" or not may_pass or attempt == _READ_ATTEMPTS or out_of_time:
                     raise

@@ -39,7 +39,6 @@ def as_of_the_first_release(lab):
 @pytest.mark.parametrize("is_old", [False, True])
 def test_against_another_cluster_every_command_on_a_vm_refuses(lab, elsewhere, is_old):
     lab.create("alice", "web1", lease="1h")
-    lab.clock.skip("2h")
     if is_old:
         as_of_the_first_release(lab)
     rows = lab.rows()

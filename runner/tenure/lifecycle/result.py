@@ -199,10 +199,7 @@ class JobResult:
 
     def after_settling(self, notes: Sequence[str]) -> Self:
         """With what was settled before the job itself could run."""
-        if not notes:
-            return self
-        status = "failed" if self.error else self.status
-        return replace(self, status=status, changed=True, warnings=[*notes, *self.warnings])
+        return replace(self, warnings=[*notes, *self.warnings])
 
     def reworded(self, wording: Wording) -> Self:
         """With the remedies of its hints and warnings in the words of one front."""

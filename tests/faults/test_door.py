@@ -1,9 +1,6 @@
 """Every destroy passes one door, which says yes for three reasons only."""
 
 import ast
-import shutil
-import sqlite3
-from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -17,26 +14,9 @@ from tenure.proxmox import calls
 from tenure.proxmox.guest import Guest, GuestRef
 from tests.faults.crashing import run_until
 from tests.faults.invariants import reconcile_and_check
+from tests.faults.ledger_copies import copy_ledger, restore_ledger
 
 SOURCE = Path(tenure.__file__).parent
-
-
-def copy_ledger(lab):
-    """As a backup tool does, which cannot know that a job is under way."""
-    copy = lab.folder / "copy.db"
-    with (
-        closing(sqlite3.connect(lab.file.ledger_file)) as source,
-        closing(sqlite3.connect(copy)) as target,
-    ):
-        source.backup(target)
-    return copy
-
-
-def restore_ledger(lab, copy):
-    lab.close()
-    for leftover in lab.file.ledger_file.parent.glob("ledger.db*"):
-        leftover.unlink()
-    shutil.copy(copy, lab.file.ledger_file)
 
 
 def warnings(result):
@@ -321,3 +301,17 @@ def test_deleting_a_lost_vm_whose_guest_is_back_keeps_its_row(lab):
 
     assert lab.run("alice", "delete", "web1").as_json()["error"]["code"] == "revived"
     assert (lab.row("web1").state, list(lab.guests())) == ("active", [backup.vmid])
+
+
+def test_a_renewal_that_a_restored_ledger_has_forgotten_costs_no_vm(lab):
+    in_grace(lab)
+    copy = copy_ledger(lab)
+    lab.ok("alice", "renew", {"name": "web1", "lease": "90d"})
+    lab.clock.skip("31d")
+    restore_ledger(lab, copy, with_its_folder=False)
+
+    assert "older copy" in warnings(lab.ok("admin", "reap"))
+    lab.clock.skip("29d")
+    assert "older copy" not in warnings(lab.ok("admin", "reap"))
+
+    assert list(lab.guests()) == [8000]

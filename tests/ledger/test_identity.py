@@ -97,7 +97,7 @@ def test_a_vanished_ledger_stops_every_command_until_an_admin_begins_again(lab, 
         lab.file.ledger_file.parent.mkdir()
         lab.file.ledger_file.touch()
     elif how == "of the first release":
-        (lab.state_dir / "ledger-was-made").unlink()
+        (lab.state_dir / "ledger-head").unlink()
 
     for line in ("list", "create web2", "reap", "audit verify", "ledger upgrade", "quota"):
         result = lab.cli(*line.split(), "--json")

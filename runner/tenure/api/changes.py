@@ -11,6 +11,7 @@ from tenure.api.runner import InProcess, Runner
 from tenure.errors import FailedError, InvalidError, RefusedError, TenureError
 from tenure.launcher.channel import JOB_VARIABLE
 from tenure.ledger.jobs import Job
+from tenure.lifecycle import restored_ledger
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution import admission, jobs
 from tenure.lifecycle.execution.admission import Confirmed
@@ -108,9 +109,10 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     """Plan here, so that a refusal is quick. The job plans again, and has the last word."""
     operation = request.definition
     may_ask = not consent.yes and consent.confirmed is None
+    context.permissions.check_operation(operation, names_vms=bool(request.vms))
+    settled = restored_ledger.distrust_if_restored(context)
     if not runner.is_costly and not may_ask:
-        return Admitted(request, confirmed=consent.confirmed)
-    settled: list[str] = []
+        return Admitted(request, confirmed=consent.confirmed, settled=settled)
     if not operation.planner:
         _when_idle(context, runner, request, provisioning.preview, settled)
         return Admitted(request, settled=settled)
@@ -118,7 +120,6 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
         # It nearly always needs the runner, and no question comes between that makes the look old.
         runner.prepare(context)
     if operation.name == "reconcile":
-        context.permissions.check_operation(operation, names_vms=False)
         for job in runner.sweep(context):
             log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
     plan = _when_idle(context, runner, request, admission.preview, settled)
@@ -142,6 +143,7 @@ def carry_out(
         return _run(context, runner, admit(context, runner, steps, Consent(yes=True)))
 
     result = _run(context, runner, admitted, on_begin).after_settling(admitted.settled)
+    restored_ledger.note_progress(context)
     return with_consoles(context, provision_new(context, admitted.request, result, run_steps))
 
 

@@ -92,6 +92,11 @@ class Chain:
     def head(self) -> Head:
         return Head(*self._connection.execute(_HEAD).first() or (0, GENESIS))
 
+    def hash_at(self, seq: int) -> str | None:
+        query = sa.select(audit.c.hash).where(audit.c.seq == seq)
+        found: str | None = self._connection.scalar(query)
+        return found
+
     def append(self, entry: dict[str, Any]) -> None:
         if self._locked is None:
             raise RuntimeError("the chain is appended to outside a write transaction")

@@ -2,7 +2,7 @@
 
 import sqlite3
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,9 +14,8 @@ from tenure.ledger.chain import GENESIS
 from tenure.ledger.database import Database
 from tenure.ledger.jobs import CLAIM_SECONDS, Jobs
 from tenure.ledger.ledger import Ledger
+from tenure.ledger.stamp import Stamp
 from tenure.model.sitefile import SiteFile
-
-_STAMP = "ledger-was-made"
 
 
 class LedgerMissingError(InvalidError):
@@ -43,7 +42,8 @@ def open_ledger(
     ledger where one has vanished.
     """
     # Asked first: another command may be making the ledger, and then its artifacts, right now.
-    must_exist = not begin_again and _has_had_a_ledger(file)
+    stamp = Stamp(file.state_dir)
+    must_exist = not begin_again and stamp.shows_a_ledger()
     if address := file.site.ledger:
         ledger = Ledger(Database.postgresql(address.get_secret_value(), file.ledger_password()))
     else:
@@ -68,25 +68,12 @@ def open_ledger(
             migrate(ledger, asked=upgrade)
         with ledger.read() as db:
             db.refuse_if_retired()
-        if create and not must_exist and not borrowed:
-            _leave_stamp(file)
+            if create and not must_exist and not borrowed:
+                stamp.write(db.audit.head())
     except BaseException:
         ledger.close()
         raise
     return ledger
-
-
-def _has_had_a_ledger(file: SiteFile) -> bool:
-    """A site of the first release has no stamp, but it has artifacts."""
-    with suppress(OSError):
-        return (file.state_dir / _STAMP).exists() or any((file.state_dir / "artifacts").iterdir())
-    return False
-
-
-def _leave_stamp(file: SiteFile) -> None:
-    # Under AWX there is no state folder, and none is made for this.
-    with suppress(OSError):
-        (file.state_dir / _STAMP).touch()
 
 
 def engine_in_vm(file: SiteFile) -> bool:

@@ -1,5 +1,6 @@
 """Many processes, dropped requests and random kills, and then the invariants: `make soak`."""
 
+from tests.support.keys import TWO_RSA_KEYS
 import argparse
 import random
 import tempfile
@@ -51,17 +52,22 @@ class Soak:
         options, cluster = self.options, self.lab.cluster
         numbers = iter(range(options.operations))
         # Half are dropped on the way there, and half once the cluster has acted.
+        cluster.tune(no_user_name_rate=0.1, no_worker_rate=0.02)
         cluster.tune(
             drop_rate=options.drop / 2, lost_answer_rate=options.drop / 2, seed=options.seed
         )
         with ThreadPoolExecutor(options.processes) as pool:
             for lane in [pool.submit(self._lane, numbers) for _ in range(options.processes)]:
                 lane.result()
-        cluster.tune(drop_rate=0, lost_answer_rate=0)
+        cluster.tune(drop_rate=0, lost_answer_rate=0, no_user_name_rate=0, no_worker_rate=0)
 
     def settle_and_check(self):
         if self.endings["killed"]:
             time.sleep(CLAIM_SECONDS)
+        # A create whose worker did not start leaves a locked stub, which only an admin can clear.
+        for vmid, guest in self.lab.guests().items():
+            if guest.config.get("lock") == "create" and guest.pool is None:
+                self.lab.cluster.delete(vmid)
         with closing(Worker()) as worker:
             worker.begin(self.watch.configs["admin"], "admin", "reconcile")
             report = worker.report()
@@ -108,7 +114,7 @@ class Soak:
         user, name, rows = chance.choice(USERS), chance.choice(NAMES), self.lab.rows()
         if operation == "create":
             image = chance.choice(["debian-13", "debian-13", "debian-local", "alpine", "rocky-iso"])
-            return user, operation, [{"name": name, "image": image, "cores": 2}], {}
+            return user, operation, [{"name": name, "image": image, "cores": 2, "ssh_keys": TWO_RSA_KEYS}], {}
         with suppress(IndexError):
             name = chance.choice(sorted(rows))
             user = rows[name].owner if chance.random() < 0.9 else user
@@ -145,6 +151,7 @@ def main(arguments=None):
         unanswered = sum(request.status is None for request in cluster.requests)
         print(
             f"{len(cluster.requests)} requests, {unanswered} unanswered, "
+            f"{cluster.strikes().total()} passing faults, "
             f"{soak.watch.judged} writes judged, {len(soak.lab.audit())} audit rows, "
             f"{len(soak.lab.rows())} VMs left, {time.monotonic() - started:.0f} s."
         )

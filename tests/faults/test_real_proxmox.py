@@ -1,5 +1,6 @@
 """What Proxmox's own code does under load, on a refusal, and during a backup."""
 
+from tests.support.keys import TWO_RSA_KEYS
 import base64
 import struct
 
@@ -10,13 +11,6 @@ from tests.faults.crashing import run_until
 from tests.faults.invariants import check_settled, reconcile_and_check
 
 
-def rsa_4096(number):
-    fields = (b"ssh-rsa", b"\1\0\1", b"\0\xc1" + bytes([number]) * 511)
-    blob = b"".join(struct.pack(">I", len(field)) + field for field in fields)
-    return f"ssh-rsa {base64.b64encode(blob).decode()}"
-
-
-TWO_KEYS = [rsa_4096(251), rsa_4096(253)]
 
 
 def settings(guest):
@@ -37,7 +31,7 @@ def test_200_vms_come_and_go_while_proxmox_stumbles(lab):
     lab.cluster.tune(no_user_name_rate=0.1, no_worker_rate=0.02, seed=1)
     names = [f"vm{number}" for number in range(200)]
 
-    lab.ok("alice", "create", *({"name": name, "ssh_keys": TWO_KEYS} for name in names))
+    lab.ok("alice", "create", *({"name": name, "ssh_keys": TWO_RSA_KEYS} for name in names))
     guests = lab.guests().values()
     assert sorted(guest.name for guest in guests if guest.status == "running") == sorted(names)
     assert all(guest.config["sshkeys"].count("ssh-rsa") == 2 for guest in guests)

@@ -1,0 +1,61 @@
+"""Judges each destroy from the cluster's side, without reading tenure's ledger or audit.
+
+It knows only what the users asked for, what they were told, and what the stand-in saw.
+"""
+
+from datetime import datetime, timedelta
+
+
+def identity(guest):
+    """A restore keeps it, and a clone gets a new one."""
+    return guest.vmid, guest.config.get("smbios1") or guest.config.get("net0", "").partition("hwaddr=")[2][:17]
+
+
+class DestroyJudge:
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.deletes = {}
+        """For each guest whose delete still holds, how often it had been started by then."""
+        self.promises = {}
+        self.verdicts = []
+        self._judged = 0
+
+    def starts_of(self, vmid):
+        starts = ("qmstart", "vzstart")
+        return sum(t.type in starts and t.id == str(vmid) and t.exitstatus == "OK" for t in self.cluster.tasks())
+
+    def delete_was_asked(self, guest):
+        """By someone with the right, and by a name or a filter that took this guest just now."""
+        self.deletes[identity(guest)] = self.starts_of(guest.vmid)
+
+    def is_wanted(self, guest):
+        """Its user has since done something else with it, and was told that the delete is off."""
+        self.deletes.pop(identity(guest), None)
+
+    def was_promised(self, guest, date):
+        """Every date that an owner has been shown holds, so the latest counts."""
+        date, key = datetime.fromisoformat(date), identity(guest)
+        self.promises[key] = max(date, self.promises.get(key, date))
+
+    def was_reprieved(self, guest):
+        """Renewed, or brought back from the trash."""
+        self.promises.pop(identity(guest), None)
+        self.is_wanted(guest)
+
+    def check(self):
+        destroys = self.cluster.destroys()
+        for destroy in destroys[self._judged :]:
+            if destroy.user != "root@pam":
+                self.verdicts.append(self._judge(destroy))
+        self._judged = len(destroys)
+
+    def _judge(self, destroy):
+        guest, key = destroy.guest, identity(destroy.guest)
+        if not guest.has_run and not guest.snapshots:
+            return "never ran"
+        if self.deletes.get(key) == self.starts_of(guest.vmid):
+            return "asked"
+        promised = self.promises.get(key)
+        assert promised, f"{guest.name} was destroyed with no delete that held, and no date"
+        assert destroy.time + timedelta(seconds=1) > promised, f"{guest.name} had until {promised}"
+        return "date passed"

@@ -11,7 +11,7 @@ from tenure.model.notes import marker_line
 from tenure.model.sitefile import load_site
 
 _ENDED = ("deleted", "released")
-_ADMISSIONS = ("reserve", "transfer")
+_ADMISSIONS = ("reserve", "transfer", "undelete")
 _RECORDED = ("name", "vmid", "owner", "ip", "held_ip", "cores", "memory_mib", "disk_mib")
 
 
@@ -23,13 +23,17 @@ class Watch:
         self.offences = []
         self.judged = 0
         self.configs = {user: lab.folder / f"{user}.yml" for user in users}
+        self.copy_site()
+        lab.rows()  # Opens the ledger before the hooks' threads do.
+        self.start()
+
+    def copy_site(self):
+        lab = self.lab
         for user, config in self.configs.items():
             token = f"{lab.cluster.user}!{user}"
             lab.cluster.add_token(token, lab.cluster.token_secret)
             config.write_text(lab.config.read_text().replace(lab.cluster.token_id, token))
         self.files = {user: load_site(config, {}) for user, config in self.configs.items()}
-        lab.rows()  # Opens the ledger before the hooks' threads do.
-        self.start()
 
     def start(self):
         self.lab.cluster.before("WRITE", "*", self._judge, times=None)
@@ -46,13 +50,21 @@ class Watch:
             if request.vmid in self.lab.cluster.guests():
                 self.offences.append(f"{caller} wrote to a template: {request}")
             return
-        row = next((vm for vm in self.lab.rows().values() if is_guest_of(vm, guest)), None)
-        site = self.lab.site
-        allowed = [row.owner, *site["teams"].get(row.team, ()), *site["admins"]] if row else []
-        if caller not in allowed:
+        row = next((vm for vm in live_rows(self.lab) if is_guest_of(vm, guest)), None)
+        if not (row and has_every_right(self.lab.site, caller, row)):
             self.offences.append(f"{caller} wrote to another's guest: {request}")
         if address_in(request.params) in {address_in(g.config) for g in guests.values()} - {None}:
             self.offences.append(f"an address was given twice: {request}")
+
+
+def has_every_right(site, user, vm):
+    return user in (vm.owner, *site["teams"].get(vm.team, ()), *site["admins"])
+
+
+def live_rows(lab):
+    """With the trash."""
+    with lab.ledger.read() as db:
+        return [*db.vms.all(), *db.vms.in_trash()]
 
 
 def count_clones(lab):
@@ -113,7 +125,7 @@ def check_history(lab):
         for vm_id, row in rows.items()
         if row["state"] not in _ENDED
     }
-    stored = {vm.id: [getattr(vm, field) for field in _RECORDED] for vm in lab.rows().values()}
+    stored = {vm.id: [getattr(vm, field) for field in _RECORDED] for vm in live_rows(lab)}
     assert replayed == stored, "the audit does not tell the whole story"
 
 
@@ -122,14 +134,14 @@ def check_settled(lab, outsiders=()):
 
     `outsiders` are the VMIDs of guests that were made by hand or released.
     """
-    rows, guests = lab.rows().values(), lab.guests()
+    rows, guests = live_rows(lab), lab.guests()
     assert [vm for vm in rows if vm.pending or vm.held_ip] == []
-    assert {vm.state for vm in rows} <= {"active", "lost"}
+    assert {vm.state for vm in rows} <= {"active", "trashed", "lost"}
     owned = set()
     for vm in rows:
         guest = guests.get(vm.vmid)
         is_there = guest is not None and is_guest_of(vm, guest)
-        assert is_there == (vm.state == "active"), (vm, guest)
+        assert is_there == (vm.state != "lost"), (vm, guest)
         if is_there:
             owned.add(vm.vmid)
             config = guest.config | guest.pending
@@ -158,7 +170,7 @@ def reconcile_and_check(lab, outsiders=()):
 
 
 def _usage(row):
-    if row.get("state") in (None, "lost", *_ENDED):
+    if row.get("state") in (None, "lost", *_ENDED) or row.get("trashed"):
         return Counter()
     return Counter(vms=1, cores=row["cores"], memory=row["memory_mib"])
 

@@ -1,6 +1,5 @@
 """Many processes, dropped requests and random kills, and then the invariants: `make soak`."""
 
-from tests.support.keys import TWO_RSA_KEYS
 import argparse
 import random
 import tempfile
@@ -15,6 +14,7 @@ from tenure.ledger.jobs import CLAIM_SECONDS
 from tenure_demo.cluster import running_cluster
 from tests.faults.invariants import Watch, check_history, check_settled
 from tests.faults.workers import Worker
+from tests.support.keys import TWO_RSA_KEYS
 from tests.support.lab import Lab
 from tests.support.postgres import running_postgres
 
@@ -114,7 +114,12 @@ class Soak:
         user, name, rows = chance.choice(USERS), chance.choice(NAMES), self.lab.rows()
         if operation == "create":
             image = chance.choice(["debian-13", "debian-13", "debian-local", "alpine", "rocky-iso"])
-            return user, operation, [{"name": name, "image": image, "cores": 2, "ssh_keys": TWO_RSA_KEYS}], {}
+            return (
+                user,
+                operation,
+                [{"name": name, "image": image, "cores": 2, "ssh_keys": TWO_RSA_KEYS}],
+                {},
+            )
         with suppress(IndexError):
             name = chance.choice(sorted(rows))
             user = rows[name].owner if chance.random() < 0.9 else user

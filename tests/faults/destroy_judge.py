@@ -3,12 +3,13 @@
 It knows only what the users asked for, what they were told, and what the stand-in saw.
 """
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 
 def identity(guest):
     """A restore keeps it, and a clone gets a new one."""
-    return guest.vmid, guest.config.get("smbios1") or guest.config.get("net0", "").partition("hwaddr=")[2][:17]
+    mac = guest.config.get("net0", "").partition("hwaddr=")[2][:17]
+    return guest.vmid, guest.config.get("smbios1") or mac
 
 
 class DestroyJudge:
@@ -22,7 +23,10 @@ class DestroyJudge:
 
     def starts_of(self, vmid):
         starts = ("qmstart", "vzstart")
-        return sum(t.type in starts and t.id == str(vmid) and t.exitstatus == "OK" for t in self.cluster.tasks())
+        return sum(
+            t.type in starts and t.id == str(vmid) and t.exitstatus == "OK"
+            for t in self.cluster.tasks()
+        )
 
     def delete_was_asked(self, guest):
         """By someone with the right, and by a name or a filter that took this guest just now."""
@@ -34,7 +38,7 @@ class DestroyJudge:
 
     def was_promised(self, guest, date):
         """Every date that an owner has been shown holds, so the latest counts."""
-        date, key = datetime.fromisoformat(date), identity(guest)
+        key = identity(guest)
         self.promises[key] = max(date, self.promises.get(key, date))
 
     def was_reprieved(self, guest):

@@ -1,16 +1,11 @@
 """What Proxmox's own code does under load, on a refusal, and during a backup."""
 
-from tests.support.keys import TWO_RSA_KEYS
-import base64
-import struct
-
 import pytest
 
 from tenure_demo.records import NO_USER_NAME, NO_WORKER
 from tests.faults.crashing import run_until
 from tests.faults.invariants import check_settled, reconcile_and_check
-
-
+from tests.support.keys import TWO_RSA_KEYS
 
 
 def settings(guest):

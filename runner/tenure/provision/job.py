@@ -11,7 +11,8 @@ from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
-from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.context import Context
+from tenure.lifecycle.execution.claims import Claims
 from tenure.lifecycle.execution.executor import run_job
 from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.execution.waiting import retry_when_idle
@@ -59,6 +60,7 @@ class _Provisioning:
         self._job = job
         self._request = job_request
         self._origin = AuditOrigin.of(job)
+        self._claims = Claims(context, job)
         self._held: set[str] = set()
         self._claims_seen = context.clock.monotonic()
 
@@ -79,20 +81,10 @@ class _Provisioning:
         return JobResult(self._job.id, "failed" if error else "ok", changed, error, vms)
 
     def _claim(self) -> list[_Work]:
-        context = self._context
-        with context.ledger.write() as db:
-            db.refuse_if_retired()
-            if not db.jobs.renew(self._job.id):
-                raise FencedError(self._job.id)
-            targets = find_targets(context, db, self._request)
+        with self._claims.admitting() as db:
+            targets = find_targets(self._context, db, self._request)
             for target in targets:
-                vm = target.vm
-                db.jobs.claim(self._job.id, vm.id)
-                db.audit.append(
-                    self._origin.entry(
-                        context.clock.now(), "reserve", vm=vm, before=vm, steps=target.steps
-                    )
-                )
+                self._claims.take(db, target.vm, target.vm, steps=target.steps)
         self._held = {target.vm.id for target in targets}
         return [_Work(target) for target in targets]
 
@@ -156,22 +148,11 @@ class _Provisioning:
         return self._context.cancelled()
 
     def _conclude(self, work: _Work) -> None:
-        context, vm, error = self._context, work.target.vm, work.error
-        now = context.clock.now()
-        with context.ledger.write() as db:
-            db.jobs.require_claim(self._job.id, vm.id)
-            db.jobs.release(vm.id)
-            db.audit.append(
-                self._origin.entry(
-                    now, "provision", vm=vm, before=vm, error=error, steps=work.outcomes
-                )
-            )
+        vm, error = work.target.vm, work.error
+        with self._context.ledger.write() as db:
+            self._claims.release(db, Action.PROVISION, vm, vm, error=error, steps=work.outcomes)
         self._held.remove(vm.id)
-        context.on_progress(
-            Progress(vm.name, error.message, "failed")
-            if error
-            else Progress(vm.name, "done", "done")
-        )
+        self._claims.report_end(vm, error)
 
     def _entry(self, work: _Work) -> VmInfo:
         power = "running" if work.login else "unknown"

@@ -10,11 +10,12 @@ from functools import partial
 from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
-from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
+from tenure.ledger.jobs import CLAIM_SECONDS, Job
 from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
 from tenure.lifecycle.execution.admission import Confirmed, check_within, plan_job
+from tenure.lifecycle.execution.claims import Claims
 from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.execution.storage_queue import StorageQueues
 from tenure.lifecycle.execution.vm_task import VmTask
@@ -87,7 +88,7 @@ class _Execution:
     def __init__(self, context: Context, job: Job) -> None:
         self._context = context
         self._job = job
-        self._origin = AuditOrigin.of(job)
+        self._claims = Claims(context, job)
 
     def run(self, job_request: JobRequest, confirmed: Confirmed | None = None) -> JobResult:
         context, settled = self._context, list[str]()
@@ -108,10 +109,7 @@ class _Execution:
             if context.cancelled():
                 raise CancelledError
             cluster.frozen = True
-            with suppress(StaleCacheError), context.ledger.write() as db:
-                db.refuse_if_retired()
-                if not db.jobs.renew(self._job.id):
-                    raise FencedError(self._job.id)
+            with suppress(StaleCacheError), self._claims.admitting() as db:
                 plan = plan_job(context, cluster, db, job_request)
                 if confirmed is not None:
                     check_within(confirmed, plan, job_request)
@@ -134,23 +132,17 @@ class _Execution:
         if plan.action is not Action.SETTLE:
             row = row.with_pending(asked_by=self._job.caller.user, chosen_by=job_request.chosen_by)
         row = db.vms.save(row) if row != plan.before else row
-        if plan.pending:
-            db.jobs.claim(self._job.id, row.id)
-        elif plan.before:
-            db.jobs.release(row.id)  # This fences the holder of a lapsed claim.
-            db.intents.clear(row.id)
-        if plan.action is not Action.SETTLE:
-            action = "reserve" if plan.pending else plan.action
-            changes = None if plan.pending else plan.changes
-            entry = self._origin.entry(
-                self._context.clock.now(),
-                action,
-                vm=row,
-                before=plan.before,
-                error=plan.error,
-                changes=changes,
+        if plan.action is Action.SETTLE:
+            db.jobs.claim(self._job.id, row.id)  # The job that left the change has reserved it.
+        elif plan.pending:
+            self._claims.take(db, row, plan.before, error=plan.error)
+        else:
+            if plan.before:
+                db.jobs.release(row.id)  # This fences the holder of a lapsed claim.
+                db.intents.clear(row.id)
+            self._claims.record(
+                db, plan.action, row, plan.before, error=plan.error, changes=plan.changes
             )
-            db.audit.append(entry)
         if plan.before and plan.before.expires != row.expires:
             db.notices.replace(row.id, None)
         if plan.notice and not plan.pending:

@@ -7,9 +7,11 @@ from tenure.errors import TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import FencedError, Job
+from tenure.ledger.ledger import LedgerSession
 from tenure.ledger.stored import StepName
-from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import recovery
+from tenure.lifecycle.execution.claims import Claims
 from tenure.lifecycle.execution.create_guest import StuckError, create_guest
 from tenure.lifecycle.execution.destruction import KeptError
 from tenure.lifecycle.execution.recovery import FinalState
@@ -32,6 +34,7 @@ class VmTask:
     ) -> None:
         self._context = context
         self._origin = AuditOrigin.of(job)
+        self._claims = Claims(context, job)
         self._plan = plan
         self._reserved = reserved
         self._runner = StepRunner(context, job.id, reserved, queues)
@@ -42,10 +45,7 @@ class VmTask:
         except (LedgerError, FencedError) as error:
             # What cannot be recorded is not done, not even an undo.
             outcome = self._outcome(FinalState(self._runner.vm, error=error))
-        if outcome.error:
-            self._context.on_progress(Progress(outcome.vm.name, outcome.error.message, "failed"))
-        else:
-            self._context.on_progress(Progress(outcome.vm.name, "done", "done"))
+        self._claims.report_end(outcome.vm, outcome.error)
         return outcome
 
     def _attempt(self) -> VmResult:
@@ -135,8 +135,7 @@ class VmTask:
             runner.warnings.append("Its change is unfinished: `tenure reconcile` settles it.")
         final = FinalState(runner.vm, error=error)
         with runner.storing() as db:
-            db.jobs.release(runner.vm.id)
-            db.audit.append(self._entry(final))
+            self._release(db, final)
         return self._outcome(final)
 
     def _conclude(self, final: FinalState, *, succeeded: bool = False) -> VmResult:
@@ -145,8 +144,7 @@ class VmTask:
         with runner.fenced() as db:
             db.vms.save(final.vm.replace(revision=runner.vm.revision))
             db.intents.clear(final.vm.id)
-            db.jobs.release(final.vm.id)
-            db.audit.append(self._entry(final))
+            self._release(db, final)
             was_reaped = self._reserved.pending and self._reserved.pending.action is Action.REAP
             if was_reaped and final.vm.state is State.DELETED and not final.vm.trashed:
                 queue_notice(self._context, db, final.vm, "delete")
@@ -154,12 +152,12 @@ class VmTask:
                 queue_notice(self._context, db, final.vm, self._plan.notice)
         return self._outcome(final)
 
-    def _entry(self, final: FinalState) -> dict[str, object]:
-        return self._origin.entry(
-            self._context.clock.now(),
+    def _release(self, db: LedgerSession, final: FinalState) -> None:
+        self._claims.release(
+            db,
             self._plan.action,
-            vm=final.vm,
-            before=self._plan.before,
+            final.vm,
+            self._plan.before,
             error=final.error,
             changes=self._plan.changes,
             tasks=[intent.task for intent in self._runner.intents if intent.task],

@@ -43,6 +43,7 @@ VM_FIELDS = _stored_as(
     *("fingerprint", "extra_disks", "placement", "login", "ssh_port", "key_epoch", "host_keys"),
     *("rekeys_at_boot", "batch", "batch_owner", "expires", "warned", "reaped", "pending"),
     *("revision", "delete_after", "trashed", "had_onboot", "offered_to"),
+    *("managed_team", "manager", "manager_snapshots"),
 )
 """The columns of the table `vms`, and the keys of an audit entry's `before` and `after`."""
 

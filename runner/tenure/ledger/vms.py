@@ -48,8 +48,10 @@ class Vms:
     def offered_to(self, user: str) -> list[Vm]:
         return self._where(vms.c.offered_to == user)
 
-    def of(self, user: str, teams: Collection[str]) -> list[Vm]:
-        return self._where((vms.c.owner == user) | vms.c.team.in_(teams))
+    def of(self, user: str, teams: Collection[str], managed: Collection[str] = ()) -> list[Vm]:
+        """`managed` are the teams that the user manages."""
+        in_teams = vms.c.team.in_(teams) | vms.c.managed_team.in_(managed)
+        return self._where((vms.c.owner == user) | in_teams)
 
     def in_batch(self, user: str, batch: str) -> list[Vm]:
         return self._where(vms.c.batch == batch, vms.c.batch_owner == user)

@@ -47,6 +47,8 @@ class VmInfo(Record):
     expires: Time | None
     image: str | None
     network: str | None
+    managed_team: str | None = None
+    """The team whose managers made it."""
     batch: str | None
     login: str | None
     ssh_port: int
@@ -109,6 +111,7 @@ class VmResult:
             kind=vm.kind,
             owner=vm.owner,
             team=vm.team,
+            managed_team=vm.managed_team,
             state=vm.shown_state(now),
             power=self.power,
             ip=vm.ip,

@@ -93,16 +93,17 @@ class Batch:
         if entry.for_each is None:
             return [None]
         owners: list[str | None] = []
+        teams = site.team_names()
         for who in dict.fromkeys(entry.for_each):
-            if who.startswith("@") and who[1:] not in site.teams:
-                raise self._error(index, f"there is no team {who}", suggest(who[1:], site.teams))
-            if who in site.teams and not site.mentions(who):
+            if who.startswith("@") and who[1:] not in teams:
+                raise self._error(index, f"there is no team {who}", suggest(who[1:], teams))
+            if who in teams and not site.mentions(who):
                 raise self._error(index, f"{who} is a team, not a user", f'Write "@{who}".')
             if looks_like_a_file(who) and not site.mentions(who):
                 problem = f"for_each takes users and teams, not a file such as {who}"
                 hint = 'Write for_each: [alice, bob], or "@TEAM" for a team of the site file.'
                 raise self._error(index, problem, hint)
-            owners += site.teams[who[1:]] if who.startswith("@") else [who]
+            owners += site.members(who[1:]) if who.startswith("@") else [who]
         return list(dict.fromkeys(owners))
 
     def _request(

@@ -34,7 +34,9 @@ check_vm_name = _matching(
 check_user_name = _matching(
     r"\w[\w.@+-]{0,149}", "a user name: use letters, digits and _ . @ + - only"
 )
-_check_key = _matching(r"\w[\w.-]{0,62}", "a name: use letters, digits and _ . - only")
+check_key = _matching(r"\w[\w.-]{0,62}", "a name: use letters, digits and _ . - only")
+# Narrower than mail allows: it goes into a notice's URL, where a comma would add a recipient.
+check_email = _matching(rf"\w[\w.+'-]{{0,63}}@{_DNS_NAME}", "one e-mail address")
 _check_template = _matching(r"\w[\w.-]{0,254}", "the VMID or the name of a template")
 # Proxmox takes any text as a login, and writes it into cloud-init's YAML without quotes.
 _check_login_characters = _matching(
@@ -78,7 +80,8 @@ Words = BeforeValidator(split_words, json_schema_input_type=str | list[str | int
 
 VmName = Annotated[str, AfterValidator(check_vm_name)]
 UserName = Annotated[str, AfterValidator(check_user_name)]
-Key = Annotated[str, AfterValidator(_check_key)]
+Key = Annotated[str, AfterValidator(check_key)]
+Email = Annotated[str, AfterValidator(check_email)]
 TemplateName = Annotated[str, AfterValidator(_check_template)]
 Login = Annotated[str, AfterValidator(_check_login)]
 Domain = Annotated[str, AfterValidator(lambda text: _check_domain(text).removesuffix("."))]

@@ -1,14 +1,16 @@
 """What the site file says: the catalog, the people and the policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, model_validator
 
 from tenure.model.cluster import ProxmoxAccess, Range
 from tenure.model.names import (
+    Email,
     Key,
     Login,
     StorageName,
@@ -19,6 +21,7 @@ from tenure.model.names import (
     check_user_name,
 )
 from tenure.model.network import Network
+from tenure.model.people import NOBODY, People
 from tenure.model.request import NO_TEAM, AnyCase, Options, VmRequest
 from tenure.model.sshkeys import SshKeys
 from tenure.model.units import NEVER, DiskSize, Duration, Lease, Memory, lease_end
@@ -98,6 +101,7 @@ class Leases(Model):
 
 class User(Model):
     ssh_keys: SshKeys = ()
+    email: Email | None = None
     notify: SecretStr | None = None
 
 
@@ -142,6 +146,10 @@ class Site(Model):
     admins: Annotated[tuple[str, ...], Words] = ()
     users: dict[UserName, Entry[User]] = Field(default_factory=dict)
     teams: dict[Key, Members] = Field(default_factory=dict)
+    people: Path | None = None
+    """A CSV or YAML file of more users, with their e-mail addresses, keys and teams."""
+    managers: dict[Key, Members] = Field(default_factory=dict)
+    """For a team: who may make VMs for its members, and look after those VMs."""
     defaults: VmRequest = Field(default_factory=VmRequest.model_construct)
     sizes: dict[Key, Size] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits.model_construct)
@@ -156,18 +164,19 @@ class Site(Model):
     provision: Provision | None = None
     notify: Notify = Field(default_factory=Notify.model_construct)
 
+    _listed: People = PrivateAttr(default_factory=lambda: NOBODY)
+
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
-        self._check_people(("admins",), self.admins)
         if NO_TEAM in self.teams:
             raise FieldError(("teams", NO_TEAM), "stands for no team", "Give it another name.")
-        for name, network in self.networks.items():
-            self._check_people(("networks", name, "allow"), network.allow or ())
-        for name, people in self.services.items():
-            self._check_people(("services", name), people)
-        for team in self.quotas.teams:
-            _check_known(("quotas", "teams", team), team, self.teams)
-        for field in ("image", "size", "network", "team"):
+        for location, entry in self.named_people():
+            if not entry.startswith("@"):
+                check_user_name(entry)
+            # A team vanishes from `people` with its last member, and that must stop nobody else.
+            elif self.people is None:
+                _check_known(location, entry[1:], self.teams)
+        for field in ("image", "size", "network"):
             if (name := getattr(self.defaults, field)) is not None:
                 _check_known(("defaults", field), name, getattr(self, f"{field}s"))
         for field in ("name", "vmid", "owner", "password", "password_file"):
@@ -175,22 +184,97 @@ class Site(Model):
                 raise FieldError(("defaults", field), "cannot have a default")
         return self
 
-    def _check_people(self, location: Location, people: Iterable[str]) -> None:
-        for entry in people:
-            if entry.startswith("@"):
-                _check_known(location, entry[1:], self.teams)
-            else:
-                check_user_name(entry)
+    def named_people(self) -> Iterator[tuple[Location, str]]:
+        """Each user and @team that a setting names, with the setting."""
+        lists: dict[Location, Iterable[str] | None] = {
+            ("admins",): self.admins,
+            **{("networks", name, "allow"): net.allow for name, net in self.networks.items()},
+            **{("services", name): people for name, people in self.services.items()},
+            **{("quotas", "teams", team): [f"@{team}"] for team in self.quotas.teams},
+            **{("managers", team): [f"@{team}"] for team in self.managers},
+            ("defaults", "team"): [f"@{self.defaults.team}"] if self.defaults.team else None,
+        }
+        return ((where, entry) for where, entries in lists.items() for entry in entries or ())
+
+    def with_people(self, listed: People) -> Self:
+        site = self.model_copy()
+        site._listed = listed
+        return site
+
+    @property
+    def listed(self) -> People:
+        """Those of the `people` file. The methods below join them with `users` and `teams`."""
+        return self._listed
+
+    @cached_property
+    def _own_teams(self) -> dict[str, list[str]]:
+        """By user, from the site file alone."""
+        teams: dict[str, list[str]] = {}
+        for team, members in self.teams.items():
+            for user in members:
+                teams.setdefault(user, []).append(team)
+        return teams
 
     def teams_of(self, user: str) -> tuple[str, ...]:
-        return tuple(team for team, members in self.teams.items() if user in members)
+        listed = person.teams if (person := self.listed.get(user)) else ()
+        return tuple(dict.fromkeys((*self._own_teams.get(user, ()), *listed)))
+
+    def team_names(self) -> list[str]:
+        return list(dict.fromkeys((*self.teams, *self.listed.teams)))
+
+    def members(self, team: str) -> list[str]:
+        return list(dict.fromkeys((*self.teams.get(team, ()), *self.listed.members(team))))
+
+    def teams_managed_by(self, user: str) -> tuple[str, ...]:
+        return tuple(team for team, managers in self.managers.items() if user in managers)
+
+    def is_admin(self, user: str) -> bool:
+        """By the site file alone: whoever may edit `people` must not gain the cluster."""
+        teams = (f"@{team}" for team in self._own_teams.get(user, ()))
+        return not {user, *teams}.isdisjoint(self.admins)
+
+    def keys_of(self, user: str) -> tuple[str, ...]:
+        """An admin's come from the site file alone."""
+        own = self.users[user].ssh_keys if user in self.users else ()
+        person = None if self.is_admin(user) else self.listed.get(user)
+        return tuple(dict.fromkeys((*own, *(person.ssh_keys if person else ()))))
+
+    def email_of(self, user: str) -> str | None:
+        own = self.users[user].email if user in self.users else None
+        return own or (person.email if (person := self.listed.get(user)) else None)
+
+    def user_with_email(self, email: str) -> str | None:
+        """None if nobody has that address, or several people do. Case does not matter."""
+        candidates = {*self.users, *self.listed.with_email(email)}
+        found = [u for u in candidates if (self.email_of(u) or "").lower() == email.lower()]
+        return found[0] if len(found) == 1 and email and email.isascii() else None
+
+    def lists(self, user: str) -> bool:
+        """Whether the user is in `users`, or has a good row in `people`."""
+        return user in self.users or self.listed.get(user) is not None
+
+    def admits(self, user: str) -> bool:
+        """Whether the gate and the portal let the user in."""
+        return self.people is None or self.lists(user)
+
+    def has_left(self, user: str) -> bool:
+        """Never true on a site that does not list its users."""
+        if self.people is None:
+            return bool(self.users) and not self.mentions(user)
+        return not (user in self.users or self.listed.has_row(user) or self.is_admin(user))
 
     def mentions(self, user: str) -> bool:
-        return bool(self.teams_of(user)) or user in {*self.users, *self.admins, *self.quotas.users}
+        return user in self._named_in_site_file or self.listed.has_row(user)
 
     def known_users(self) -> list[str]:
-        members = (user for members in self.teams.values() for user in members)
-        return [*self.users, *self.admins, *self.quotas.users, *members]
+        return [*self._named_in_site_file, *self.listed.names]
+
+    @cached_property
+    def _named_in_site_file(self) -> dict[str, None]:
+        managers = (user for managers in self.managers.values() for user in managers)
+        return dict.fromkeys(
+            (*self.users, *self.admins, *self.quotas.users, *self._own_teams, *managers)
+        )
 
     def default_team(self, owner: str) -> str | None:
         """The site's default applies only to that team's own members."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tenure.errors import InvalidError
+from tenure.model import peoplefile
 from tenure.model.cluster import is_token_id
 from tenure.model.site import Site
 from tenure.model.textfile import expand_home, read_secret, read_text
@@ -26,6 +27,7 @@ class SiteFile:
     digest: str
     _data: dict[str, Any] = field(repr=False)
     _environment: Mapping[str, str] = field(repr=False)
+    _people_text: str = field(default="", repr=False)
 
     def resolve(self, path: Path) -> Path:
         """Relative paths start at the site file."""
@@ -99,6 +101,9 @@ class SiteFile:
             files["ledger-password"], data["ledger_password_file"] = password, "ledger-password"
         if secret := self.provision_secret():
             files["provision-secret"], data["provision"]["secret_file"] = secret, "provision-secret"
+        if self.site.people:
+            data["people"] = f"people{self.site.people.suffix}"
+            files[data["people"]] = self._people_text
         # JSON is YAML, provided that no character is written as a surrogate pair.
         return files | {"tenure.yml": json.dumps(data, ensure_ascii=False)}
 
@@ -123,8 +128,18 @@ def load_site(given: Path | None = None, environment: Mapping[str, str] = os.env
     data = document.content
     _fill_from_environment(data, environment)
     site = validate(Site, data, document.where)
+    people_text = ""
+    if site.people:
+        people_path = path.parent / expand_home(site.people)
+        people_text = _text_of(people_path)
+        site = site.with_people(peoplefile.read_people(people_text, str(people_path)))
     digest = hashlib.sha256(text.encode()).hexdigest()
-    return SiteFile(site, path.absolute(), digest, data, environment)
+    return SiteFile(site, path.absolute(), digest, data, environment, people_text)
+
+
+def _text_of(path: Path) -> str:
+    """In the `people` file, a byte that is not UTF-8 must spoil its own cell and no other row."""
+    return read_text(path, peoplefile.MAX_BYTES, errors="replace")
 
 
 def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) -> None:
@@ -138,7 +153,7 @@ def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str])
     def file(name: str) -> str | None:
         # AWX turns a blank field into an empty file.
         path = Path(text(name)).absolute()
-        blank = not text(name) or (path.is_file() and not read_text(path).strip())
+        blank = not text(name) or (path.is_file() and not _text_of(path).strip())
         return None if blank else str(path)
 
     if data.get("proxmox") is None and text("PVE_API_ENDPOINT"):
@@ -147,5 +162,6 @@ def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str])
     stand_in(proxmox, "url", text("PVE_API_ENDPOINT"))
     stand_in(proxmox, "token_id" if is_token_id(username) else "user", username, "token_id", "user")
     stand_in(proxmox, "ca_file", file("TENURE_CA_FILE"), "fingerprint", "insecure")
+    stand_in(data, "people", file("TENURE_PEOPLE_FILE"))
     stand_in(data, "ledger", text("TENURE_LEDGER"))
     stand_in(data.get("provision"), "secret_file", file("TENURE_PROVISION_SECRET_FILE"))

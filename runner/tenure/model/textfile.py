@@ -14,10 +14,10 @@ def expand_home(path: Path | str) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES, errors: str = "strict") -> str:
     try:
         with path.open("rb") as file:
-            return decode(file.read(MAX_BYTES + 1), str(path))
+            return decode(file.read(limit + 1), str(path), limit, errors)
     except (OSError, ValueError) as error:
         raise InvalidError(
             "unreadable_file",
@@ -37,12 +37,13 @@ def read_secret(path: Path) -> str:
     return secret
 
 
-def decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str, limit: int = MAX_BYTES, errors: str = "strict") -> str:
     """Return the text with `\\n` line ends and no byte order mark."""
-    if len(data) > MAX_BYTES:
-        raise InvalidError("too_large", f"{source} is over the limit of 1 MiB.", "Split it up.")
+    if len(data) > limit:
+        message = f"{source} is over the limit of {limit // 2**20} MiB."
+        raise InvalidError("too_large", message, "Split it up.")
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidError(

@@ -121,6 +121,12 @@ class Vm:
     had_onboot: bool = False
     """It started with its node before it went into the trash."""
     offered_to: str | None = None
+    managed_team: str | None = None
+    """The team whose managers may use it, since one of them made it for a member."""
+    manager: str | None = None
+    """Who made it. That gives no right once they stop managing the team."""
+    manager_snapshots: tuple[str, ...] = ()
+    """The names of snapshots that its owner may not remove."""
     pending: Pending | None = None
     revision: int = 0
 

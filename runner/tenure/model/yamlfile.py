@@ -69,6 +69,11 @@ def parse_yaml(text: str, source: str, if_empty: str = "Check that it was saved.
     return Document(source, root.plain(), root)
 
 
+def yaml_events(text: str) -> Iterator[Any]:
+    events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
+    return events
+
+
 class _Reader:
     def __init__(self, text: str, source: str, if_empty: str) -> None:
         self._if_empty = if_empty
@@ -76,7 +81,7 @@ class _Reader:
         self._source = source
         self._size = Size()
         self._anchors: dict[str, _Node] = {}
-        self._events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
+        self._events = yaml_events(text)
 
     def read(self) -> _Node:
         if control := yaml.reader.Reader.NON_PRINTABLE.search(self._text):

@@ -32,21 +32,44 @@ class Permissions:
         return self.site.teams_of(self.user)
 
     @cached_property
+    def managed_teams(self) -> tuple[str, ...]:
+        """Unlike an admin's rights, a manager's hold through every front."""
+        return self.site.teams_managed_by(self.user)
+
+    def manages(self, vm: Vm) -> bool:
+        return vm.managed_team in self.managed_teams
+
+    def teams_managed_with(self, member: str) -> tuple[str, ...]:
+        return tuple(team for team in self.managed_teams if team in self.site.teams_of(member))
+
+    def counts_as_own(self, vm: Vm) -> bool:
+        """Whether the caller's lists and filters take it in."""
+        return vm.owner == self.user or vm.team in self.teams or self.manages(vm)
+
+    @cached_property
     def is_admin(self) -> bool:
         """Never through the gate, which reaches one's own VMs only."""
         may_be = self.caller.source in ("shell", "awx")
-        return may_be and self.site.includes(self.site.admins, self.user)
+        return may_be and self.site.is_admin(self.user)
 
     def check_caller(self, action: str) -> None:
         """What holds for every command, before anything is looked up."""
-        if self.caller.acting_as and not self.site.includes(self.site.admins, self.caller.actor):
+        if self.caller.acting_as and not self.site.is_admin(self.caller.actor):
             raise _not_admin(self.caller.actor, "use --as")
+        if self.caller.source in ("gate", "portal") and not self.site.admits(self.user):
+            raise self.not_listed()
         if self.caller.source == "scheduler" and action not in _SCHEDULER_MAY:
             raise RefusedError(
                 "scheduler_only",
                 f"The scheduler's credential cannot {action}.",
                 "Use the credential for users.",
             )
+
+    def not_listed(self) -> RefusedError:
+        if problem := self.site.listed.problem_of(self.user):
+            return RefusedError("unknown_user", problem, "Ask an admin to correct your row.")
+        message = f"{self.user} is not among the site's users."
+        return RefusedError("unknown_user", message, "Ask an admin to add you.")
 
     def check_operation(self, operation: Operation, *, names_vms: bool) -> None:
         """Whose the VMs are is checked later, as each is looked up."""
@@ -70,7 +93,7 @@ class Permissions:
             self.require_admin(to)
 
     def may_use(self, vm: Vm) -> bool:
-        return self.is_admin or vm.owner == self.user or vm.team in self.teams
+        return self.is_admin or self.counts_as_own(vm)
 
     def no_such_vm(self, label: str, detail: str = "") -> RefusedError:
         """One answer for an unknown VM and for another's, so that it gives nothing away."""
@@ -85,8 +108,7 @@ class Permissions:
     def check_request(self, request: VmRequest, owner: str) -> None:
         """Check the fields that somebody typed. The site's own defaults need no check."""
         if request.owner and request.owner != self.user:
-            self.require_admin("name another owner")
-            check_owner(self.site, request.owner)
+            self.check_may_make_for(request.owner)
         for field in ("options", "gateway"):
             if getattr(request, field):
                 self.require_admin(f"set {field}")
@@ -99,6 +121,18 @@ class Permissions:
         if team := request.team_or(None):
             self.check_team(team, owner)
 
+    def check_may_make_for(self, owner: str) -> None:
+        """For an owner who is not the caller."""
+        if not self.managed_teams:
+            self.require_admin("name another owner")
+        elif not (self.is_admin or self.teams_managed_with(owner)):
+            raise RefusedError(
+                "not_in_team",
+                f"{owner} is not in a team that {self.user} manages.",
+                f"Name a member of {' or '.join(self.managed_teams)}.",
+            )
+        check_owner(self.site, owner)
+
     def check_team(self, team: str, owner: str) -> None:
         if team not in (teams := self.site.teams_of(owner)):
             hint = f"Choose from {', '.join(teams)}." if teams else "Leave the team out."
@@ -109,7 +143,7 @@ class Permissions:
 
         At a shell the caller holds the token anyway, and a user need not be listed anywhere.
         """
-        if self.caller.source != "shell" and user not in self.site.users:
+        if self.caller.source != "shell" and not self.site.lists(user):
             raise RefusedError(
                 "unknown_user", f"{user} is not among the site's users.", "Check the name."
             )

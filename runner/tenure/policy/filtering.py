@@ -18,14 +18,15 @@ def takes_row(chosen: Filter, permissions: Permissions, vm: Vm, now: datetime) -
     elif chosen.batch:
         in_reach = vm.batch_owner == permissions.user  # One's own batch, never a team-mate's.
     else:
-        in_reach = vm.owner == permissions.user or vm.team in permissions.teams
+        in_reach = permissions.counts_as_own(vm)
+    # For its managers, a VM also belongs to the team that it was made for.
+    teams = (vm.team, vm.managed_team if permissions.manages(vm) else None)
     has_state = chosen.by_power or chosen.state in (None, vm.shown_state(now))
     return (
         in_reach
         and permissions.may_use(vm)
         and (bool(vm.trashed) if chosen.state == "trashed" else has_state and not vm.trashed)
-        and all(
-            getattr(chosen, key) in (None, getattr(vm, key)) for key in ("owner", "team", "batch")
-        )
+        and chosen.team in (None, *teams)
+        and all(getattr(chosen, key) in (None, getattr(vm, key)) for key in ("owner", "batch"))
         and (not chosen.expiring or lease.expires_soon(permissions.site, vm, now))
     )

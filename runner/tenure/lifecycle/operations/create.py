@@ -20,7 +20,7 @@ from tenure.model.request import VmRequest
 from tenure.model.site import Image
 from tenure.model.units import format_size, in_gib
 from tenure.model.vm import Pending, State, Vm
-from tenure.policy import lease
+from tenure.policy import lease, managers
 from tenure.policy.quota import check_limits
 from tenure.proxmox.calls import Call
 from tenure.proxmox.guest import Guest
@@ -66,6 +66,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         batch_owner=planning.permissions.user if planning.job_request.batch else None,
         expires=expires,
     )
+    vm = managers.as_made_by(planning.permissions, vm, planning.job_request.vms)
     resolve.check_consistent(request, guest, Notes(marker_line(vm.id, 999_999_999)))
     resolve.check_first_nic_options(request, guest)
     disks = resolve.plan_disks(request, vm, guest, disk_was_typed=typed.disk is not None)
@@ -161,7 +162,7 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
 
 def _keys(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, ...]:
     site, context = planning.site, planning.context
-    listed = site.users[owner].ssh_keys if owner in site.users else ()
+    listed = site.keys_of(owner)
     local = context.local_keys if owner == context.caller.actor else ()
     return typed.ssh_keys or listed or site.defaults.ssh_keys or local
 

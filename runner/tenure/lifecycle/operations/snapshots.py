@@ -1,6 +1,7 @@
 """Plans taking, deleting and rolling back to snapshots."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.lifecycle.guest_match import updated_from
@@ -13,7 +14,7 @@ from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
 from tenure.model.units import in_gib
 from tenure.model.vm import Pending, Vm
-from tenure.policy import lease
+from tenure.policy import lease, managers
 from tenure.policy.quota import check_limits
 from tenure.proxmox.client import Snapshot
 from tenure.proxmox.guest import Guest
@@ -39,7 +40,8 @@ def take(planning: Planning) -> list[VmPlan]:
         if not planning.cluster.ask(has_feature, now.guest.ref, "snapshot"):
             error = _cannot_snapshot(planning, vm, now.guest)
             return VmPlan(Action.SNAPSHOT, vm, vm, now.power, error=error)
-        return _one_step(Action.SNAPSHOT, vm, now, (None, name), TakeSnapshot(name))
+        taking = _one_step(Action.SNAPSHOT, vm, now, (None, name), TakeSnapshot(name))
+        return replace(taking, after=managers.with_snapshot(planning.permissions, vm, name))
 
     return _each(planning, plan)
 
@@ -61,7 +63,11 @@ def delete(planning: Planning) -> list[VmPlan]:
     def plan(vm: Vm, now: GuestState, snapshots: Snapshots) -> VmPlan:
         if name not in snapshots:
             return unchanged(vm, now.power, f"It has no snapshot {name}.")
-        return _one_step(Action.SNAPSHOT_DELETE, vm, now, (name, None), DeleteSnapshot(name))
+        managers.check_may_remove_snapshots(planning.permissions, vm, [name])
+        after = managers.without_snapshot(vm, name)
+        deleting = _one_step(Action.SNAPSHOT_DELETE, vm, now, (name, None), DeleteSnapshot(name))
+        fields = {"manager_snapshots": after.manager_snapshots}
+        return replace(deleting, after=after, on_success=fields)
 
     return _each(planning, plan)
 

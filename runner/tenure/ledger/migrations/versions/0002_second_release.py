@@ -15,6 +15,12 @@ def upgrade() -> None:
     )
     op.add_column("vms", sa.Column("offered_to", sa.Text))
     op.create_index("ix_vms_offered_to", "vms", ["offered_to"])
+    op.add_column("vms", sa.Column("managed_team", sa.Text))
+    op.add_column("vms", sa.Column("manager", sa.Text))
+    op.add_column(
+        "vms", sa.Column("manager_snapshots", sa.JSON, nullable=False, server_default="[]")
+    )
+    op.create_index("ix_vms_managed_team", "vms", ["managed_team"])
 
     # A VM in the trash keeps its VMID, and gives up its name.
     named = sa.text("state NOT IN ('deleted', 'released') AND trashed IS NULL")

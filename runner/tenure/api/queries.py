@@ -16,7 +16,7 @@ from tenure.model.request import VmRequest, request_for
 from tenure.model.units import in_gib
 from tenure.model.vm import State, Vm
 from tenure.model.vm_filter import Filter
-from tenure.policy import lease
+from tenure.policy import lease, offers
 from tenure.policy.filtering import is_among_everyone, takes_row
 from tenure.policy.quota import Account
 from tenure.proxmox.guest import Guest
@@ -47,7 +47,7 @@ class _Observed:
     warning: str | None = None
 
 
-def list_vms(context: Context, chosen: Filter) -> JobResult:
+def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> JobResult:
     """A warning means that the cluster could not be asked about some or all of them."""
     vms, now = _rows(context, chosen, any_state=True), context.clock.now()
     cluster, warnings = ClusterCache(context), []
@@ -73,12 +73,26 @@ def list_vms(context: Context, chosen: Filter) -> JobResult:
         for seen in observed
         if chosen.takes_power(seen.power) and takes_row(chosen, context.permissions, seen.vm, now)
     ]
-    return JobResult(vms=[_info(context, seen) for seen in shown], warnings=warnings)
+    infos = [_info(context, seen) for seen in shown]
+    if with_offers and chosen == Filter():
+        infos += _offers(context, besides={vm.id for vm in vms})
+    return JobResult(vms=infos, warnings=warnings)
+
+
+def _offers(context: Context, besides: set[str]) -> list[VmInfo]:
+    """What others offer to the caller. No filter takes these, so no change can reach them."""
+    with context.ledger.read() as db:
+        offered = db.vms.offered_to(context.permissions.user)
+    return [
+        VmResult(offers.as_offered(vm), None, "unknown").info(context.clock.now())
+        for vm in offered
+        if vm.id not in besides and offers.is_open(context.site, vm)
+    ]
 
 
 def choose_vms(context: Context, chosen: Filter) -> list[VmInfo]:
     """The VMs that a change is to act on. Unlike `list_vms`, it never guesses at their power."""
-    listed = list_vms(context, chosen)
+    listed = list_vms(context, chosen, with_offers=False)
     if chosen.by_power and listed.warnings:
         message = f"It is not known which VMs are {chosen.state}. {listed.warnings[0]}"
         raise FailedError("unreachable", message, "Try again later, or name the VMs.")
@@ -115,7 +129,7 @@ def _rows(context: Context, chosen: Filter, *, any_state: bool = False) -> list[
 
 
 def show_vm(context: Context, name: str | VmRequest) -> JobResult:
-    vm, cluster = find_vm(context, name), ClusterCache(context)
+    vm, cluster = find_vm(context, name, or_trashed=True), ClusterCache(context)
     seen = _observe(context, cluster, vm)
     info = _info(context, seen)
     if vm.reaped and not vm.trashed:
@@ -133,11 +147,15 @@ def show_vm(context: Context, name: str | VmRequest) -> JobResult:
     return with_consoles(context, JobResult(vms=[info]))
 
 
-def find_vm(context: Context, name: str | VmRequest, *, or_deleted: bool = False) -> Vm:
+def find_vm(
+    context: Context, name: str | VmRequest, *, or_trashed: bool = False, or_deleted: bool = False
+) -> Vm:
     """The ledger's row, by name or VMID. It does not ask the cluster."""
     request = request_for(name) if isinstance(name, str) else name
     with context.ledger.read() as db:
-        return resolve_vm(db, context.permissions, request, or_deleted=or_deleted)
+        return resolve_vm(
+            db, context.permissions, request, or_trashed=or_trashed, or_deleted=or_deleted
+        )
 
 
 def is_gone(context: Context, name: str) -> bool:
@@ -173,7 +191,9 @@ def quotas(context: Context, *, everyone: bool = False) -> list[Quota]:
     with context.ledger.read() as db:
         if everyone:
             permissions.require_admin("see everyone's quota")
-            users = {vm.owner for vm in db.vms.all()} | site.quotas.users.keys()
+            users = {
+                vm.owner for vm in (*db.vms.all(), *db.vms.in_trash())
+            } | site.quotas.users.keys()
             teams = set(site.teams)
         accounts = [Account("user", user) for user in sorted(users)]
         accounts += [Account("team", team) for team in sorted(teams & site.quotas.teams.keys())]
@@ -223,4 +243,5 @@ def _record_loss(context: Context, vm: Vm) -> Vm:
 
 def _info(context: Context, seen: _Observed) -> VmInfo:
     warnings = (seen.warning,) if seen.warning else ()
-    return VmResult(seen.vm, None, seen.power, warnings=warnings).info(context.clock.now())
+    vm = seen.vm if offers.is_open(context.site, seen.vm) else seen.vm.without_offer()
+    return VmResult(vm, None, seen.power, warnings=warnings).info(context.clock.now())

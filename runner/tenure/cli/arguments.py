@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from tenure.cli import lazy
-from tenure.cli.options import Common, Texts, argument
+from tenure.cli.options import Common, Texts, argument, option
 from tenure.errors import TenureError
 
 
@@ -21,3 +21,4 @@ Vms = Annotated[list[str], argument("VM...", "Names or VMIDs.", autocompletion=c
 VmsOrFilter = Annotated[
     Texts, argument("[VM]...", "Names or VMIDs, or else filters.", autocompletion=complete_vm)
 ]
+Now = Annotated[bool, option("--now", help="Destroy at once, and do not use the trash.")]

@@ -42,7 +42,7 @@ VM_FIELDS = _stored_as(
     *("network", "ip", "held_ip", "other_ips", "cores", "memory_mib", "disk_mib", "volumes"),
     *("fingerprint", "extra_disks", "placement", "login", "ssh_port", "key_epoch", "host_keys"),
     *("rekeys_at_boot", "batch", "batch_owner", "expires", "warned", "reaped", "pending"),
-    *("revision", "delete_after", "trashed", "had_onboot", "offered_to"),
+    *("revision", "delete_after", "trashed", "had_onboot", "offered_to", "offered_by"),
     *("managed_team", "manager", "manager_snapshots"),
 )
 """The columns of the table `vms`, and the keys of an audit entry's `before` and `after`."""

@@ -107,6 +107,7 @@ vms = sa.Table(
     _optional("manager"),
     _required("manager_snapshots", _JSON, server_default="[]"),
     _optional("offered_to", index=True),
+    _optional("offered_by"),
 )
 
 jobs = sa.Table(

@@ -63,8 +63,11 @@ class VmInfo(Record):
     steps: dict[str, str] | None = None
     provision_job: str | None = None
 
-    # Only from `show`.
     earliest_deletion: Time | None = None
+    """Of a VM in the trash, or one that the reaper has stopped."""
+    offered_to: str | None = None
+
+    # Only from `show`.
     tags: list[str] | None = None
     notes: str | None = None
     meta: dict[str, Any] | None = None
@@ -92,7 +95,7 @@ class VmResult:
     def expected(cls, plan: VmPlan) -> Self:
         changed = plan.changes_something and plan.error is None
         return cls(
-            plan.after,
+            plan.shown or plan.after,
             plan.action,
             plan.power,
             changed,
@@ -124,6 +127,8 @@ class VmResult:
             batch=vm.batch,
             login=vm.login,
             ssh_port=vm.ssh_port,
+            earliest_deletion=vm.earliest_deletion,
+            offered_to=vm.offered_to,
             action=self.action,
             changes={
                 name: [list(value) if isinstance(value, tuple) else value for value in change]

@@ -3,8 +3,20 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.steps import SHUTDOWN_SECONDS, SetKeys, ShutDown, Step, TurnOffOnboot
-from tenure.model.vm import State, Vm
+from tenure.model.request import VmRequest
+from tenure.model.vm import ENDED, State, Vm
+from tenure.policy.access import Permissions
+
+
+def candidates(db: LedgerSession, permissions: Permissions, request: VmRequest) -> list[Vm]:
+    """The caller's VMs that a request could mean: the live one, then the trash, newest first."""
+    return [
+        vm
+        for vm in db.vms.history(request.name or request.vmid or 0)
+        if vm.state not in ENDED and permissions.may_use(vm) and request.vmid in (None, vm.vmid)
+    ]
 
 
 def steps_into_trash(timeout: int | None = None) -> tuple[Step, ...]:
@@ -19,6 +31,7 @@ def trashed_fields(keep_for: timedelta, now: datetime, *, had_onboot: bool) -> d
         "delete_after": now + keep_for,
         "had_onboot": had_onboot,
         "offered_to": None,
+        "offered_by": None,
     }
 
 

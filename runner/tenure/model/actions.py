@@ -39,7 +39,7 @@ class Action(StrEnum):
     DELETE = "delete", "deleted", Recovery.DELETE
     TRASH = "trash", "moved to the trash", Recovery.TRASH
     """A delete into the trash while it is under way. Results and the audit call it `delete`."""
-    UNDELETE = "undelete", "brought back, stopped", Recovery.UNDELETE
+    UNDELETE = "undelete", "brought back", Recovery.UNDELETE
     SNAPSHOT = "snapshot", "snapshot taken", Recovery.RESTORE_POWER
     SNAPSHOT_DELETE = "snapshot_delete", "snapshot deleted", Recovery.RESTORE_POWER
     ROLLBACK = "rollback", "rolled back", Recovery.RESTORE_POWER

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tenure.model.names import Key, SnapshotName, UserName
+from tenure.model.names import Key, SnapshotName, UserName, VmName
 from tenure.model.operations import OPERATIONS, Operation
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.validation import FieldError, Model, validate
@@ -36,7 +36,15 @@ class JobRequest(Model):
     max_delete: Annotated[int, Field(ge=0)] | None = None
     """apply: the most VMs that pruning may delete."""
     snapshot: SnapshotName | None = None
+    new_name: VmName | None = None
     to: UserName | None = None
+    accept: bool = False
+    decline: bool = False
+    """transfer: refuse an offer, or withdraw one's own."""
+    now: bool = False
+    """delete and destroy: do not use the trash."""
+    if_exists: bool = False
+    """delete: a VM that the caller does not have is no error."""
     timeout: Annotated[int, Field(ge=1, le=86400)] | None = None
     """Seconds for a clean shutdown."""
     ssh_timeout: Annotated[int, Field(ge=1, le=86400)] | None = None
@@ -76,6 +84,11 @@ class JobRequest(Model):
         for option in operation.needs:
             if getattr(self, option) is None:
                 raise FieldError((option,), f"is required for {self.operation}")
+        if self.operation == "transfer" and bool(self.to) + self.accept + self.decline != 1:
+            problem = "cannot go with" if self.to else "is required for transfer, or else one of"
+            raise FieldError(("to",), f"{problem} accept and decline")
+        if self.new_name and len(self.vms) > 1:
+            raise FieldError(("new_name",), "is for one VM only")
         for index, vm in enumerate(self.vms):
             if not vm.name and (makes_vms or not vm.vmid):
                 raise FieldError(("vms", index, "name"), "is required")

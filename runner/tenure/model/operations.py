@@ -87,6 +87,7 @@ _ALL = (
     Operation(
         name="delete", planner="delete.delete", command="delete", asks_for_vm=True, always_asks=True
     ),
+    Operation(name="undelete", planner="undelete.undelete", command="undelete", asks_for_vm=True),
     Operation(
         name="apply",
         planner="apply.apply",
@@ -133,7 +134,7 @@ _ALL = (
         planner="transfer.transfer",
         command="transfer",
         writes_to_cluster=False,
-        needs=("to",),
+        asks_for_vm=True,
     ),
     Operation(
         name="adopt",

@@ -121,6 +121,7 @@ class Vm:
     had_onboot: bool = False
     """It started with its node before it went into the trash."""
     offered_to: str | None = None
+    offered_by: str | None = None
     managed_team: str | None = None
     """The team whose managers may use it, since one of them made it for a member."""
     manager: str | None = None
@@ -149,6 +150,12 @@ class Vm:
         """Its state while its guest is there and no change is under way."""
         return State.TRASHED if self.trashed else State.ACTIVE
 
+    @property
+    def earliest_deletion(self) -> datetime | None:
+        """The promised date, once it is in the trash or the reaper has stopped it."""
+        is_waiting = self.state not in ENDED and (self.trashed or self.reaped)
+        return self.delete_after if is_waiting else None
+
     def with_pending(self, **changes: Any) -> "Vm":
         return self.replace(pending=self.pending and replace(self.pending, **changes))
 
@@ -158,6 +165,9 @@ class Vm:
     def shown_state(self, now: datetime) -> str:
         """`expired` follows from the clock, so it is never stored."""
         return "expired" if self.state is State.ACTIVE and self.expired(now) else self.state.value
+
+    def without_offer(self) -> "Vm":
+        return self.replace(offered_to=None, offered_by=None)
 
     def with_new_host_keys(self) -> "Vm":
         return self.replace(key_epoch=self.key_epoch + 1, host_keys=None, rekeys_at_boot=False)

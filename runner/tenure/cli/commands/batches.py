@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from tenure.cli import lazy, output
+from tenure.cli.arguments import Now
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, argument, option
 from tenure.errors import EXIT_FOUND_SOMETHING
@@ -60,10 +61,10 @@ def apply(
 
 
 @command(app, "destroy", "destroy ldap.yml")
-def destroy(file: BatchFile, change: Change, common: Common) -> int:
+def destroy(file: BatchFile, change: Change, common: Common, now: Now = False) -> int:
     """Delete every VM of a batch."""
     with lazy.session.open_session(common, "destroy", change) as session:
-        request = lazy.changes.request_of("destroy", [], batch=_batch(session, file).name)
+        request = lazy.changes.request_of("destroy", [], batch=_batch(session, file).name, now=now)
         return lazy.changes.run(session, change, request)
 
 

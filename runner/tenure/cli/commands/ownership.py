@@ -13,15 +13,26 @@ from tenure.errors import InvalidError
 app = typer.Typer()
 
 
-@command(app, "transfer", "transfer web1 --to bob")
+@command(app, "transfer", "transfer web1 --to bob", "transfer web1 --accept")
 def transfer(
+    *,
     vms: Vms,
-    to: Annotated[str, option(metavar="USER", help="The new owner.")],
+    to: Annotated[Text, option(metavar="USER", help="The new owner.")] = None,
+    accept: Annotated[bool, option("--accept", help="Take a VM that is offered to you.")] = False,
+    decline: Annotated[
+        bool, option("--decline", help="Refuse an offer, or withdraw your own.")
+    ] = False,
     change: Change,
     common: Common,
 ) -> int:
-    """Give VMs to someone else, within their quota."""
-    return lazy.changes.on_vms("transfer", vms, Filters(), change, common, to=to)
+    """Give VMs to someone else, within their quota.
+
+    Where the site asks for consent, --to only offers them, and `list` shows the offer to both.
+    """
+    if (to is not None) + accept + decline != 1:
+        raise InvalidError("usage", "Give one of --to, --accept and --decline.")
+    options: dict[str, Any] = {"to": to, "accept": accept, "decline": decline}
+    return lazy.changes.on_vms("transfer", vms, Filters(), change, common, **options)
 
 
 @command(

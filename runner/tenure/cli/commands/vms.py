@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tenure.cli import lazy
-from tenure.cli.arguments import Vms, VmsOrFilter
+from tenure.cli.arguments import Now, Vms, VmsOrFilter
 from tenure.cli.declare import command
 from tenure.cli.fields import Fields, NewFields, SshTimeout
 from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option
@@ -102,10 +102,39 @@ def reboot(vms: Vms, change: Change, common: Common, timeout: Timeout = None) ->
     return lazy.changes.on_vms("reboot", vms, Filters(), change, common, timeout=timeout)
 
 
-@command(app, "delete", "delete web1", "delete --state expired --yes")
-def delete(*, vms: VmsOrFilter = None, filters: Filters, change: Change, common: Common) -> int:
-    """Stop VMs and destroy them with their disks."""
-    return lazy.changes.on_vms("delete", vms, filters, change, common)
+@command(
+    app, "delete", "delete web1", "delete --state expired --yes", "delete --state trashed --now"
+)
+def delete(
+    *,
+    vms: VmsOrFilter = None,
+    now: Now = False,
+    if_exists: Annotated[
+        bool, option("--if-exists", help="Skip a VM that you do not have.")
+    ] = False,
+    filters: Filters,
+    change: Change,
+    common: Common,
+) -> int:
+    """Stop VMs and destroy them with their disks.
+
+    Where the site has a trash, they wait there first, and `undelete` brings them back.
+    """
+    return lazy.changes.on_vms("delete", vms, filters, change, common, now=now, if_exists=if_exists)
+
+
+@command(app, "undelete", "undelete web1", "undelete 8003 --name web1-old")
+def undelete(
+    *,
+    vms: Vms,
+    name: Annotated[
+        Text, option("--name", metavar="NEW", help="For one VM whose name is taken: a new one.")
+    ] = None,
+    change: Change,
+    common: Common,
+) -> int:
+    """Bring VMs back from the trash, stopped."""
+    return lazy.changes.on_vms("undelete", vms, Filters(), change, common, new_name=name)
 
 
 @command(app, "renew", "renew web1", "renew --expiring --lease 30d")

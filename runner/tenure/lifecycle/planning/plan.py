@@ -46,6 +46,8 @@ class VmPlan:
     """For a change that the ledger takes at admission, whatever becomes of its steps."""
     on_success: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the row that are set only once every step has succeeded."""
+    shown: Vm | None = None
+    """What the result tells of the VM, for a caller who may not see its whole row."""
     keeps_guest: bool = False
     """For settling: an unfinished delete is dropped, and not finished."""
 

@@ -54,8 +54,8 @@ def resolve_vm(
     was_deleted = vm.state is State.DELETED and history[0].state in ENDED
     if vm.state in ENDED and not (or_deleted and was_deleted):
         raise permissions.no_such_vm(request.label)
-    if vm.state is State.TRASHED and not (or_trashed or or_deleted):
-        hint = f"Bring it back with `tenure undelete {vm.name}`."
+    if vm.trashed and not (or_trashed or or_deleted):
+        hint = f"Bring it back with `tenure undelete {request.label}`."
         raise RefusedError("trashed", f"{vm.name} is in the trash.", hint)
     return vm
 
@@ -94,7 +94,10 @@ class Planning:
         for request in self.job_request.vms:
             try:
                 vm = resolve_vm(self.db, self.permissions, request, or_deleted=or_deleted)
-            except RefusedError:
+            except RefusedError as refusal:
+                if refusal.code == "no_such_vm" and self.job_request.if_exists:
+                    self.warnings.append(f"{refusal.message} It is skipped.")
+                    continue
                 if chosen is None:
                     raise
                 self._skip(request.label)

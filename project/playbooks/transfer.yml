@@ -1,0 +1,13 @@
+---
+- name: Transfer VMs, or answer an offer
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Act, and publish a failure too
+      block:
+        - name: Transfer VMs, or answer an offer
+          tenure.pve.vm:
+            operation: transfer
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

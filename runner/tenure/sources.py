@@ -11,7 +11,7 @@ IMAGE_FILES = (DEFINITION, "requirements.yml", "requirements.txt", "bindep.txt")
 
 _PACKAGE = Path(__file__).resolve().parent
 _IMAGE_MARKER = Path("/etc/tenure-image")
-_HOST_ONLY = ("cli", "report", "setup")
+_HOST_ONLY = ("cli", "portal", "report", "setup")
 _COLLECTION_CODE = ("playbooks", "plugins", "roles")
 
 

@@ -39,6 +39,8 @@ CALLS = {
     "list_jobs": lambda c, w: c.list_jobs(50),
     "list_snapshots": lambda c, w: c.list_snapshots(HERS),
     "list_vms": lambda c, w: c.list_vms(Filter(owner="alice")),
+    "log_out": lambda c, w: c.log_out("alice"),
+    "make_login_link": lambda c, w: c.make_login_link(dry_run=False),
     "move_ledger": lambda c, w: c.move_ledger("postgresql://127.0.0.1:1/none"),
     "play": lambda c, w: c.play(lambda _: Isolation(None), Play(w.folder / "play.yml", quiet=True)),
     "preview": lambda c, w: c.preview(order_of("delete", HERS)),
@@ -66,12 +68,14 @@ CALLS = {
 ANSWER = {
     *("audit_entries", "audit_head", "catalog", "checked", "choose_vms", "expiring_vms"),
     *("inventory", "list_jobs", "list_vms", "play", "quotas", "record_error", "report"),
+    *("make_login_link",),
     *("ssh_config", "verify_audit", "vm_names"),
 }
 
 
 @pytest.fixture
 def world(lab):
+    lab.set_site(portal={"url": "https://vms.example.org"})
     client = lab.client("alice")
     made = client.run(order_of("create", {"name": HERS, "lease": "1h"}), YES)
     (lab.folder / "play.yml").write_text("- {hosts: all, gather_facts: false, tasks: []}\n")

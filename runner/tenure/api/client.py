@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property, partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
-from tenure.api import admin, audit, catalog, changes, figures, playbooks, queries, ssh
+from tenure.api import admin, audit, catalog, changes, figures, playbooks, queries, sign_in, ssh
 from tenure.api.changes import Consent
 from tenure.api.runner import Runner
 from tenure.api.running_job import RunningJob
@@ -118,6 +118,9 @@ class Client:
     wait_for_ssh = _method("create", ssh.wait)
     inventory = _method("inventory", playbooks.inventory)
     play = _method("play", playbooks.play)
+
+    make_login_link = _method("login-link", sign_in.make_link)
+    log_out = _method("logout", sign_in.log_out)
 
     unowned_vmids = _method("adopt", admin.unowned_vmids, admin_to="adopt a guest")
     prune_artifacts = _method("prune", admin.prune_artifacts, admin_to="prune artifacts")

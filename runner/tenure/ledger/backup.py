@@ -47,6 +47,7 @@ def _write_backup(ledger: Ledger, path: Path) -> None:
         migrate(backup, asked=True)
         with ledger.snapshot() as source, backup.write() as target:
             _copy(source, target)
+            target.sign_ins.end_all()  # A restore must not revive a session that has ended since.
             for vm in (*target.vms.all(), *target.vms.in_trash()):
                 if vm.pending:
                     target.vms.save(vm.with_pending(from_backup=True))

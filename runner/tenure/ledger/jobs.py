@@ -155,5 +155,6 @@ class Jobs:
 def _job(row: sa.Row[Any]) -> Job:
     fields = row._asdict()
     del fields["renewed"]
-    caller = Caller(*map(fields.pop, ("actor", "source", "acting_as", "awx_job")))
+    names = ("actor", "source", "acting_as", "awx_job", "admin_sign_in")
+    caller = Caller(*map(fields.pop, names))
     return Job(**fields, caller=caller)

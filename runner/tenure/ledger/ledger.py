@@ -13,6 +13,7 @@ from tenure.ledger.intents import Intents
 from tenure.ledger.jobs import Jobs
 from tenure.ledger.key_values import MOVED_TO, KeyValues
 from tenure.ledger.notices import Notices
+from tenure.ledger.sign_ins import SignIns
 from tenure.ledger.vms import Vms
 
 
@@ -24,6 +25,7 @@ class LedgerSession:
         self.intents = Intents(connection)
         self.jobs = Jobs(connection)
         self.notices = Notices(connection)
+        self.sign_ins = SignIns(connection)
         self.vms = Vms(connection)
 
     def refuse_if_retired(self) -> None:

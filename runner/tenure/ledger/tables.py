@@ -131,6 +131,7 @@ jobs = sa.Table(
     _optional("handover", _JSON),
     _optional("result", _JSON),
     _required("sealed", sa.Boolean),
+    _required("admin_sign_in", sa.Boolean),
 )
 
 claims = sa.Table("claims", metadata, _key("vm_id"), _required("job", index=True))
@@ -160,3 +161,19 @@ notices = sa.Table(
 )
 
 facts = sa.Table("facts", metadata, _key("name"), _required("value", _JSON))
+
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    _key("hash"),
+    _required("kind"),
+    _required("person", index=True),
+    _required("via"),
+    _required("expires", Time),
+    _optional("issuer"),
+    _optional("subject"),
+)
+
+openid_bindings = sa.Table(
+    "openid_bindings", metadata, _key("person"), _required("issuer"), _required("subject")
+)

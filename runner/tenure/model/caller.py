@@ -8,7 +8,7 @@ from typing import Literal
 from tenure.errors import InvalidError
 from tenure.model.names import check_user_name
 
-Source = Literal["shell", "gate", "awx", "scheduler"]
+Source = Literal["shell", "gate", "awx", "scheduler", "portal"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Caller:
     source: Source = "shell"
     acting_as: str | None = None
     awx_job: str | None = None
+    admin_sign_in: bool = False
+    """In the portal: whether the way of signing in lets an admin use that right."""
 
     def __post_init__(self) -> None:
         for name in (self.actor, self.acting_as):

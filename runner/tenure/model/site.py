@@ -22,6 +22,7 @@ from tenure.model.names import (
 )
 from tenure.model.network import Network
 from tenure.model.people import NOBODY, People
+from tenure.model.portal import Portal
 from tenure.model.request import NO_TEAM, AnyCase, Options, VmRequest
 from tenure.model.sshkeys import SshKeys
 from tenure.model.units import NEVER, DiskSize, Duration, Lease, Memory, lease_end
@@ -163,6 +164,7 @@ class Site(Model):
     services: dict[Key, Annotated[tuple[str, ...], Words]] = Field(default_factory=dict)
     provision: Provision | None = None
     notify: Notify = Field(default_factory=Notify.model_construct)
+    portal: Portal = Field(default_factory=Portal.model_construct)
 
     _listed: People = PrivateAttr(default_factory=lambda: NOBODY)
 

@@ -54,6 +54,8 @@ class SiteFile:
             site.proxmox.token_secret_file,
             site.proxmox.password_file,
             site.ledger_password_file,
+            site.portal.secret_file,
+            site.portal.oidc.client_secret_file if site.portal.oidc else None,
             site.provision.secret_file if site.provision else None,
         )
         return [self.resolve(path) for path in named if path]

@@ -49,7 +49,7 @@ class Permissions:
     @cached_property
     def is_admin(self) -> bool:
         """Never through the gate, which reaches one's own VMs only."""
-        may_be = self.caller.source in ("shell", "awx")
+        may_be = self.caller.source in ("shell", "awx") or self.caller.admin_sign_in
         return may_be and self.site.is_admin(self.user)
 
     def check_caller(self, action: str) -> None:
@@ -86,6 +86,9 @@ class Permissions:
             hint = "An admin can, from a shell on the host."
             raise RefusedError("not_admin", f"Nobody may {to} through the gate.", hint)
         if not self.is_admin:
+            if self.caller.source == "portal" and self.site.is_admin(self.user):
+                hint = "Sign in with a link from `tenure login-link` at a shell on the host."
+                raise RefusedError("not_admin", "This sign-in carries no admin rights.", hint)
             raise _not_admin(self.user, to)
 
     def require_maintainer(self, to: str) -> None:

@@ -45,6 +45,8 @@ OPTIONS = {
         "snapshot list": "",
         "snapshot rollback": _CHANGE,
         "snapshot delete": _CHANGE,
+        "login-link": _CHANGE,
+        "logout": _CHANGE,
         "jobs": "--last",
         "audit list": "--vm --job --since --until --outcome --last",
     }.items()

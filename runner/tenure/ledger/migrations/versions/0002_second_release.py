@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _add_the_portal()
     op.add_column("vms", sa.Column("delete_after", sa.Text))
     op.add_column("vms", sa.Column("trashed", sa.Text))
     op.add_column(
@@ -28,4 +29,26 @@ def upgrade() -> None:
     op.drop_index("live_name", "vms")
     op.create_index(
         "live_name", "vms", ["name"], unique=True, sqlite_where=named, postgresql_where=named
+    )
+
+
+def _add_the_portal() -> None:
+    op.add_column(
+        "jobs", sa.Column("admin_sign_in", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("hash", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("person", sa.Text, nullable=False, index=True),
+        sa.Column("via", sa.Text, nullable=False),
+        sa.Column("expires", sa.Text, nullable=False),
+        sa.Column("issuer", sa.Text),
+        sa.Column("subject", sa.Text),
+    )
+    op.create_table(
+        "openid_bindings",
+        sa.Column("person", sa.Text, primary_key=True),
+        sa.Column("issuer", sa.Text, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False),
     )

@@ -15,7 +15,7 @@ from tenure.model.vm import Vm
 BOOKKEEPING = ("begin", "reserve", "end", "seal")
 """Actions that frame a job's real work."""
 
-_UNRECORDED = ("revision", "pending", "host_keys", "volumes")
+_UNRECORDED = ("revision", "pending", "host_keys", "volumes", "installed_keys", "former_keys")
 
 
 @dataclass(frozen=True)

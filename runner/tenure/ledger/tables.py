@@ -107,6 +107,10 @@ vms = sa.Table(
     _optional("manager"),
     _required("manager_snapshots", _JSON, server_default="[]"),
     _optional("offered_to", index=True),
+    _required("shared_with", _JSON),
+    _optional("given_keys", _JSON),
+    _optional("installed_keys", _JSON),
+    _required("former_keys", _JSON),
     _optional("offered_by"),
 )
 

@@ -35,6 +35,8 @@ class Operation:
     """A maintainer is an admin or the scheduler."""
     owner_may_name_vms: bool = False
     """With VMs named, it is limited to those, and their owner may run it too."""
+    open_to_sharers: bool = False
+    """Someone with whom a VM is only shared may run it on that VM, by name."""
     exempt_from_quota: bool = False
     """It takes in what exists already, so a refusal would only hide that from the quota."""
 
@@ -81,9 +83,19 @@ _ALL = (
         verb="restart a VM",
     ),
     Operation(name="ensure", planner="apply.ensure", command=None, vms="new"),
-    Operation(name="start", planner="power.start", command="start", asks_for_vm=True),
-    Operation(name="stop", planner="power.stop", command="stop", asks_for_vm=True),
-    Operation(name="reboot", planner="power.reboot", command="reboot", asks_for_vm=True),
+    Operation(
+        name="start", planner="power.start", command="start", asks_for_vm=True, open_to_sharers=True
+    ),
+    Operation(
+        name="stop", planner="power.stop", command="stop", asks_for_vm=True, open_to_sharers=True
+    ),
+    Operation(
+        name="reboot",
+        planner="power.reboot",
+        command="reboot",
+        asks_for_vm=True,
+        open_to_sharers=True,
+    ),
     Operation(
         name="delete", planner="delete.delete", command="delete", asks_for_vm=True, always_asks=True
     ),

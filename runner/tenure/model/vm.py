@@ -121,6 +121,13 @@ class Vm:
     had_onboot: bool = False
     """It started with its node before it went into the trash."""
     offered_to: str | None = None
+    shared_with: tuple[str, ...] = ()
+    given_keys: tuple[str, ...] | None = None
+    """The SSH keys that a request named. None where that was never recorded."""
+    installed_keys: tuple[str, ...] | None = None
+    """The SSH keys that tenure last wrote. None where that was never recorded."""
+    former_keys: tuple[str, ...] = ()
+    """Keys that tenure wrote before those, and that may still be on a disk or in a snapshot."""
     offered_by: str | None = None
     managed_team: str | None = None
     """The team whose managers may use it, since one of them made it for a member."""

@@ -19,6 +19,8 @@ class Filter:
     batch: str | None = None
     state: str | None = None
     expiring: bool = False
+    node: str | None = None
+    image: str | None = None
 
     def __post_init__(self) -> None:
         for key, value in vars(self).items():

@@ -13,7 +13,7 @@ from tenure.model.operations import OPERATIONS, Operation
 from tenure.model.owners import check_owner
 from tenure.model.request import VmRequest
 from tenure.model.site import Site
-from tenure.model.vm import Vm
+from tenure.model.vm import ENDED, Vm
 
 _SCHEDULER_MAY = [name for name, operation in OPERATIONS.items() if operation.is_maintenance]
 
@@ -97,6 +97,20 @@ class Permissions:
 
     def may_use(self, vm: Vm) -> bool:
         return self.is_admin or self.counts_as_own(vm)
+
+    def is_sharer(self, vm: Vm) -> bool:
+        """Whether the VM is shared with the caller. That is far less than `may_use`."""
+        return self.user in vm.shared_with and not vm.trashed and vm.state not in ENDED
+
+    def only_shared(self, vm: Vm) -> RefusedError:
+        refusal = RefusedError(
+            "no_such_vm",
+            f"{vm.name} is only shared with {self.user}, who may list, show, start, stop and "
+            "reboot it, and use its SSH and its console.",
+            f"Ask its owner, {vm.owner}.",
+        )
+        refusal.vms = [vm.name]
+        return refusal
 
     def no_such_vm(self, label: str, detail: str = "") -> RefusedError:
         """One answer for an unknown VM and for another's, so that it gives nothing away."""

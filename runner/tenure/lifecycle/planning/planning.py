@@ -43,10 +43,16 @@ def resolve_vm(
     *,
     or_trashed: bool = False,
     or_deleted: bool = False,
+    or_shared: bool = False,
 ) -> Vm:
     """The VM that a request names, if the caller may use it. Every command on a VM starts here."""
     history = db.vms.history(request.name or request.vmid or 0)
-    if not (usable := list(filter(permissions.may_use, history))):
+    usable = [
+        vm for vm in history if permissions.may_use(vm) or (or_shared and permissions.is_sharer(vm))
+    ]
+    if history and permissions.is_sharer(history[0]) and all(vm.state in ENDED for vm in usable):
+        raise permissions.only_shared(history[0])
+    if not usable:
         raise permissions.no_such_vm(request.label)
     if (vm := next((vm for vm in usable if request.vmid in (None, vm.vmid)), None)) is None:
         raise permissions.no_such_vm(request.label, f" with VMID {request.vmid}")
@@ -91,9 +97,12 @@ class Planning:
         """The VMs that the job names, each once."""
         found: dict[str, tuple[VmRequest, Vm]] = {}
         chosen = self.job_request.filter
+        or_shared = self.job_request.definition.open_to_sharers and chosen is None
         for request in self.job_request.vms:
             try:
-                vm = resolve_vm(self.db, self.permissions, request, or_deleted=or_deleted)
+                vm = resolve_vm(
+                    self.db, self.permissions, request, or_deleted=or_deleted, or_shared=or_shared
+                )
             except RefusedError as refusal:
                 if refusal.code == "no_such_vm" and self.job_request.if_exists:
                     self.warnings.append(f"{refusal.message} It is skipped.")

@@ -1,0 +1,37 @@
+"""A guest's SSH keys, for the planners that write them or that change who has access."""
+
+from tenure.lifecycle.planning.planning import Planning
+from tenure.model.vm import Vm
+from tenure.policy import keys
+from tenure.policy.keys import Keys
+from tenure.proxmox.guest import Guest
+
+
+def present_keys(
+    planning: Planning, vm: Vm, guest: Guest, *, fresh_disk: bool = False
+) -> tuple[Keys, Vm]:
+    """The keys to write into a VM's cloud-init data, and its row once they are written.
+
+    They are those that it was given, the present keys of its owner, its team and those it is
+    shared with, and its provisioning key. `fresh_disk` says that no earlier key stays in the guest.
+    """
+    site, secret, has = planning.site, planning.provision_secret, guest.ssh_keys
+    present, given = (
+        keys.present_keys(site, vm, has, secret),
+        keys.given_keys(site, vm, has, secret),
+    )
+    return present, keys.with_keys(
+        vm, present, given=given, in_cloud_init=has, fresh_disk=fresh_disk
+    )
+
+
+def keys_of_copy(planning: Planning, source: Vm, copy: Vm, guest: Guest) -> tuple[Keys, Vm]:
+    """Like `present_keys`, for a clone. It has no shares, and its disk holds its source's keys."""
+    given = keys.given_keys(planning.site, source, guest.ssh_keys, planning.provision_secret)
+    copy = copy.replace(
+        shared_with=(),
+        given_keys=given if copy.owner == source.owner else (),
+        installed_keys=keys.keys_put_in(source, guest.ssh_keys),
+        former_keys=(),
+    )
+    return present_keys(planning, copy, guest)

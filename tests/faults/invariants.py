@@ -51,14 +51,16 @@ class Watch:
                 self.offences.append(f"{caller} wrote to a template: {request}")
             return
         row = next((vm for vm in live_rows(self.lab) if is_guest_of(vm, guest)), None)
-        if not (row and has_every_right(self.lab.site, caller, row)):
+        is_power = "/status/" in request.path and row and caller in row.shared_with
+        if not (is_power or (row and has_every_right(self.lab.site, caller, row))):
             self.offences.append(f"{caller} wrote to another's guest: {request}")
         if address_in(request.params) in {address_in(g.config) for g in guests.values()} - {None}:
             self.offences.append(f"an address was given twice: {request}")
 
 
 def has_every_right(site, user, vm):
-    return user in (vm.owner, *site["teams"].get(vm.team, ()), *site["admins"])
+    managers = site.get("managers", {}).get(vm.managed_team, ())
+    return user in (vm.owner, *site["teams"].get(vm.team, ()), *managers, *site["admins"])
 
 
 def live_rows(lab):

@@ -39,10 +39,12 @@ from tests.faults.ledger_copies import copy_ledger, restore_ledger
 from tests.support.lab import SITE, Lab, order_of
 
 USERS = ("alice", "bob", "carol")
+MANAGER = "dana"
 LOCK_TIMEOUT = "can't lock file '/var/lock/qemu-server/lock-1.conf' - got timeout"
 SITE_EDITS = [
     *({"leases": {"default": "3d", "warn": "1d", "grace": grace}} for grace in ("1h", "2d", "6d")),
     {"leases": None},
+    {"transfers": "accept"},
     *({"trash": time} for time in (None, "1h", "3d")),
 ]
 
@@ -50,7 +52,7 @@ users = st.sampled_from(USERS)
 names = st.sampled_from([f"vm{number}" for number in range(6)])
 cores = st.integers(1, 4)
 picks = st.integers(0, 11)
-callers = st.sampled_from(["owner", "owner", "owner", "admin", *USERS])
+callers = st.sampled_from(["owner", "owner", "owner", "admin", MANAGER, *USERS])
 faults = st.none() | st.one_of(
     st.tuples(st.just("kill"), st.integers(3, 18)),
     st.tuples(st.sampled_from(["lose", "drop", "refuse", "lock"]), st.integers(0, 2)),
@@ -68,10 +70,11 @@ class Site(RuleBasedStateMachine):
         self.lab.set_site(
             proxmox={"vmids": "8000-8009"},
             networks={"dev": SITE["networks"]["dev"] | {"range": "127.60.0.50-127.60.0.57"}},
+            managers={"web": [MANAGER]},
             quotas={"default": {"vms": 3, "cores": 6}},
             leases={"default": "3d", "warn": "1d", "grace": "2d"},
         )
-        self.watch = Watch(self.lab, [*USERS, "admin"])
+        self.watch = Watch(self.lab, [*USERS, MANAGER, "admin"])
         self.outsiders = set()
         self.judge = DestroyJudge(self.cluster)
         self.counts = counts
@@ -174,6 +177,13 @@ class Site(RuleBasedStateMachine):
     def create(self, user, name, cores, image, fault):
         self.act(user, fault, "create", {"name": name, "cores": cores, "image": image})
 
+    @rule(owner=users, name=names, fault=faults)
+    def create_as_a_manager(self, owner, name, fault):
+        before = {vm.id for vm in live_rows(self.lab)}
+        self.act(MANAGER, fault, "create", {"name": name, "owner": owner})
+        made = {vm.id for vm in live_rows(self.lab)} - before
+        assert not made or owner in SITE["teams"]["web"]
+
     @precondition(has_vms)
     @rule(pick=picks, caller=callers, cores=cores, host=st.integers(50, 57), fault=faults)
     def configure(self, pick, caller, cores, host, fault):
@@ -212,6 +222,8 @@ class Site(RuleBasedStateMachine):
     @rule(pick=picks, caller=callers, to=users)
     def transfer(self, pick, caller, to):
         self.on_vm(pick, caller, None, "transfer", to=to)
+        if "transfers" in self.lab.site and pick % 3:
+            self.on_vm(pick, to, None, "transfer", accept=True)
 
     @precondition(has_vms)
     @rule(pick=picks)
@@ -295,7 +307,8 @@ class Site(RuleBasedStateMachine):
         def answer_late(_question):
             change = {"operation": "transfer", "to": to} if by_owner else {"operation": "renew"}
             result = self.act(vm.owner, None, change.pop("operation"), vm.vmid, **change)
-            escaped = {vm.vmid} if result.status == "ok" and result.changed else set()
+            done = any(info["action"] in ("transfer", "renew") for info in result.vms)
+            escaped = {vm.vmid} if done else set()
             taken = [row for row in live_rows(self.lab) if row.vmid in found.keys() - escaped]
             self.asks_to_destroy("admin", taken)
             return True

@@ -28,9 +28,12 @@ class DestroyJudge:
             for t in self.cluster.tasks()
         )
 
-    def delete_was_asked(self, guest):
+    def delete_was_asked(self, guest, *, into_trash):
         """By someone with the right, and by a name or a filter that took this guest just now."""
-        self.deletes[identity(guest)] = self.starts_of(guest.vmid)
+        if into_trash:
+            self.promises.pop(identity(guest), None)  # The trash's date replaces the lease's.
+        else:
+            self.deletes[identity(guest)] = self.starts_of(guest.vmid)
 
     def is_wanted(self, guest):
         """Its user has since done something else with it, and was told that the delete is off."""
@@ -47,11 +50,11 @@ class DestroyJudge:
         self.is_wanted(guest)
 
     def check(self):
-        destroys = self.cluster.destroys()
-        for destroy in destroys[self._judged :]:
-            if destroy.user != "root@pam":
-                self.verdicts.append(self._judge(destroy))
-        self._judged = len(destroys)
+        destroys = self.cluster.destroys()[self._judged :]
+        self._judged += len(destroys)
+        self.verdicts += (
+            self._judge(destroy) for destroy in destroys if destroy.user != "root@pam"
+        )
 
     def _judge(self, destroy):
         guest, key = destroy.guest, identity(destroy.guest)

@@ -133,10 +133,9 @@ class Site(RuleBasedStateMachine):
         return guest if guest and is_guest_of(vm, guest) else None
 
     def asks_to_destroy(self, user, vms, *, now=False):
-        if now or "trash" not in self.lab.site:
-            for vm in vms:
-                if has_every_right(self.lab.site, user, vm) and (guest := self.guest_of(vm)):
-                    self.judge.delete_was_asked(guest)
+        for vm in vms:
+            if has_every_right(self.lab.site, user, vm) and (guest := self.guest_of(vm)):
+                self.judge.delete_was_asked(guest, into_trash="trash" in self.lab.site and not now)
 
     def vm(self, pick):
         rows = live_rows(self.lab)

@@ -19,6 +19,8 @@ networks:
 quotas:
   default: {vms: 5, cores: 16, memory: 32G}
 leases: {default: 14d, max: 90d}
+trash: 24h
+transfers: accept
 provision:
   steps:
     zabbix: {role: tenure.pve.zabbix_agent, vars: {zabbix_server: 192.0.2.9}}

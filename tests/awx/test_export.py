@@ -90,7 +90,7 @@ def test_every_survey_meets_awxs_rules_and_asks_only_what_playbooks_take(export)
         assert workflow["survey_enabled"] is True
         assert (type(survey["name"]), type(survey["description"])) == (str, str)
         assert len(set(variables)) == len(variables) > 0
-        assert set(variables) <= SURVEY_FIELDS.keys()
+        assert set(variables) <= {*SURVEY_FIELDS, "tenure_to", "tenure_new_name"}
         for question in survey["spec"]:
             assert (type(question["question_name"]), type(question["required"])) == (str, bool)
             if question["type"] in ("multiplechoice", "multiselect"):
@@ -128,6 +128,25 @@ def test_surveys_offer_the_sites_catalog_within_its_limits():
     bounds = [(survey[name]["min"], survey[name]["max"]) for name in ("cores", "memory")]
     assert bounds == [(1, 8), (512, 8192)]
     assert not any("default" in q for q in survey_of(export, "Configure a VM").values())
+
+
+@pytest.mark.parametrize(
+    ("keys", "added"),
+    [
+        ({"trash": "1d"}, {"Undelete a VM", "Destroy a VM now"}),
+        ({"transfers": "accept"}, {"Offer a VM", "Accept a VM", "Decline a VM"}),
+    ],
+)
+def test_only_a_site_with_a_trash_or_consent_gets_their_workflows(lab, keys, added):
+    def workflows():
+        return {w["name"]: w["description"] for w in run_export(lab).json["workflow_job_templates"]}
+
+    plain = workflows()
+    lab.set_site(**keys)
+    now = workflows()
+
+    assert now.keys() - plain.keys() == added
+    assert ("cannot be undone" in now["Terminate a VM"]) == ("trash" not in keys)
 
 
 def test_the_example_is_current(lab):

@@ -1,5 +1,6 @@
 import os
 import stat
+from datetime import timedelta
 
 import pytest
 
@@ -46,6 +47,18 @@ def test_the_site_has_the_caller_as_admin_no_leases_and_a_private_token(newcomer
     assert file.api_secret() not in result.stdout + result.stderr + newcomer.config.read_text()
 
 
+@pytest.mark.parametrize(
+    ("flags", "written"),
+    [((), (None, None)), (("--trash", "2d", "--transfers", "accept"), (timedelta(2), "accept"))],
+)
+def test_without_a_terminal_only_a_flag_sets_the_trash_and_consent(newcomer, flags, written):
+    assert newcomer.init("--trash", "soon").status == 2
+    newcomer.set_up(*flags)
+
+    site = load_site(newcomer.config, {}).site
+    assert (site.trash, site.transfers) == written
+
+
 def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
     cluster = newcomer.cluster
     typist = Typist(
@@ -53,11 +66,14 @@ def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
         *(cluster.url, "y", "a wrong secret", cluster.token_secret, "4242", "9000"),
         *("not a subnet", "127.60.0.0/24", "", "127.60.0.50-60", "127.60.0.50-127.60.0.60"),
         *("", "9999", "60"),
+        *("", "perhaps", "n"),
     )
 
     set_up(newcomer.config, ME, NO_FLAGS, typist)
 
     assert typist.answers == []
+    site = load_site(newcomer.config, {}).site
+    assert (site.trash, site.transfers) == (timedelta(hours=24), None)
     assert cluster.fingerprint in "".join("".join(typist.told).split())
     assert newcomer.cli("create", "web1").status == 0
     assert cluster.guest(8000).config["ipconfig0"] == "ip=127.60.0.50/24,gw=127.60.0.1"

@@ -40,6 +40,14 @@ options:
     description: With V(stopped), pull the plug instead of shutting down.
     type: bool
     default: false
+  now:
+    description: With V(absent), destroy the VM at once, even where the site has a trash.
+    type: bool
+    default: false
+  if_exists:
+    description: With V(absent), a VM that the caller does not have is no error.
+    type: bool
+    default: false
   restart:
     description: With V(present), restart a running VM if a change needs it.
     type: bool

@@ -22,6 +22,7 @@ from tenure.lifecycle.planning.quota_usage import Quota
 from tenure.lifecycle.result import JobResult
 from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
+from tenure.model.vm import State
 from tenure.provision import planning as provisioning
 from tenure.provision.after_create import provision_new
 from tenure.sources import code_hash
@@ -37,6 +38,7 @@ class Question:
 
     expected: JobResult
     deletes: bool
+    """For good. A VM that goes into the trash does not count."""
     plan: Confirmed
     """Plain JSON. Give it back as `Consent(confirmed=...)`, and the job does no more than this."""
 
@@ -237,7 +239,7 @@ def _needs_confirming(request: JobRequest, plan: Plan) -> bool:
 
 
 def _confirm(context: Context, request: JobRequest, plan: Plan, consent: Consent) -> None:
-    deletes = any(vm.action is Action.DELETE for vm in plan.vms)
+    deletes = any(vm.action is Action.DELETE and vm.after.state is State.DELETED for vm in plan.vms)
     question = Question(_expected(context, request, plan), deletes, admission.confirmation(plan))
     if consent.ask is None:
         raise NeedsConfirmationError(request, question)

@@ -55,6 +55,7 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         vms = (
             db.vms.all() if permissions.is_admin else db.vms.of(permissions.user, permissions.teams)
         )
+        in_trash = list(filter(permissions.may_use, db.vms.in_trash()))
     listing, warnings = None, []
     try:
         listing = context.proxmox.listing()
@@ -71,11 +72,11 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
             warnings.append(f"The cluster does not list {', '.join(missing)}.")
     unowned = None
     if listing and permissions.is_admin:
-        owned = {vm.vmid for vm in vms if vm.state is not State.LOST}
+        owned = {vm.vmid for vm in (*vms, *in_trash) if vm.state is not State.LOST}
         strangers = (guest for vmid, guest in sorted(listing.guests.items()) if vmid not in owned)
         unowned = [_unowned_row(guest) for guest in strangers if not guest.template]
     by_owner = defaultdict(list)
-    for vm in vms:
+    for vm in (*vms, *in_trash):
         by_owner[vm.owner].append(vm)
     owners = [{"owner": owner} | _sum(theirs) for owner, theirs in sorted(by_owner.items())]
     quotas = [
@@ -90,7 +91,7 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         None if permissions.is_admin else permissions.user,
         vms=[_row(vm, guests.get(vm.vmid), now) for vm in vms],
         owners=sorted(owners, key=lambda row: -row["memory_mib"]),
-        total=_sum(vms),
+        total=_sum((*vms, *in_trash)),
         quotas=sorted(quotas, key=lambda quota: -max(share(quota, key) for key in AMOUNTS)),
         expiring=sorted(expiring, key=lambda row: row["expires"]),
         unowned=unowned,

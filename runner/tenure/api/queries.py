@@ -99,9 +99,11 @@ def choose_vms(context: Context, chosen: Filter) -> list[VmInfo]:
     return listed.vms
 
 
-def vm_names(context: Context) -> list[str]:
+def vm_names(context: Context, state: str | None = None) -> list[str]:
     """All that the caller may name. It does not ask the cluster."""
-    return [vm.name for vm in _rows(context, Filter(everyone=context.permissions.is_admin))]
+    return [
+        vm.name for vm in _rows(context, Filter(everyone=context.permissions.is_admin, state=state))
+    ]
 
 
 def expiring_vms(context: Context) -> list[str]:

@@ -6,7 +6,7 @@ referred to, because importing a credential again would blank its secrets.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from tenure.awx import credential, surveys
@@ -23,6 +23,8 @@ class Workflow(NamedTuple):
     playbook: str
     description: str
     questions: Callable[[Site], list[surveys.Question]]
+    needs: Literal["trash", "transfers"] | None = None
+    """The key that a site must set in order to get it."""
 
 
 _WORKFLOWS = (
@@ -43,6 +45,33 @@ _WORKFLOWS = (
     ),
     Workflow("Renew a VM", "renew", "Give a VM a new end date.", surveys.for_renew),
     Workflow("List my VMs", "list", "Show your VMs and your teams'.", surveys.for_list),
+    Workflow(
+        "Undelete a VM",
+        "undelete",
+        "Bring a VM back from the trash, stopped.",
+        surveys.for_undelete,
+        "trash",
+    ),
+    Workflow(
+        "Destroy a VM now",
+        "delete_now",
+        "Destroy a VM with its disks, also from the trash. This cannot be undone.",
+        surveys.which_vm,
+        "trash",
+    ),
+    Workflow(
+        "Offer a VM", "transfer", "Offer a VM to someone else.", surveys.for_offer, "transfers"
+    ),
+    Workflow(
+        "Accept a VM", "accept", "Take a VM that is offered to you.", surveys.which_vm, "transfers"
+    ),
+    Workflow(
+        "Decline a VM",
+        "decline",
+        "Refuse an offer, or withdraw your own.",
+        surveys.which_vm,
+        "transfers",
+    ),
 )
 # Each has a template of its own, so that a failing reconcile does not hold up the reaper.
 _MINUTE_OF_UPKEEP = {"reconcile": 0, "reap": 10}
@@ -57,9 +86,22 @@ _JOB_PROMPTS = (
 )
 
 
+def _workflows_of(site: Site) -> list[Workflow]:
+    into_trash = (
+        "Stop a VM and move it to the trash, from which it can be brought back for a while."
+    )
+    return [
+        w._replace(description=into_trash) if site.trash and w.playbook == "delete" else w
+        for w in _WORKFLOWS
+        if w.needs is None or getattr(site, w.needs)
+    ]
+
+
 def word_remedy(words: Sequence[str]) -> str | None:
-    """The workflow that does what a command does. None takes a command's options."""
+    """The workflow that does what a command does. None takes options but `--now`."""
     command, *vms = words
+    if command == "delete" and "--now" in vms:
+        command, vms = "delete_now", [word for word in vms if word not in ("--now", "VMID")]
     name = next((workflow.name for workflow in _WORKFLOWS if workflow.playbook == command), None)
     if name is None or any(word.startswith("-") for word in vms):
         return None
@@ -124,7 +166,8 @@ class _Export:
 
     def assets(self) -> dict[str, list[Asset]]:
         guests = self._owned("inventory", "tenure VMs", description="Every guest of the cluster.")
-        templates = [self._template(w.playbook, "users", side_by_side=True) for w in _WORKFLOWS]
+        workflows = _workflows_of(self._site)
+        templates = [self._template(w.playbook, "users", side_by_side=True) for w in workflows]
         upkeep = [self._template(p, "scheduler", side_by_side=False) for p in _MINUTE_OF_UPKEEP]
         host = _asset(
             "host",
@@ -138,7 +181,7 @@ class _Export:
             "inventory": [self._localhost | {"related": {"hosts": [host]}}, guests],
             "inventory_sources": [self._source(guests)],
             "job_templates": [*templates, *upkeep],
-            "workflow_job_templates": list(map(self._workflow, _WORKFLOWS, templates)),
+            "workflow_job_templates": list(map(self._workflow, workflows, templates)),
             "schedules": list(map(_hourly, upkeep, _MINUTE_OF_UPKEEP.values())),
         }
 

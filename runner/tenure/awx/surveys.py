@@ -39,6 +39,16 @@ def for_renew(site: Site) -> list[Question]:
     return [*which_vm(site), *_lease(site)]
 
 
+def for_undelete(site: Site) -> list[Question]:
+    new_name = _text("tenure_new_name", "New name", "Only if its own is taken.", _LONGEST_NAME)
+    return [*which_vm(site), new_name]
+
+
+def for_offer(site: Site) -> list[Question]:
+    receiver = _text("tenure_to", "Receiver", "Their user name.", _LONGEST_NAME, required=True)
+    return [*which_vm(site), receiver]
+
+
 def for_list(_: Site) -> list[Question]:
     return [_text("vm_name", "Name", "Empty: all of your VMs.", _LONGEST_NAME)]
 

@@ -8,9 +8,17 @@ from tenure.errors import TenureError
 
 
 def complete_vm(incomplete: str) -> list[str]:
+    return _names(incomplete, None)
+
+
+def complete_trashed(incomplete: str) -> list[str]:
+    return _names(incomplete, "trashed")
+
+
+def _names(incomplete: str, state: str | None) -> list[str]:
     try:
         with lazy.session.open_session(Common(quiet=True), "list") as session:
-            names = session.client.vm_names()
+            names = session.client.vm_names(state)
     except TenureError:
         return []  # Completion must stay silent.
     return [name for name in names if name.startswith(incomplete)]
@@ -18,6 +26,9 @@ def complete_vm(incomplete: str) -> list[str]:
 
 OneVm = Annotated[str, argument("VM", "A name or a VMID.", autocompletion=complete_vm)]
 Vms = Annotated[list[str], argument("VM...", "Names or VMIDs.", autocompletion=complete_vm)]
+TrashedVms = Annotated[
+    list[str], argument("VM...", "Names or VMIDs.", autocompletion=complete_trashed)
+]
 VmsOrFilter = Annotated[
     Texts, argument("[VM]...", "Names or VMIDs, or else filters.", autocompletion=complete_vm)
 ]

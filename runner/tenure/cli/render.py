@@ -8,8 +8,10 @@ from typing import Any
 
 from tenure.api import Quota, VmInfo
 from tenure.cli import output
+from tenure.cli.gate.allowed import command_line
 from tenure.model.actions import Action
 from tenure.model.units import GIB, format_size
+from tenure.text import counted
 
 _SIGNS: dict[str, str] = {
     Action.CREATE: "+",
@@ -43,10 +45,33 @@ def ssh_line(vm: VmInfo) -> str | None:
 
 
 def print_vms(vms: Sequence[VmInfo], me: str) -> None:
+    if own := [vm for vm in vms if not vm.is_only_offered]:
+        _print_vm_table(own, me)
+    for vm in vms:
+        if vm.offered_to == me:
+            size = f"{counted(vm.cores, 'core')}, {format_size(vm.memory_mib)}, {gib(vm.disk_gib)}"
+            output.say(f"{vm.name} of {vm.owner} is offered to you ({size} disk). To answer:")
+            output.say(f"  {command_line(['transfer', vm.name, '--accept'])}, or --decline")
+        elif vm.offered_to:
+            output.say(f"{vm.name} is offered to {vm.offered_to}.")
+
+
+def _print_vm_table(vms: Sequence[VmInfo], me: str) -> None:
     """Kept within 80 columns for usual names: `show` and `--json` have the rest."""
+    in_trash = all(vm.state == "trashed" for vm in vms)
     others = any(vm.owner != me for vm in vms)
     output.print_table(
-        ("NAME", "VMID", "OWNER", "STATE", "ADDRESS", "CPU", "MEM", "DISK", "EXPIRES"),
+        (
+            "NAME",
+            "VMID",
+            "OWNER",
+            "STATE",
+            "ADDRESS",
+            "CPU",
+            "MEM",
+            "DISK",
+            "KEPT UNTIL" if in_trash else "EXPIRES",
+        ),
         (
             (
                 vm.name,
@@ -57,7 +82,7 @@ def print_vms(vms: Sequence[VmInfo], me: str) -> None:
                 vm.cores,
                 format_size(vm.memory_mib),
                 gib(vm.disk_gib),
-                vm.expires and vm.expires.date(),
+                short_time(vm.earliest_deletion) if in_trash else vm.expires and vm.expires.date(),
             )
             for vm in vms
         ),
@@ -65,6 +90,7 @@ def print_vms(vms: Sequence[VmInfo], me: str) -> None:
 
 
 def print_vm(vm: VmInfo) -> None:
+    kept_by = "undeleted" if vm.state == "trashed" else "renewed"
     disks = ", ".join(f"{slot} {gib(size)}" for slot, size in (vm.disks or {}).items())
     output.print_pairs(
         {
@@ -77,10 +103,11 @@ def print_vm(vm: VmInfo) -> None:
             "disks": disks or gib(vm.disk_gib),
             "network": vm.network,
             "address": vm.ip or "dhcp",
-            "log in": console_line(vm) or ssh_line(vm),
+            "log in": None if vm.state == "trashed" else console_line(vm) or ssh_line(vm),
+            "offered to": vm.offered_to,
             "expires": f"{short_time(vm.expires)} UTC" if vm.expires else "never",
             "deletion": (end := short_time(vm.earliest_deletion))
-            and f"from {end} UTC, unless it is renewed",
+            and f"from {end} UTC, unless it is {kept_by}",
             "tags": ", ".join(vm.tags or ()),
             "meta": json.dumps(vm.meta, ensure_ascii=False) if vm.meta else None,
             "notes": vm.notes,
@@ -97,7 +124,7 @@ def print_plan(vms: Sequence[VmInfo], say: Callable[[str], None]) -> None:
         if vm.error:
             say(f"! {vm.name}: {vm.error.message}")
         elif vm.action and vm.action is not Action.NONE:
-            where = f"VMID {vm.vmid} on {vm.node}, owner {vm.owner}"
+            where = f"VMID {vm.vmid}{vm.node and f' on {vm.node}'}, owner {vm.owner}"
             restart = ", with a restart" if vm.restart else ""
             action = vm.action.replace("_", " ")
             say(f"{_SIGNS.get(vm.action, '~')} {vm.name}: {action}{restart} ({where})")
@@ -130,6 +157,15 @@ def print_outcomes(vms: Sequence[VmInfo]) -> None:
             )
             if vm.console and vm.ip:
                 details.append(f"Give the installer the address {vm.ip}.")
+        elif vm.action is Action.DELETE and vm.state == "trashed":
+            done = f"in the trash until {short_time(vm.earliest_deletion)} UTC"
+            details = [f"To bring it back: {command_line(['undelete', str(vm.vmid)])}"]
+        elif vm.action is Action.UNDELETE:
+            done += f", {vm.power}"
+        elif vm.action is Action.OFFER:
+            done, details = f"offered to {vm.offered_to}, who has yet to accept", []
+        elif vm.action is Action.DECLINE:
+            details = []
         elif vm.action is Action.SETTLE:
             done += f", now {vm.power if vm.state == 'active' else vm.state}"
         elif vm.action is Action.REBOOT and "power" in vm.changes:
@@ -170,6 +206,8 @@ def print_quotas(quotas: Sequence[Quota]) -> None:
 
 
 def _change_lines(vm: VmInfo) -> list[str]:
+    if vm.action is Action.DELETE and vm.state == "trashed":
+        return [f"It stays in the trash until {short_time(vm.earliest_deletion)} UTC."]
     if vm.action is Action.DELETE:
         return []
     return [

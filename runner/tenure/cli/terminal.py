@@ -41,7 +41,7 @@ class Terminal:
         if not self.interactive:
             return default
         prompt = f"{question} [{default}]" if default else question
-        print(printable(prompt), end=" " if "[y/N]" in prompt else ": ", file=sys.stderr)
+        print(printable(prompt), end=" " if "[y/n]" in prompt.lower() else ": ", file=sys.stderr)
         sys.stderr.flush()
         if not (line := sys.stdin.readline()):
             raise FailedError("cancelled", "Interrupted.")

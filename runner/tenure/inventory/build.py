@@ -158,7 +158,7 @@ def _host(
     guest = None if details.config is None else Guest(listed.ref, details.config)
     listed = _with_template_flag(listed, guest)
     holding = ownership.find(listed, guest) if ownership else None
-    if ownership and not ownership.whole and not holding:
+    if holding.trashed if holding else ownership and not ownership.whole:
         return None
     name = _name(listed, guest, holding)
     variables = guest_facts(listed, name, details, options.facts_prefix)

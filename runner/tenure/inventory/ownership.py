@@ -30,6 +30,8 @@ class Holding:
     marker: str
     variables: dict[str, Any]
     groups: list[str]
+    trashed: bool = False
+    """Its guest is left out, and is not taken for one without an owner."""
 
     def is_of(self, listed: ListedGuest, guest: Guest | None) -> bool:
         """VMIDs are reused, so the number alone proves nothing."""
@@ -59,7 +61,16 @@ class Ownership:
             groups = [owners[vm.owner], *([teams[vm.team]] if vm.team else [])]
             groups += [EXPIRING] if lease.expires_soon(site, vm, now) else []
             lost, marker = vm.state is State.LOST, marker_line(vm.id, vm.vmid)
-            return Holding(vm.name, vm.kind, lost, vm.fingerprint, marker, _variables(vm), groups)
+            return Holding(
+                vm.name,
+                vm.kind,
+                lost,
+                vm.fingerprint,
+                marker,
+                _variables(vm),
+                groups,
+                bool(vm.trashed),
+            )
 
         visible = (vm for vm in vms if permissions is None or permissions.may_use(vm))
         return cls(

@@ -27,7 +27,9 @@ def ownership_for(context: "Context") -> Ownership | None:
     if context.permissions.is_admin and not _has_ledger(context.file):
         return None
     with context.ledger.read() as db:
-        return Ownership.of(context.site, db.vms.all(), context.clock.now(), context.permissions)
+        return Ownership.of(
+            context.site, db.vms.with_trash(), context.clock.now(), context.permissions
+        )
 
 
 def read_ownership(file: SiteFile, clock: Clock) -> Ownership | None:
@@ -37,7 +39,7 @@ def read_ownership(file: SiteFile, clock: Clock) -> Ownership | None:
     from tenure.ledger.connect import open_ledger  # SQLAlchemy is slow to import.
 
     with closing(open_ledger(file, create=False)) as ledger, ledger.read() as db:
-        return Ownership.of(file.site, db.vms.all(), clock.now())
+        return Ownership.of(file.site, db.vms.with_trash(), clock.now())
 
 
 def network_names(site: Site) -> dict[tuple[str | None, str], str]:

@@ -1,4 +1,4 @@
-"""The outbox of lease notices. A notice is written with the change that it tells of."""
+"""The outbox of notices. A notice is written with the change that it tells of."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,7 +8,9 @@ import sqlalchemy as sa
 
 from tenure.ledger.tables import notices
 
-NoticeKind = Literal["warning", "stop", "delete"]
+NoticeKind = Literal["warning", "stop", "delete", "offer", "transfer"]
+OF_OWNERSHIP = ("offer", "transfer")
+"""The other kinds tell of the lease."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,18 @@ class Notices:
         return self._where(notices.c.delivered.is_(None))
 
     def replace(self, vm_id: str, notice: Notice | None) -> None:
-        """A VM has one notice at most: its latest news outdates the rest."""
-        self._connection.execute(sa.delete(notices).where(notices.c.vm_id == vm_id))
+        """The latest news of a VM's lease outdates the rest, and so does that of its ownership.
+
+        With None, the news of its lease is dropped.
+        """
+        self.drop(vm_id, notice.kind if notice else "warning")
         if notice:
             self._connection.execute(sa.insert(notices), vars(notice))
+
+    def drop(self, vm_id: str, like: NoticeKind) -> None:
+        of_ownership = notices.c.kind.in_(OF_OWNERSHIP)
+        alike = of_ownership if like in OF_OWNERSHIP else ~of_ownership
+        self._connection.execute(sa.delete(notices).where(notices.c.vm_id == vm_id, alike))
 
     def update(self, notice: Notice) -> None:
         query = sa.update(notices).where(

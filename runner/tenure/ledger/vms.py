@@ -45,6 +45,9 @@ class Vms:
     def in_trash(self) -> list[Vm]:
         return self._where(trashed=True)
 
+    def with_trash(self) -> list[Vm]:
+        return [*self.all(), *self.in_trash()]
+
     def offered_to(self, user: str) -> list[Vm]:
         return self._where(vms.c.offered_to == user)
 

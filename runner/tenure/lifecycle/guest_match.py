@@ -23,7 +23,7 @@ class LostError(FailedError):
         super().__init__(
             "lost",
             f"{vm.name} is lost: {what} VMID {vm.vmid}.",
-            f"Restore it and run `tenure reconcile`, or clear it with `tenure delete {vm.name}`.",
+            f"Restore it and run `tenure reconcile`, or clear it with `tenure delete {vm.label}`.",
         )
         self.replaced = replaced
 
@@ -57,7 +57,7 @@ class TemplateError(RefusedError):
         super().__init__(
             "template",
             f"{vm.name} has been made a template, so tenure leaves it alone.",
-            f"An admin can run `tenure release {vm.name}`.",
+            f"An admin can run `tenure release {vm.label}`.",
         )
 
 

@@ -1,4 +1,4 @@
-"""Tells owners what their lease is doing, through Apprise."""
+"""Tells owners what their lease is doing, and who gets a VM, through Apprise."""
 
 import logging
 from dataclasses import replace
@@ -14,6 +14,7 @@ from tenure.ledger.notices import Notice, NoticeKind
 from tenure.lifecycle.context import Context
 from tenure.model.site import Site
 from tenure.model.vm import ENDED, State, Vm
+from tenure.policy import offers
 from tenure.policy.lease import promised
 
 if TYPE_CHECKING:
@@ -27,8 +28,14 @@ def notice_url(site: Site, user: str) -> str | None:
 
 
 def queue_notice(context: Context, db: LedgerSession, vm: Vm, kind: NoticeKind) -> None:
-    wanted = notice_url(context.site, vm.owner) is not None
-    db.notices.replace(vm.id, Notice(vm.id, kind, context.clock.now()) if wanted else None)
+    if notice_url(context.site, _reader(vm, kind)) is None:
+        db.notices.drop(vm.id, kind)
+    else:
+        db.notices.replace(vm.id, Notice(vm.id, kind, context.clock.now()))
+
+
+def _reader(vm: Vm, kind: NoticeKind) -> str:
+    return vm.offered_to if kind == "offer" and vm.offered_to else vm.owner
 
 
 def deliver_notices(context: Context, job: Job) -> list[TenureError]:
@@ -42,13 +49,14 @@ def deliver_notices(context: Context, job: Job) -> list[TenureError]:
         notice, vm, url = taken
         now = context.clock.now()
         error, told = None, vm
-        if notice.kind != "delete":
+        if notice.kind in ("warning", "stop"):
             # The grace counts from the moment at which the owner is told.
             told = promised(context.site, vm, max(now, vm.expires or now))
         if not _send(url, *_wording(told, notice.kind)):
             error = FailedError(
                 "notice_failed",
-                f"The {notice.kind} notice for {vm.name} could not be delivered to {vm.owner}.",
+                f"The {notice.kind} notice for {vm.name} could not be delivered to "
+                f"{_reader(vm, notice.kind)}.",
                 "Check the notify URL and its server. The next `reap` tries again.",
             )
             errors.append(error)
@@ -75,8 +83,10 @@ def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] 
             return None
         vm = db.vms.get(notice.vm_id)
         is_outdated = (vm.state in ENDED or vm.trashed) and notice.kind != "delete"
-        if is_outdated or (url := notice_url(context.site, vm.owner)) is None:
-            db.notices.replace(vm.id, None)
+        if notice.kind == "offer":
+            is_outdated = not offers.is_open(context.site, vm)
+        if is_outdated or (url := notice_url(context.site, _reader(vm, notice.kind))) is None:
+            db.notices.drop(vm.id, notice.kind)
             return None
         db.notices.update(replace(notice, sender=job.id))
     return notice, vm, url
@@ -88,6 +98,17 @@ def _time(moment: datetime | None) -> str:
 
 def _wording(vm: Vm, kind: NoticeKind) -> tuple[str, str]:
     end, deletion, renew = _time(vm.expires), _time(vm.delete_after), f"tenure renew {vm.name}"
+    if kind == "offer":
+        return f"{vm.name} is offered to you", (
+            f"{vm.offered_by} offers you the VM {vm.name}. It would count against your quota.\n\n"
+            f"To take it, run: tenure transfer {vm.name} --accept\n"
+            f"To refuse it, run: tenure transfer {vm.name} --decline"
+        )
+    if kind == "transfer":
+        return f"{vm.name} is now yours", (
+            f"The VM {vm.name} has been transferred to you, and counts against your quota. Its "
+            f"former owner may still be able to log in.\n\nTo see it, run: tenure show {vm.name}"
+        )
     if kind == "warning":
         return f"{vm.name} expires on {end}", (
             f"The lease of your VM {vm.name} ends on {end}. It will then be stopped, and deleted "

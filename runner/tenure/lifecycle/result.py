@@ -77,6 +77,11 @@ class VmInfo(Record):
     console: str | None = None
     """Where a guest made from an ISO is installed."""
 
+    @property
+    def is_only_offered(self) -> bool:
+        """The caller has no right to it but to answer the offer, and so is not told its node."""
+        return not self.node
+
 
 @dataclass(frozen=True)
 class VmResult:

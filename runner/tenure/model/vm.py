@@ -153,6 +153,11 @@ class Vm:
         return {address for address in (self.ip, self.held_ip, *self.other_ips) if address}
 
     @property
+    def label(self) -> str:
+        """How a hint names it. In the trash, its name may mean another VM."""
+        return str(self.vmid) if self.trashed else self.name
+
+    @property
     def idle_state(self) -> State:
         """Its state while its guest is there and no change is under way."""
         return State.TRASHED if self.trashed else State.ACTIVE

@@ -57,7 +57,10 @@ def check_quota(site: Site, account: Account, used: Resources, asked: Resources)
                 f"This would pass the quota of {account} for {resource}: "
                 f"{amount(resource, has)} used, {amount(resource, wants)} asked, "
                 f"{amount(resource, allowed)} allowed.",
-                "Delete or shrink a VM first (stopped ones count), or ask an admin for more.",
+                "Disks in the trash count too: `tenure delete --now VMID` frees them. "
+                "Or ask an admin for more."
+                if resource == "disk" and site.trash
+                else "Delete or shrink a VM first (stopped ones count), or ask an admin for more.",
             )
 
 

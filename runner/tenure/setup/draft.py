@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tenure.errors import InvalidError
@@ -43,6 +43,8 @@ defaults: {defaults}
 
 {networks}
 
+{safety}
+
 # Nothing is limited and nothing expires until you say so.
 # quotas:
 #   default: {{vms: 5, cores: 16, memory: 32G, disk: 500G}}
@@ -57,6 +59,11 @@ _NO_NETWORKS = """\
 #     gateway: 192.0.2.1
 #     range: 192.0.2.50-192.0.2.99"""
 
+_SAFETY = {
+    "trash": ("24h", "a deleted VM can be brought back; needs `tenure reap` in cron"),
+    "transfers": ("accept", "the receiver of a VM must agree"),
+}
+
 Values = Mapping[str, str | None]
 
 
@@ -68,6 +75,7 @@ class Draft:
     network: Values
     storage: str | None = None
     engine: str | None = None
+    safety: Values = field(default_factory=dict)
 
     @property
     def text(self) -> str:
@@ -75,6 +83,7 @@ class Draft:
         return _TEXT.format(
             access=_block({**self.access, "token_secret_file": TOKEN_FILE}, 2),
             runner=f"\nrunner: {_inline({'engine': self.engine})}\n" if self.engine else "",
+            safety="\n".join(_safety_line(key, self.safety.get(key)) for key in _SAFETY),
             admin=_scalar(self.admin),
             images="\n".join(f"  {_scalar(name)}: {_inline(i)}" for name, i in images.items()),
             defaults=_inline({"image": next(iter(images)), "storage": self.storage}),
@@ -112,6 +121,11 @@ def _create(path: Path, text: str, mode: int) -> None:
             file.write(text.encode())
     except OSError as error:
         raise unwritable(path, error) from None
+
+
+def _safety_line(key: str, value: str | None) -> str:
+    usual, remark = _SAFETY[key]
+    return f"{key}: {_scalar(value)}  # {remark}" if value else f"# {key}: {usual}  # {remark}"
 
 
 def _images(templates: Sequence[Guest]) -> dict[str, Values]:

@@ -36,7 +36,7 @@ class Exercise:
                 yield from self._middle_age(vm)
         finally:
             left = self._row()
-            deleted = left and self._step("delete", "delete", essential=True)
+            deleted = left and self._step("delete", "delete", essential=True, now=True)
         if left and deleted:
             yield deleted
             yield self._check_gone(left)
@@ -89,5 +89,5 @@ class Exercise:
     def _check_gone(self, vm: Vm) -> Finding:
         if not self._client.is_gone(vm.name):
             message = f"{vm.name} (VMID {vm.vmid}) is still there."
-            return failure("cleanup", message, "Run:", f"tenure delete {vm.name}")
+            return failure("cleanup", message, "Run:", f"tenure delete {vm.name} --now")
         return ok("cleanup", f"{vm.name} is gone, and VMID {vm.vmid} is free")

@@ -94,7 +94,7 @@ def check_engine(runner: Runner) -> Iterator[Finding]:
 
 def check_ledger(file: SiteFile, ledger: Ledger, now: datetime) -> Iterator[Finding]:
     with ledger.read() as db:
-        vms, last_reap = db.vms.all(), db.key_values.get(key_values.LAST_REAP)
+        vms, last_reap = db.vms.with_trash(), db.key_values.get(key_values.LAST_REAP)
         unsettled = [vm for vm in vms if vm.pending or vm.state is State.STUCK]
         quiet = not db.jobs.any_alive()
     places = (ledger.file, file.state_dir / "artifacts", file.state_dir, *file.state_dir.parents)
@@ -110,8 +110,8 @@ def check_ledger(file: SiteFile, ledger: Ledger, now: datetime) -> Iterator[Find
     if unsettled and quiet:
         message = f"Interrupted jobs have left {len(unsettled)} of the VMs unsettled."
         yield warning("ledger", message, "Run:", "tenure reconcile")
-    leased = [vm for vm in vms if vm.expires]
-    if file.site.leases or leased:
+    leased = [vm for vm in vms if vm.expires and not vm.trashed]
+    if file.site.leases or leased or any(vm.trashed for vm in vms):
         findings = _check_leases(file, {vm.owner for vm in leased}, last_reap, now)
         yield from guarded("leases", findings, f"notices are set up; last reap {last_reap}")
 

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 from ipaddress import ip_network
 from itertools import count, islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from tenure.model.cluster import ProxmoxAccess
 from tenure.model.network import Network
 from tenure.model.request import VmRequest
 from tenure.model.textfile import expand_home, read_secret, read_text
+from tenure.model.units import parse_duration
 from tenure.model.validation import validate
 from tenure.proxmox import discovery, privileges
 from tenure.proxmox.client import Proxmox
@@ -30,6 +32,7 @@ from tenure.setup import required_grants, template
 from tenure.setup.draft import TOKEN_FILE, Draft, Values, in_the_way
 
 _SAMPLED_GUESTS = 20
+_OFF = "none"
 _USUAL_STORAGE = "local-lvm"
 
 
@@ -60,6 +63,8 @@ class Given:
     network: Values
     engine: str | None
     proxy: str | None = None
+    trash: str | None = None
+    transfers: str | None = None
 
 
 def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
@@ -67,6 +72,8 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
         raise in_the_way(path)
     # Before anything is asked: Proxmox shows a token's secret only once.
     _check_names(given.storage, given.network.get("bridge"))
+    if given.trash not in (None, _OFF):
+        _check_trash(str(given.trash))
     if given.ca_file:
         read_text(expand_home(given.ca_file))
     if flags := {key: value for key, value in given.network.items() if value}:
@@ -91,7 +98,15 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
         network = _choose_network(templates[0], given.network, dialogue)
         # The planned template is made on the chosen storage, so its clones can be linked.
         storage = given.storage if found else None
-        draft = Draft(values, admin, templates, network, storage, given.engine)
+        draft = Draft(
+            values,
+            admin,
+            templates,
+            network,
+            storage,
+            given.engine,
+            _choose_safety(given, dialogue),
+        )
         lines = _remaining_lines(
             proxmox, access, version, required_grants.required_grants_of(draft.site(), templates)
         )
@@ -267,6 +282,29 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
     ask("bridge", "Bridge", link.bridge)
     ask("vlan", "VLAN, or none", link.vlan or "none")
     return network
+
+
+def _check_trash(time: str) -> None:
+    try:
+        if parse_duration(time) <= timedelta(0):
+            raise ValueError("it must be more than 0")
+    except ValueError as error:
+        raise InvalidError("bad_value", f"--trash: {error}.", "Give a time such as 24h.") from None
+
+
+def _choose_safety(given: Given, dialogue: Dialogue) -> Values:
+    def choose(flag: str | None, question: str, usual: str) -> str | None:
+        if flag or not dialogue.interactive:
+            return None if flag == _OFF else flag
+        while (answer := dialogue.ask(f"{question} [Y/n]").lower()) not in ("", "y", "yes"):
+            if answer in ("n", "no"):
+                return None
+        return usual
+
+    return {
+        "trash": choose(given.trash, "Keep deleted VMs in a trash for 24 hours?", "24h"),
+        "transfers": choose(given.transfers, "Must the receiver of a VM accept it?", "accept"),
+    }
 
 
 def _checked(network: Values) -> Values:

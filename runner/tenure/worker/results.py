@@ -70,6 +70,11 @@ def _summary(result: JobResult, *, rehearsed: bool) -> list[str]:
 def _status_line(vm: VmInfo) -> str:
     if vm.state in ("deleted", "released"):
         return vm.state
+    if vm.state == "trashed":
+        until = vm.earliest_deletion
+        return f"in the trash until {until:%Y-%m-%d %H:%M} UTC" if until else "in the trash"
+    if vm.is_only_offered:
+        return f"offered to you by {vm.owner}" if vm.offered_to else "offer declined"
     facts = (
         vm.state if vm.state != "active" else None,
         vm.power if vm.power != "unknown" else None,
@@ -77,6 +82,7 @@ def _status_line(vm: VmInfo) -> str:
         vm.login and f"login {vm.login}",
         f"SSH port {vm.ssh_port}" if vm.ssh_port != 22 else None,
         f"ends {vm.expires:%Y-%m-%d %H:%M} UTC" if vm.expires else "no end date",
+        vm.offered_to and f"offered to {vm.offered_to}",
         *(f"step {step} {outcome}" for step, outcome in (vm.steps or {}).items()),
     )
     return ", ".join(filter(None, facts))

@@ -56,6 +56,12 @@ def init(
     ] = None,
     storage: Annotated[Text, option(metavar="NAME", help="Default: the template's.")] = None,
     network: NetworkOptions,
+    trash: Annotated[
+        Text, option(metavar="TIME", help="Keep deleted VMs that long, such as 24h; or none.")
+    ] = None,
+    transfers: Annotated[
+        Literal["accept", "none"] | None, option(help="With accept, a VM's receiver must agree.")
+    ] = None,
     engine: Annotated[
         Literal["podman", "docker", "none"] | None, option(help="Default: whichever works.")
     ] = None,
@@ -79,6 +85,8 @@ def init(
         storage=storage,
         network=asdict(network),
         engine=engine,
+        trash=trash,
+        transfers=transfers,
     )
     terminal = lazy.terminal.Terminal(common)
     try:

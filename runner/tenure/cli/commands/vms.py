@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tenure.cli import lazy
-from tenure.cli.arguments import Now, Vms, VmsOrFilter
+from tenure.cli.arguments import Now, TrashedVms, Vms, VmsOrFilter
 from tenure.cli.declare import command
 from tenure.cli.fields import Fields, NewFields, SshTimeout
 from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option
@@ -126,7 +126,7 @@ def delete(
 @command(app, "undelete", "undelete web1", "undelete 8003 --name web1-old")
 def undelete(
     *,
-    vms: Vms,
+    vms: TrashedVms,
     name: Annotated[
         Text, option("--name", metavar="NEW", help="For one VM whose name is taken: a new one.")
     ] = None,

@@ -113,7 +113,7 @@ def _keep(runner: StepRunner) -> FinalState:
         raise FailedError(
             "half_deleted",
             f"A delete of {runner.vm.name} broke off, and its disks may be gone.",
-            f"Finish it with `tenure delete {runner.vm.name}`.",
+            f"Finish it with `tenure delete {runner.vm.label}`.",
         )
     runner.warnings.append("An earlier delete of it had not finished, and has been dropped.")
     _drop_delete(runner)
@@ -183,6 +183,7 @@ def _trash(runner: StepRunner) -> FinalState:
     context, state = runner.context, runner.read_guest()
     delete_still_holds(runner.case(state))
     had_onboot = state.guest.flag("onboot") or "onboot" in runner.pending.old_config
+    had_onboot = had_onboot or bool(runner.vm.trashed and runner.vm.had_onboot)
     if context.site.trash is None:
         raise NotSentError(runner.vm.name, "the site no longer has a trash")
     try:

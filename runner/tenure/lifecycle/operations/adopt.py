@@ -6,9 +6,9 @@ from collections import Counter
 from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger import key_values
-from tenure.lifecycle.guest_match import LostError, updated_from
+from tenure.lifecycle.guest_match import LostError, TemplateError, updated_from
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
-from tenure.lifecycle.planning.planning import BusyError, Planning
+from tenure.lifecycle.planning.planning import BusyError, Planning, in_trash
 from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
 from tenure.model.owners import check_owner
@@ -23,7 +23,10 @@ _NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config
 
 def release(planning: Planning) -> list[VmPlan]:
     """Also the way out for a VM that can never be settled."""
-    vms = [vm for _, vm in planning.named()]
+    vms = [vm for _, vm in planning.named(or_trashed=True)]
+    for vm in vms:
+        if vm.state is State.TRASHED and not _is_template(planning, vm):
+            raise in_trash(vm)
     if claimed := [vm for vm in vms if vm.id in planning.claims]:
         raise BusyError(claimed)
     # The address stays out of use even if the token can no longer see the guest.
@@ -96,6 +99,8 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     holder, namesake = planning.db.vms.live(vmid), planning.db.vms.live(name)
     planning.require_idle(vm for vm in (holder, namesake) if vm)
     if holder and not _is_lost(planning, holder):
+        if holder.trashed:
+            raise in_trash(holder)
         if holder.owner == request.owner:
             kept = "It is in the ledger already, and keeps its team and its lease."
             return unchanged(holder, power, *([kept] if request.team or request.lease else []))
@@ -130,6 +135,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         delete_after=None,
         trashed=None,
         offered_to=None,
+        offered_by=None,
     )
     warnings = _missing_grants(planning, guest)
     if guest.uses_all_cores:
@@ -159,6 +165,14 @@ def _is_lost(planning: Planning, vm: Vm) -> bool:
     if vm.state is State.LOST:
         return True
     return isinstance(planning.on_guest(Action.ADOPT, vm, lambda _: unchanged(vm)).error, LostError)
+
+
+def _is_template(planning: Planning, vm: Vm) -> bool:
+    try:
+        planning.on_guest(Action.RELEASE, vm, lambda _: unchanged(vm))
+    except TemplateError:
+        return True
+    return False
 
 
 def _name(request: VmRequest, guest: Guest) -> str:

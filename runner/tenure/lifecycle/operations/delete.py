@@ -110,4 +110,6 @@ def _found_again(vm: Vm, state: GuestState) -> VmPlan:
         "To delete it with its disks, run the command again.",
     )
     after = vm.replace(state=vm.idle_state, warned=None, reaped=None)
+    if vm.trashed:
+        after = after.replace(delete_after=None)  # The reaper keeps it from now on.
     return VmPlan(Action.REVIVE, vm, after, state.power, error=error)

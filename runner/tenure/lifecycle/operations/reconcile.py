@@ -55,6 +55,10 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
     except (FailedError, ForbiddenError) as error:
         report("unknown", f"{vm.name} could not be checked. {error.message}")
         return None
+    if vm.trashed and (power != "stopped" or vm.state is State.LOST):
+        after = after.replace(delete_after=None)  # The reaper keeps it from now on.
+    if vm.trashed and power != "stopped":
+        report("runs_in_trash", f"{vm.name} (VMID {vm.vmid}) is in the trash, but runs.")
     if vm.state is State.LOST:
         report("revived", f"{vm.name} is back under VMID {vm.vmid}.")
         return VmPlan(

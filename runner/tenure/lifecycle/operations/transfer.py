@@ -57,7 +57,8 @@ def _hand_over(planning: Planning, vm: Vm, receiver: str) -> VmPlan:
     if team != vm.team:
         changes["team"] = (vm.team, team)
     warnings = _old_key_warnings(planning, vm, receiver)
-    return VmPlan(Action.TRANSFER, vm, after, changes=changes, warnings=warnings)
+    plan = VmPlan(Action.TRANSFER, vm, after, changes=changes, warnings=warnings)
+    return plan if receiver == planning.permissions.user else replace(plan, notice="transfer")
 
 
 def _offer(planning: Planning, vm: Vm, receiver: str) -> VmPlan:
@@ -69,7 +70,9 @@ def _offer(planning: Planning, vm: Vm, receiver: str) -> VmPlan:
     if earlier == receiver:
         return unchanged(vm)
     after = vm.replace(offered_to=receiver, offered_by=planning.permissions.user)
-    return VmPlan(Action.OFFER, vm, after, changes={"offered_to": (earlier, receiver)})
+    return VmPlan(
+        Action.OFFER, vm, after, changes={"offered_to": (earlier, receiver)}, notice="offer"
+    )
 
 
 def _check_offer_count(planning: Planning, receiver: str, added: int) -> None:

@@ -33,6 +33,8 @@ class Allocator:
     def check_name(self, name: str) -> None:
         """A listed name may be stale or still missing, so the guest itself is asked."""
         for listed in self._outsiders:
+            if self._ours.get(listed.ref.vmid) == name:
+                continue  # It is in the trash, or the ledger would have refused the name.
             if listed.name is None or listed.name.lower() == name:
                 guest = self._read(listed)
                 if guest.name.lower() == name if guest else self._still_there(listed):

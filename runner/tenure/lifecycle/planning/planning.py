@@ -61,9 +61,13 @@ def resolve_vm(
     if vm.state in ENDED and not (or_deleted and was_deleted):
         raise permissions.no_such_vm(request.label)
     if vm.trashed and not (or_trashed or or_deleted):
-        hint = f"Bring it back with `tenure undelete {request.label}`."
-        raise RefusedError("trashed", f"{vm.name} is in the trash.", hint)
+        raise in_trash(vm)
     return vm
+
+
+def in_trash(vm: Vm) -> RefusedError:
+    hint = f"Bring it back with `tenure undelete {vm.label}`."
+    return RefusedError("trashed", f"{vm.name} is in the trash.", hint)
 
 
 class Planning:
@@ -93,7 +97,9 @@ class Planning:
         """The later of our time and the cluster's, so that a slow clock shortens no promise."""
         return max(self.now, self.cluster.ask(cluster_time) or self.now)
 
-    def named(self, *, or_deleted: bool = False) -> list[tuple[VmRequest, Vm]]:
+    def named(
+        self, *, or_trashed: bool = False, or_deleted: bool = False
+    ) -> list[tuple[VmRequest, Vm]]:
         """The VMs that the job names, each once."""
         found: dict[str, tuple[VmRequest, Vm]] = {}
         chosen = self.job_request.filter
@@ -101,7 +107,12 @@ class Planning:
         for request in self.job_request.vms:
             try:
                 vm = resolve_vm(
-                    self.db, self.permissions, request, or_deleted=or_deleted, or_shared=or_shared
+                    self.db,
+                    self.permissions,
+                    request,
+                    or_trashed=or_trashed,
+                    or_deleted=or_deleted,
+                    or_shared=or_shared,
                 )
             except RefusedError as refusal:
                 if refusal.code == "no_such_vm" and self.job_request.if_exists:

@@ -1,14 +1,15 @@
 """What users and teams have, and whether a change fits."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from tenure.errors import RefusedError
 from tenure.ledger.ledger import LedgerSession
 from tenure.model.record import Gib, Record
 from tenure.model.site import Site
 from tenure.model.units import in_gib
-from tenure.model.vm import Resources, Vm
+from tenure.model.vm import Resources, State, Vm
 from tenure.policy.quota import Account, account_of, allowance, check_quota
 
 Transition = tuple[Vm | None, Vm]
@@ -45,10 +46,26 @@ def growth(site: Site, transitions: Iterable[Transition]) -> dict[Account, Resou
     return totals
 
 
-def check_growth(site: Site, db: LedgerSession, transitions: Iterable[Transition]) -> None:
+def check_growth(site: Site, db: LedgerSession, transitions: Sequence[Transition]) -> None:
+    for account in {account_of(site, after) for before, after in transitions if before is None}:
+        _check_trash(site, db, account)
     for account, asked in growth(site, transitions).items():
         if max(asked.values()) > 0:
             check_quota(site, account, used_by(site, db, account), asked)
+
+
+def _check_trash(site: Site, db: LedgerSession, account: Account) -> None:
+    """The trash never evicts, and its VMs hold VMIDs and addresses, so it needs a bound."""
+    if (most := allowance(site, account)["vms"]) is None:
+        return
+    kept = (vm for vm in db.vms.in_trash() if vm.state is not State.LOST)
+    if (count := sum(account_of(site, vm) == account for vm in kept)) > most:
+        raise RefusedError(
+            "trash_full",
+            f"The trash of {account} holds more VMs than the quota allows: {count}, of {most}.",
+            "See them with `tenure list --state trashed`, and make room with "
+            "`tenure delete --now VMID`.",
+        )
 
 
 def quota_of(site: Site, account: Account, used: Resources) -> Quota:

@@ -1,0 +1,1 @@
+- import_playbook: tenure.pve.delete_now  # noqa: name[play]

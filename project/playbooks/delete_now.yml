@@ -1,0 +1,14 @@
+---
+- name: Destroy VMs at once
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Act, and publish a failure too
+      block:
+        - name: Destroy VMs at once
+          tenure.pve.vm:
+            operation: delete
+            now: true
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

@@ -134,7 +134,8 @@ def show_vm(context: Context, name: str | VmRequest) -> JobResult:
     vm, cluster = find_vm(context, name, or_trashed=True), ClusterCache(context)
     seen = _observe(context, cluster, vm)
     info = _info(context, seen)
-    if vm.reaped and not vm.trashed:
+    # A ledger of the first release has no date until its next `reap`.
+    if vm.reaped and not vm.delete_after:
         info = info.replace(
             earliest_deletion=lease.promised(context.site, vm, vm.reaped).delete_after
         )

@@ -13,6 +13,7 @@ _TEMPLATES = {9000: ("debian-13", "ceph"), 9001: ("debian-local", "local-lvm")}
 _CONFIG_AREAS = ("HWType", "Options", "CPU", "Memory", "Disk", "CDROM", "Network", "Cloudinit")
 _GUEST_PRIVILEGES = (
     *("VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Snapshot", "Pool.Audit"),
+    *("VM.Console", "VM.Clone"),
     *(f"VM.Config.{area}" for area in _CONFIG_AREAS),
 )
 

@@ -168,7 +168,8 @@ def test_doctor_names_each_privilege_that_is_taken_from_a_path(newcomer):
         newcomer.node.apply()
 
         assert f"lacks {privilege} on {path}," in problems(result)[0]["message"]
-        assert result.status == (0 if privilege == "VM.Monitor" else 1)
+        is_optional = privilege in ("VM.Monitor", "VM.Console", "VM.Clone") and "pool" in path
+        assert result.status == (0 if is_optional else 1)
 
 
 def test_doctors_lines_mend_each_role_that_has_lost_a_privilege(newcomer):

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
+from tenure.errors import InvalidError
 from tenure.model.cluster import ProxmoxAccess
 from tenure.proxmox import discovery
 from tenure.proxmox.client import Proxmox
@@ -30,6 +31,11 @@ TEMPLATE = Role("TenureTemplate", "clone a template", ("VM.Audit", "VM.Clone"))
 STORAGE = Role("TenureStorage", "make disks", ("Datastore.AllocateSpace", "Datastore.Audit"))
 FILES = Role("TenureFiles", "read ISOs and container templates", ("Datastore.Audit",))
 NETWORK = Role("TenureNetwork", "connect guests", ("SDN.Use",))
+
+CONSOLE = Role("TenureConsole", "open consoles", ("VM.Console",))
+CLONE = Role("TenureClone", "clone users' VMs", ("VM.Clone",))
+OPTIONAL = (CONSOLE, CLONE)
+"""Roles on the pool that a site can do without. Only the command that needs one then fails."""
 
 
 def guest_role(version: int) -> Role:
@@ -107,6 +113,24 @@ def missing_grants(
         ),
         *(grant for grant in on_storages if grant.missing(proxmox)),
     ]
+
+
+def guests_path(pool: str | None) -> str:
+    return f"/pool/{pool}" if pool else "/vms"
+
+
+def require_optional(proxmox: Proxmox, access: ProxmoxAccess, role: Role, vmid: int) -> None:
+    """Fail with the lines that grant one of the `OPTIONAL` roles, unless it holds on this guest."""
+    if missing := Grant(role, f"/vms/{vmid}").missing(proxmox):
+        grant = Grant(role, guests_path(access.pool))
+        if not grant.missing(proxmox):  # The guest has grants of its own, or is outside the pool.
+            grant = Grant(role, f"/vms/{vmid}")
+        lines = grant_lines([grant], user_of(access), discovery.roles(proxmox))
+        raise InvalidError(
+            "missing_privilege",
+            f"The token lacks {', '.join(missing)} on {grant.path}, needed to {role.purpose}.",
+            f"An admin can grant it. As root on a node, run: {'; '.join(lines)}",
+        )
 
 
 def storages_of(guest: Guest) -> list[str]:

@@ -145,8 +145,12 @@ class _Inspection:
         for grant, missing in zip(grants, answers, strict=True):
             if not missing:
                 continue
-            self._ungranted.add(grant.path)
             lacks = f"The token lacks {', '.join(missing)} on {grant.path}"
+            if grant.role in privileges.OPTIONAL:
+                message = f"{lacks}, so it cannot {grant.role.purpose}. All else works without."
+                yield warning("privileges", message, _ON_A_NODE, *self._lines(grant))
+                continue
+            self._ungranted.add(grant.path)
             if missing == [privileges.AGENT_ON_8]:
                 message = f"{lacks}, so it cannot learn a VM's DHCP address."
                 yield warning("privileges", message, _ON_A_NODE, *self._lines(grant))

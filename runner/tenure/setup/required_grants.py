@@ -34,7 +34,8 @@ class RequiredGrants:
                 path(link)
             )
         return [
-            Grant(privileges.guest_role(version), f"/pool/{pool}" if pool else "/vms"),
+            Grant(privileges.guest_role(version), privileges.guests_path(pool)),
+            *(Grant(role, privileges.guests_path(pool)) for role in privileges.OPTIONAL),
             *(Grant(privileges.TEMPLATE, f"/vms/{vmid}") for vmid in self.templates),
             *(Grant(privileges.STORAGE, f"/storage/{name}") for name in self.storages),
             *(Grant(privileges.FILES, f"/storage/{name}") for name in self.shelves),

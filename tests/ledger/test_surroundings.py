@@ -145,3 +145,20 @@ def test_a_ledger_stays_lent_after_its_launcher_died_until_the_container_falls_s
     finally:
         caplog.handler.removeFilter(fall_silent)
     assert ("Waiting" in caplog.text, lent.exists()) == (True, False)
+
+
+def test_a_full_disk_is_named_and_reads_and_prune_still_work(lab, small_disk):
+    assert lab.cli("create", "web1").status == 0
+    lab.close()  # The last connection takes SQLite's index file with it.
+    fill(small_disk)
+    assert "web1" in lab.cli("list").stdout
+    assert lab.cli("audit", "verify").status == 0
+    assert "its disk is full" in lab.cli("renew", "web1", "--lease", "3d").stderr
+    small_disk.unlink()
+    (artifacts,) = lab.state_dir.glob("artifacts/*")
+    (artifacts / "large").write_bytes(bytes(500_000))
+    fill(small_disk)
+    lab.clock.skip("2d")
+    result = lab.cli("audit", "prune", "--older-than", "1d", "--yes")
+    assert result.status == 0, result.stderr
+    assert (artifacts.exists(), len(lab.audit(action="prune"))) == (False, 1)

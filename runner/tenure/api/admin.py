@@ -1,8 +1,10 @@
 """What only admins may do. `Client` checks that before it calls any of these."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from tenure.errors import InvalidError
@@ -13,25 +15,37 @@ from tenure.ledger.database import Database
 from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.cluster_identity import identity_of
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.guest_match import foreign_guest, marker_of
 from tenure.model.caller import Caller
 from tenure.model.sitefile import SiteFile
 from tenure.proxmox.client import Proxmox
 from tenure.text import counted
 
+log = logging.getLogger(__name__)
+
 
 def unowned_vmids(context: Context, pool: str | None, tag: str | None) -> list[int]:
-    """The guests of a pool, or with a tag, that are neither templates nor in the ledger."""
+    """The guests of a pool, or with a tag, that are neither templates nor in any ledger."""
     with context.ledger.read() as db:
         owned = db.vms.names()
+    listed = context.proxmox.listing().guests
     matching = [
         vmid
-        for vmid, guest in sorted(context.proxmox.listing().guests.items())
+        for vmid, guest in sorted(listed.items())
         if pool in (None, guest.pool) and guest.has_tag(tag) and not guest.template
     ]
     if not matching:
         hint = "Check the name, and that the token has Pool.Audit on a pool and VM.Audit on /vms."
         raise InvalidError("no_such_guest", "The token sees no such guest.", hint)
-    return [vmid for vmid in matching if vmid not in owned]
+    refs = [listed[vmid].ref for vmid in matching if vmid not in owned]
+    markers, unowned = context.proxmox.each(partial(marker_of, context.proxmox), refs), []
+    with context.ledger.read() as db:
+        for ref, marker in zip(refs, markers, strict=True):
+            if db.vms.is_foreign(marker):
+                log.warning("%s", foreign_guest(ref.vmid, listed[ref.vmid].name))
+            else:
+                unowned.append(ref.vmid)
+    return unowned
 
 
 def prune_artifacts(context: Context, before: datetime, *, dry_run: bool = False) -> list[str]:

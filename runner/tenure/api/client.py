@@ -12,6 +12,7 @@ from functools import cached_property, partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 from tenure.api import admin, audit, catalog, changes, figures, playbooks, queries, sign_in, ssh
+from tenure.api.arguments import check_text
 from tenure.api.changes import Consent
 from tenure.api.runner import Runner
 from tenure.api.running_job import RunningJob
@@ -70,6 +71,7 @@ def _method(
         with client.checked(action, dry_run=bool(kwargs.get("dry_run"))):
             if admin_to:
                 client._context.permissions.require_admin(admin_to)
+            check_text(*args, *kwargs.values())
             return function(client._context, *args, **kwargs)
 
     return method

@@ -1,14 +1,18 @@
 """What a caller's own ssh needs in order to reach their VMs."""
 
+import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from tenure.api.queries import find_vm
+from tenure.errors import FailedError, InvalidError
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.result import JobResult
 from tenure.model.vm import Vm
 from tenure.provision import hostkeys
-from tenure.provision.endpoint import Endpoint
+from tenure.provision.endpoint import AddressForbiddenError, Endpoint
 from tenure.provision.ssh_access import await_vms, client_options, reach, reach_all
 
 
@@ -22,7 +26,10 @@ class SshConfig:
 
 def endpoint(context: Context, name: str, *, forget_host_key: bool = False) -> Endpoint:
     (vm,) = _named(context, [name], forget=forget_host_key)
-    return reach(context, vm)
+    try:
+        return reach(context, vm)
+    except AddressForbiddenError as error:
+        raise InvalidError(error.code, error.message, error.hint) from None
 
 
 def config(
@@ -53,8 +60,24 @@ def _own(context: Context) -> tuple[list[Vm], list[str]]:
     with context.ledger.read() as db:
         vms = db.vms.of(user, context.permissions.teams)
     # A block for a team-mate's `git.example.org` would divert the reader's ssh from the real one.
-    doubtful = [vm for vm in vms if vm.owner != user and ("." in vm.name or vm.name == "localhost")]
+    others = [vm for vm in vms if vm.owner != user]
+    hosts = _known_hosts(context, others) if others else set()
+    doubtful = [vm for vm in others if "." in vm.name or vm.name in hosts]
     return [vm for vm in vms if vm not in doubtful], [
         f"{vm.name} is {vm.owner}'s, and could be another machine's name. Name it to get its block."
         for vm in doubtful
     ]
+
+
+def _known_hosts(context: Context, vms: list[Vm]) -> set[str]:
+    """The short names of this host, the nodes, and the servers that the site file names."""
+    site = context.site
+    names = {"localhost", socket.gethostname(), *(site.proxmox.nodes or ())}
+    names |= {vm.node for vm in vms}
+    with suppress(FailedError):
+        names |= context.proxmox.listing(only="node").nodes.keys()
+    secrets = (site.ledger, site.proxmox.proxy, site.notify.default)
+    for url in (*site.proxmox.url, *(secret.get_secret_value() for secret in secrets if secret)):
+        with suppress(ValueError):
+            names.add(urlsplit(url).hostname or "")
+    return {name.lower().partition(".")[0] for name in names}

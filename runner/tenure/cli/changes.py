@@ -11,10 +11,11 @@ from tenure.cli import output, render
 from tenure.cli.gate.allowed import command_line, word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
-from tenure.errors import EXIT_CODES, FailedError, InvalidError
+from tenure.errors import EXIT_CODES, FailedError, InvalidError, RefusedError
 from tenure.launcher.runs import counting_signals
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
+from tenure.text import counted
 
 request_of = JobRequest.of
 
@@ -32,6 +33,8 @@ def on_vms(
     with open_session(common, operation, change) as session:
         vms = [vm | (fields or {}) for vm in _chosen(session, names, filters)]
         chosen_by = None if names else Filter(**vars(filters))
+        if chosen_by and not vms:
+            return print_result(session, change, JobResult(warnings=_missed(session, chosen_by)))
         return change_vms(session, change, operation, vms, filter=chosen_by, **options)
 
 
@@ -113,6 +116,18 @@ def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list
         return [naming(name) for name in names]
     found = session.client.choose_vms(Filter(**vars(filters)))
     return [{"name": vm.name, "vmid": vm.vmid} for vm in found]
+
+
+def _missed(session: Session, chosen: Filter) -> list[str]:
+    """For an admin whose filter matches none of their own VMs."""
+    try:
+        others = session.client.list_vms(replace(chosen, everyone=True)).vms
+    except RefusedError:
+        return []
+    if not others:
+        return []
+    found = f"{counted(len(others), 'VM')} of other people"
+    return [f"{chosen} matches none of your VMs, but {found}. Add --all to include them."]
 
 
 def confirm(session: Session, change: Change, question: str) -> None:

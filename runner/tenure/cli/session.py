@@ -1,6 +1,7 @@
 """What a command works with: the client and the terminal."""
 
 import logging
+import signal
 import sys
 import termios
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from tenure.model.sitefile import SiteFile, load_site
 from tenure.text import printable
 
 _LONGEST_ANSWER = 4096
+GATE_INPUT_SECONDS = 300
 
 
 class Session:
@@ -44,7 +46,9 @@ class Session:
     def read(self, name: str) -> str:
         """The text of a file, or of standard input for `-`."""
         if name == "-":
-            return textfile.decode(sys.stdin.buffer.read(textfile.MAX_BYTES + 1), "standard input")
+            with _input_deadline():
+                data = sys.stdin.buffer.read(textfile.MAX_BYTES + 1)
+            return textfile.decode(data, "standard input")
         if not self.at_shell:
             raise RefusedError(
                 "gate", "A file on this host cannot be named.", "Give - and send it as input."
@@ -76,9 +80,30 @@ class Session:
         return find_isolation(file.site.runner)
 
 
+@contextmanager
+def _input_deadline() -> Iterator[None]:
+    """A client of the gate must not keep a process on this host by sending nothing."""
+
+    def give_up(*_: object) -> None:
+        message = f"The input did not end within the gate's limit of {GATE_INPUT_SECONDS} s."
+        raise InvalidError("input_timeout", message, "Nothing was changed.")
+
+    if not gate_user.get():
+        yield
+        return
+    earlier = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, GATE_INPUT_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
+
+
 def _read_answer() -> str:
     """An SSH client sets the terminal's modes, and so can send a line that never ends."""
-    answer = sys.stdin.readline(_LONGEST_ANSWER + 1).removesuffix("\n")
+    with _input_deadline():
+        answer = sys.stdin.readline(_LONGEST_ANSWER + 1).removesuffix("\n")
     if len(answer) > _LONGEST_ANSWER:
         message = f"The answer exceeds the limit of {_LONGEST_ANSWER:,} characters."
         raise InvalidError("too_large", message)

@@ -14,6 +14,7 @@ from tenure.files import make_state_folder, unwritable
 from tenure.launcher.channel import PROGRESS_FILE, Channel
 from tenure.launcher.runfolder import RunFolder
 from tenure.ledger.chain import Search
+from tenure.ledger.database import DiskFullError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import Job
 from tenure.ledger.ledger import LedgerSession
@@ -112,23 +113,43 @@ def was_pruned(db: LedgerSession, job: str) -> bool:
 
 def prune(context: Context, before: datetime, *, dry_run: bool) -> list[str]:
     """Remove the sealed artifacts of jobs older than `before`. Return those jobs."""
-    pruned = []
+    pruned, unrecorded = [], []
     for kept in sorted(context.file.state_dir.glob("artifacts/[0-9]*")):
         with context.ledger.read() as db:
             job = db.jobs.get(kept.name)
         if not job or not job.sealed or job.created >= before or not os.access(kept, os.W_OK):
             continue
         if not dry_run:
-            # Recorded first: a kill in between must not leave what looks like damage.
-            entry = context.origin.entry(context.clock.now(), "prune") | {"job": job.id}
-            with context.ledger.write() as db:
-                db.audit.append(entry)
+            unrecorded.append(kept)
             try:
-                shutil.rmtree(kept)
-            except OSError as error:
-                raise unwritable(kept, error) from None
+                _record_and_remove(context, unrecorded)
+            except DiskFullError:
+                # This makes room for the record. The empty folder lets a later prune write it.
+                _remove(*kept.iterdir())
         pruned.append(job.id)
+    if unrecorded:
+        _record_and_remove(context, unrecorded)
     return pruned
+
+
+def _record_and_remove(context: Context, folders: list[Path]) -> None:
+    """Empties the list. The record is first: a kill must not leave what looks like damage."""
+    with context.ledger.write() as db:
+        for kept in folders:
+            db.audit.append(context.origin.entry(context.clock.now(), "prune") | {"job": kept.name})
+    _remove(*folders)
+    folders.clear()
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        try:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        except OSError as error:
+            raise unwritable(path, error) from None
 
 
 def _gather(folder: RunFolder) -> None:

@@ -1,5 +1,6 @@
 """Connections and transactions on SQLite and PostgreSQL. The two differ in this file only."""
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -15,11 +16,26 @@ from tenure.errors import FailedError, InvalidError
 from tenure.ledger.file_lock import LedgerFileLock
 
 _LOCK_WAIT_SECONDS = 30
+_NEARLY_FULL_BYTES = 1024 * 1024
 _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3")
 
 
 class LedgerError(FailedError):
     """The ledger cannot be read or written, so nothing more may be done."""
+
+
+class DiskFullError(LedgerError):
+    def __init__(self, label: str) -> None:
+        super().__init__(
+            "ledger_unavailable",
+            f"The ledger at {label} cannot be written: its disk is full.",
+            "Free some space, for example with `tenure audit prune`. Then run `tenure reconcile` "
+            "if a job was under way.",
+        )
+
+
+class _ExclusiveConnection(sqlite3.Connection):
+    """It keeps SQLite's index in memory, and so locks all others out until it is closed."""
 
 
 class Database:
@@ -100,8 +116,17 @@ class Database:
         turn: AbstractContextManager[None] = self.turns.take() if self.turns else nullcontext()
         try:
             with turn, self._engine.connect() as connection:
-                yield connection
+                is_exclusive = isinstance(
+                    connection.connection.dbapi_connection, _ExclusiveConnection
+                )
+                try:
+                    yield connection
+                finally:
+                    if is_exclusive:
+                        connection.invalidate()
         except (DBAPIError, sqlite3.Error) as error:
+            if self.is_sqlite and _is_disk_full(getattr(error, "orig", error), Path(self.label)):
+                raise DiskFullError(self.label) from None
             # Only the driver's first line: SQLAlchemy's own text repeats the statement's values.
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
             raise LedgerError(
@@ -146,8 +171,37 @@ class Database:
 _POOL: dict[str, Any] = {"poolclass": sa.QueuePool, "pool_size": 4, "max_overflow": 4}
 
 
+def _is_disk_full(error: object, path: Path) -> bool:
+    """Where SQLite cannot make or grow a file beside the ledger, it only says "disk I/O error"."""
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")) and path.exists():
+        return shutil.disk_usage(path).free < _NEARLY_FULL_BYTES
+    return name == "SQLITE_FULL"
+
+
 def _connect_sqlite(path: Path, *, write_ahead: bool) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, check_same_thread=False)
+    def connect(kind: type[sqlite3.Connection]) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            path, timeout=_LOCK_WAIT_SECONDS, check_same_thread=False, factory=kind
+        )
+        try:
+            if kind is _ExclusiveConnection:
+                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+            return _set_up(connection, write_ahead=write_ahead)
+        except sqlite3.Error:
+            connection.close()
+            raise
+
+    try:
+        return connect(sqlite3.Connection)
+    except sqlite3.OperationalError as error:
+        if not _is_disk_full(error, path):
+            raise
+    # There is no room for the shared index file, which even a reader needs.
+    return connect(_ExclusiveConnection)
+
+
+def _set_up(connection: sqlite3.Connection, *, write_ahead: bool) -> sqlite3.Connection:
     connection.execute("PRAGMA synchronous = FULL")
     mode = "wal" if write_ahead else "delete"
     # Changing the mode does not wait for a lock as other statements do.
@@ -158,7 +212,6 @@ def _connect_sqlite(path: Path, *, write_ahead: bool) -> sqlite3.Connection:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
-    connection.close()
     raise sqlite3.OperationalError("another process keeps it open in the other journal mode")
 
 

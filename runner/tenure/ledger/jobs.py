@@ -36,7 +36,7 @@ class FencedError(FailedError):
     def __init__(self, job: str) -> None:
         super().__init__(
             "claim_lost",
-            f"Job {job} was silent for too long, and its work was taken over.",
+            f"Job {job} was taken over: it was silent for too long, or an admin stopped its VM.",
             "Check the result with `tenure list`.",
         )
 
@@ -104,6 +104,12 @@ class Jobs:
 
     def is_alive(self, job_id: str) -> bool:
         return bool(self._where(jobs.c.id == job_id, self._alive))
+
+    def count_under_way(self, actor: str, queued_for: int) -> int:
+        """An actor's running jobs, and those that were queued in the last `queued_for` seconds."""
+        queued = (jobs.c.state == "queued") & self._renewed_within(queued_for)
+        query = sa.select(sa.func.count()).where(jobs.c.actor == actor, self._alive | queued)
+        return self._connection.scalar(query) or 0
 
     def silent(self, queued_for: int) -> list[Job]:
         """Jobs that stopped renewing, and jobs that no worker took up in `queued_for` seconds."""

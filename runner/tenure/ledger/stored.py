@@ -24,6 +24,7 @@ class StepName(StrEnum):
     START = "starting"
     SHUT_DOWN = "shutting down"
     FORCE_STOP = "stopping"
+    ABORT_TASK = "abort_task"
     REBOOT = "rebooting"
     UNPROTECT = "lifting the template's protection"
     DESTROY = "destroying"

@@ -28,6 +28,10 @@ class Vms:
     def get(self, vm_id: str) -> Vm:
         return _vm(self._connection.execute(_BY_ID, {"id": vm_id}).one())
 
+    def is_foreign(self, marker: str | None) -> bool:
+        """Whether a guest with this marker was made by another ledger."""
+        return bool(marker) and self._connection.execute(_BY_ID, {"id": marker}).first() is None
+
     def history(self, key: str | int) -> list[Vm]:
         """Every VM that has had this name or VMID: the live one, the trash, then the rest."""
         query = _BY_NAME if isinstance(key, str) else _BY_VMID

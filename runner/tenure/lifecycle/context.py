@@ -11,6 +11,7 @@ from tenure.errors import InvalidError, RefusedError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.ledger import Ledger, LedgerSession
 from tenure.lifecycle.cluster_identity import ClusterCheck
+from tenure.lifecycle.rates import Rates
 from tenure.model.caller import Caller
 from tenure.model.site import Site
 from tenure.model.sitefile import SiteFile
@@ -69,9 +70,19 @@ class Context:
         """For audit entries that belong to no job."""
         return AuditOrigin(self.caller, self.file.digest)
 
+    def rates(self, db: LedgerSession) -> Rates:
+        return Rates(self.site, db, self.caller, self.clock.now())
+
+    def omits_refusals(self) -> bool:
+        """Whether the caller has had so many refusals that the audit takes no more for now."""
+        with self.ledger.read() as db:
+            return self.rates(db).omits_refusals()
+
     def audit_refusal(self, action: str, error: InvalidError | RefusedError) -> None:
         """For what is turned away before there is a job to record it."""
+        if self.omits_refusals():
+            return
         vms = error.vms if isinstance(error, RefusedError) else ()
         entry = self.origin.refusal(self.clock.now(), action, vms, error)
         with self.ledger.write() as db:
-            db.audit.append(entry)
+            self.rates(db).record_refusal(self.origin, entry)

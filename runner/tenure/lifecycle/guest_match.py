@@ -5,10 +5,12 @@ guest is ours only when its VMID, kind and fingerprint all match.
 """
 
 from tenure.errors import FailedError, RefusedError
+from tenure.model.actions import Action
 from tenure.model.notes import marker_line
 from tenure.model.site import Site
 from tenure.model.vm import Vm
 from tenure.proxmox.client import Proxmox
+from tenure.proxmox.cloud_init import may_have_booted_with
 from tenure.proxmox.errors import ForbiddenError, ProxmoxError, UnreachableError
 from tenure.proxmox.guest import Guest, GuestRef
 
@@ -134,14 +136,40 @@ def updated_from(site: Site, vm: Vm, guest: Guest) -> Vm:
 def measured(proxmox: Proxmox, site: Site, vm: Vm, guest: Guest) -> Vm:
     """Like `updated_from`, but a guest that shrinks at its next boot counts as large until then."""
     row = updated_from(site, vm, guest)
+    if _gave_up_unused_address(proxmox, vm, guest):
+        row = row.replace(other_ips=tuple(ip for ip in row.other_ips if ip != vm.ip))
     if (
         row.cores >= vm.cores
         and row.memory_mib >= vm.memory_mib
         and row.ip == (vm.held_ip or vm.ip)
     ):
         return row
-    row = updated_from(site, vm, proxmox.with_pending(guest))
+    waiting = updated_from(site, vm, proxmox.with_pending(guest))
+    unused = {vm.ip} - {*row.other_ips} if row.ip != vm.ip else set()
+    row = waiting.replace(other_ips=tuple(ip for ip in waiting.other_ips if ip not in unused))
     in_force = updated_from(site, vm, proxmox.guest_in_force(guest.ref))
     return row.replace(
         cores=max(row.cores, in_force.cores), memory_mib=max(row.memory_mib, in_force.memory_mib)
+    )
+
+
+def _gave_up_unused_address(proxmox: Proxmox, vm: Vm, guest: Guest) -> bool:
+    """Whether a `configure` has just replaced an address that was still waiting for a boot."""
+    is_configure = vm.pending is not None and vm.pending.action is Action.CONFIGURE
+    if not (is_configure and vm.rekeys_at_boot and vm.ip) or vm.ip in guest.addresses:
+        return False
+    # With this hotplug, each write rebuilds the drive, which so tells nothing about the last boot.
+    return "cloudinit" not in guest.text("hotplug") and not may_have_booted_with(
+        proxmox, guest.ref, guest.address_key, vm.ip
+    )
+
+
+def marker_of(proxmox: Proxmox, ref: GuestRef) -> str | None:
+    return proxmox.guest(ref).notes.marker
+
+
+def foreign_guest(vmid: int, name: str | None) -> str:
+    return (
+        f"Guest {vmid} ({name or 'unnamed'}) has the marker of another ledger, which may still "
+        f"manage it. It is adopted only by its VMID: `tenure adopt {vmid}`."
     )

@@ -45,6 +45,11 @@ class Network(Model):
         edges = (self.subnet.network_address, self.subnet.broadcast_address)
         return parsed in self.subnet and (self.subnet.num_addresses <= 2 or parsed not in edges)
 
+    @property
+    def size(self) -> int:
+        first, last = self._bounds()
+        return last - first + 1
+
     def hands_out(self, address: str) -> bool:
         first, last = self._bounds()
         return self.is_host(address) and first <= int(ip_address(address)) <= last

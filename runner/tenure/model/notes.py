@@ -57,6 +57,12 @@ class Notes:
         """What the owner wrote."""
         return _BLOCK.sub("", _MARKER.sub("", self.description)).strip()
 
+    @property
+    def marker(self) -> str | None:
+        """The ID of the VM that the marker names."""
+        found = _MARKER.search(self.description)
+        return found[0].split(":")[1] if found else None
+
     def meta(self) -> dict[str, Any]:
         """The metadata block. Raises ValueError, saying why, if there is an unusable one."""
         blocks = [match["body"] for match in _BLOCK.finditer(self.description)]

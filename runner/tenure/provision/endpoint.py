@@ -26,6 +26,10 @@ class NoAddressError(FailedError):
         super().__init__("no_address", f"{vm.name} gets its address by DHCP, and {why}.", hint)
 
 
+class AddressForbiddenError(FailedError):
+    """A failure and not a refusal, since the command may just have made or started the VM."""
+
+
 @dataclass(frozen=True)
 class Endpoint:
     vm: Vm
@@ -65,9 +69,8 @@ def _leased_address(context: Context, vm: Vm, guest: Guest) -> str | None:
     try:
         return ask_address(context.proxmox, guest)
     except ForbiddenError as error:
-        # A failure and not a refusal: this command may just have made or started the VM.
         message = f"The address of {vm.name} cannot be read. {error.message}"
-        raise FailedError(error.code, message, error.hint) from None
+        raise AddressForbiddenError(error.code, message, error.hint) from None
 
 
 def host_key_options(vm: Vm) -> dict[str, str]:

@@ -91,6 +91,7 @@ def forget(context: Context, vm: Vm) -> Vm:
         # A job's last save would bring the keys back.
         if row.pending or row.id in db.jobs.live_claims():
             raise BusyError([row])
+        context.rates(db).count_change(vms=1)
         fresh = db.vms.save(row.with_new_host_keys().replace(rekeys_at_boot=row.rekeys_at_boot))
         now = context.clock.now()
         db.audit.append(context.origin.entry(now, "forget_host_key", vm=fresh, before=row))

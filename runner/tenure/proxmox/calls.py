@@ -17,12 +17,14 @@ class Call:
 
     @property
     def destroys_guest(self) -> bool:
-        return self.method == "DELETE" and len(self.path) == _GUEST_PATH_LENGTH
+        return self.destroys_data and self.method == "DELETE" and not self.path[_GUEST_PATH_LENGTH:]
 
     @property
     def destroys_data(self) -> bool:
         """Judged from the request itself, so that no new step can forget to declare it."""
         below_guest = self.path[_GUEST_PATH_LENGTH:]
+        if self.path[:1] == ("nodes",) and self.path[2:3] == ("tasks",):
+            return False
         if self.method == "DELETE":
             return below_guest[:1] != ("firewall",)
         frees_disk = "unused" in str(self.params.get("delete") or "")
@@ -63,6 +65,10 @@ def resume(ref: GuestRef) -> Call:
 
 def force_stop(ref: GuestRef) -> Call:
     return Call("POST", (*ref.path, "status", "stop"))
+
+
+def abort_task(node: str, upid: str) -> Call:
+    return Call("DELETE", ("nodes", node, "tasks", upid))
 
 
 def shut_down(ref: GuestRef, timeout: int) -> Call:

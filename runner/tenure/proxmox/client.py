@@ -168,8 +168,11 @@ class Proxmox:
 
     def has_running_task(self, node: str, vmid: int) -> bool:
         """A clone's task is filed under its template's VMID. An open console does not count."""
+        return any("proxy" not in row.get("type", "") for row in self.running_tasks(node, vmid))
+
+    def running_tasks(self, node: str, vmid: int) -> list[dict[str, Any]]:
         rows = self.api.get("nodes", node, "tasks", source="active", vmid=vmid, limit=1000)
-        return any(not row.get("endtime") and "proxy" not in row.get("type", "") for row in rows)
+        return [row for row in rows if not row.get("endtime")]
 
     def privileges(self, path: str) -> set[str]:
         """What the token holds on an ACL path. The flags only say what passes down."""

@@ -6,7 +6,7 @@ import re
 
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.errors import ForbiddenError, ProxmoxError
-from tenure.proxmox.guest import Guest
+from tenure.proxmox.guest import Guest, GuestRef
 
 INSTANCE_KEY = re.compile(
     r"name|ci(?:user|password|upgrade|type|custom)|sshkeys|nameserver|searchdomain|ipconfig\d+"
@@ -26,6 +26,18 @@ def instance_digest(proxmox: Proxmox, guest: Guest) -> str | None:
     if not (guest.text("nameserver") and guest.text("searchdomain")):
         inputs["node"] = _resolver(proxmox, guest.ref.node)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def may_have_booted_with(proxmox: Proxmox, ref: GuestRef, key: str, address: str) -> bool:
+    """For the address that `key` has, or had until just now. Each start rebuilds the drive."""
+    try:
+        rows = proxmox.api.get(*ref.path, "cloudinit")
+    except (ForbiddenError, ProxmoxError):
+        return True
+    row = next((row for row in rows if row.get("key") == key), None)
+    if row is None or row.get("delete"):
+        return True  # Proxmox does not say what the drive holds.
+    return address in Guest(ref, {key: row.get("value", "")}).addresses
 
 
 def _resolver(proxmox: Proxmox, node: str) -> object:

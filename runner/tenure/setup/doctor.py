@@ -32,6 +32,7 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
     permissions.check_caller("doctor")
     yield ok("site file", str(file.path))
     yield from guarded("secrets", host_checks.check_secrets(file))
+    yield from host_checks.check_quotas(file.site)
     yield from guarded("SSH key", host_checks.check_people(file.site, caller.user))
     try:
         ledger = open_ledger(file, create=False)

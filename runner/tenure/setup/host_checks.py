@@ -16,6 +16,7 @@ from tenure.model.site import Runner, Site
 from tenure.model.sitefile import SiteFile
 from tenure.model.sshkeys import local_public_keys
 from tenure.model.vm import State
+from tenure.policy.quota import RESOURCES
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
 
 # A daily cron job, with some slack.
@@ -65,6 +66,17 @@ def check_people(site: Site, user: str) -> Iterator[Finding]:
     if not (listed or site.defaults.ssh_keys or local_public_keys()):
         message = f"{user} has no SSH key, and could not log in to a new VM."
         yield warning("SSH key", message, "Run:", "ssh-keygen -t ed25519")
+
+
+def check_quotas(site: Site) -> Iterator[Finding]:
+    """A team's quota replaces its members' own, so a key that it leaves out is no bound."""
+    personal = (site.quotas.default, *site.quotas.users.values())
+    bounded = [key for key in RESOURCES if any(isinstance(getattr(q, key), int) for q in personal)]
+    for team, quota in site.quotas.teams.items():
+        if missing := ", ".join(key for key in bounded if getattr(quota, key) is None):
+            message = f"The quota of team {team} has no bound on {missing}, though users have one."
+            hint = f"Set each under quotas.teams.{team}, to a number or to `unlimited`."
+            yield warning("quotas", message, hint)
 
 
 def check_engine(runner: Runner) -> Iterator[Finding]:

@@ -100,8 +100,22 @@ class Config(Base):
 
     @route("PUT", VM + "/cloudinit")
     async def _rebuild_cloud_init(self, values: Values, _user: str) -> None:
-        """The drive's content is not modelled, so only the refusals are left."""
-        self._check_lock(self.find(values["node"], values["vmid"]))
+        vm = self.find(values["node"], values["vmid"])
+        self._check_lock(vm)
+        vm.cloud_init_drive = dict(vm.config)
+
+    @route("GET", VM + "/cloudinit")
+    async def _read_cloud_init(self, values: Values, _user: str) -> list[Values]:
+        """What the drive holds, and what waits. Only the keys for addresses are modelled."""
+        vm = self.find(values["node"], values["vmid"])
+        is_rebuilt = vm.status != "running" or "cloudinit" in str(vm.config.get("hotplug"))
+        drive = vm.config if is_rebuilt else getattr(vm, "cloud_init_drive", vm.config)
+        rows: list[Values] = []
+        for key in sorted(key for key in {*drive, *vm.config} if key.startswith("ipconfig")):
+            old, new = drive.get(key), vm.config.get(key)
+            row = {"value": old, "pending": new != old and new} if new else {"delete": 1}
+            rows.append({"key": key} | {name: value for name, value in row.items() if value})
+        return rows
 
     def check_unchanged_and_unlocked(self, vm: Any, values: Values) -> None:
         if values.get("digest", _digest(vm)) != _digest(vm):

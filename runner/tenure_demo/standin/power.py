@@ -20,6 +20,7 @@ def set_power(guest: Any, status: str) -> None:
     guest.stats.clear()
     if status == "running":  # a stop keeps it, as the record that the guest has run
         guest.started_at = time.time()
+        guest.cloud_init_drive = dict(guest.config)
 
 
 def dhcp_address(vmid: int) -> str:

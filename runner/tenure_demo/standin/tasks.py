@@ -196,6 +196,14 @@ class Tasks(Base):
     async def _read_task(self, values: Values, user: str) -> Values:
         return _shown(self._readable_task(values, user), hidden="endtime")
 
+    @route("DELETE", NODE + "/tasks/{upid}")
+    async def _abort_task(self, values: Values, user: str) -> None:
+        task = self._readable_task(values, user)
+        if not self._task_owner(user, task):
+            self.require(user, f"/nodes/{task['node']}", "Sys.Modify")
+        if task["upid"] in self.workers:
+            await self.kill_task(task["upid"])
+
     @route("GET", NODE + "/tasks/{upid}/log")
     async def _read_task_log(self, values: Values, user: str) -> Page:
         lines = self._readable_task(values, user)["log"] or ["no content"]

@@ -10,7 +10,14 @@ from tenure.lifecycle.operations import planner_of
 from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.plan import Plan, VmPlan
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.planning.quota_usage import Quota, check_growth, growth, quota_of, used_by
+from tenure.lifecycle.planning.quota_usage import (
+    Quota,
+    check_growth,
+    check_membership,
+    growth,
+    quota_of,
+    used_by,
+)
 from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.vm import State
@@ -27,6 +34,7 @@ def plan_job(
     planning = Planning(context, cluster, db, job_request)
     vms = list(planner_of(operation)(planning))
     if not operation.exempt_from_quota:
+        check_membership(context.permissions, [(plan.before, plan.reserved) for plan in vms])
         check_growth(context.site, db, [(plan.before, plan.reserved) for plan in vms])
     return Plan(vms, planning.drift, planning.warnings, planning.facts)
 

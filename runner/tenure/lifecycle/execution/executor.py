@@ -57,7 +57,9 @@ def run_job(
     try:
         with context.ledger.write() as db:
             context.remember_cluster(db)
-            if refusal:
+            if refusal and report.status == "refused":
+                context.rates(db).record_refusal(AuditOrigin.of(job), refusal)
+            elif refusal:
                 db.audit.append(refusal)
             jobs.end(db, job, context.clock.now(), report)
     except LedgerError as error:
@@ -129,7 +131,8 @@ class _Execution:
         if not plan.changes_something and plan.error is None:
             return plan.after
         row = plan.reserved
-        if plan.action is not Action.SETTLE:
+        is_anothers = plan.overrules and plan.before and plan.before.pending
+        if plan.action is not Action.SETTLE and not is_anothers:
             row = row.with_pending(asked_by=self._job.caller.user, chosen_by=job_request.chosen_by)
         row = db.vms.save(row) if row != plan.before else row
         if plan.action is Action.SETTLE:

@@ -4,13 +4,14 @@ from datetime import datetime
 from typing import Any
 
 from tenure.errors import FailedError
-from tenure.ledger.entries import AuditOrigin
+from tenure.ledger.entries import MOST_TEXT, AuditOrigin
 from tenure.ledger.jobs import Job, new_job_id
 from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.planning.plan import Plan
 from tenure.lifecycle.result import JobResult
 from tenure.model.job_request import JobRequest
+from tenure.text import shortened
 
 LEDGER_ONLY = "ledger-only"
 
@@ -26,6 +27,7 @@ def draft(context: Context, operation: str, isolation: str, **fields: Any) -> Jo
 def begin(context: Context, job: Job, vms: list[str]) -> Job:
     with context.ledger.write() as db:
         db.refuse_if_retired()
+        context.rates(db).admit_job(len(vms))
         db.jobs.add(job)
         db.audit.append(
             AuditOrigin.of(job).entry(job.created, "begin", operation=job.operation, vms=vms)
@@ -39,7 +41,10 @@ def end(db: LedgerSession, job: Job, now: datetime, report: JobResult) -> None:
         entry = AuditOrigin.of(job).entry(
             now, "end", outcome=report.status, operation=job.operation
         )
-        db.audit.append(entry | {"error": report.error and report.error.as_json()})
+        if report.error:
+            error = report.error.as_json()
+            entry["error"] = {key: shortened(text, MOST_TEXT) for key, text in error.items()}
+        db.audit.append(entry)
 
 
 def interrupted(job: Job) -> JobResult:

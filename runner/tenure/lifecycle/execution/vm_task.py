@@ -14,6 +14,7 @@ from tenure.lifecycle.execution import recovery
 from tenure.lifecycle.execution.claims import Claims
 from tenure.lifecycle.execution.create_guest import StuckError, create_guest
 from tenure.lifecycle.execution.destruction import KeptError
+from tenure.lifecycle.execution.overrule import stop_and_settle
 from tenure.lifecycle.execution.recovery import FinalState
 from tenure.lifecycle.execution.step_runner import LockedError, StepRunner
 from tenure.lifecycle.execution.storage_queue import StorageQueues
@@ -41,7 +42,8 @@ class VmTask:
 
     def run(self) -> VmResult:
         try:
-            outcome = self._settle() if self._plan.action is Action.SETTLE else self._attempt()
+            takes_over = self._plan.action is Action.SETTLE or self._plan.overrules
+            outcome = self._settle() if takes_over else self._attempt()
         except (LedgerError, FencedError) as error:
             # What cannot be recorded is not done, not even an undo.
             outcome = self._outcome(FinalState(self._runner.vm, error=error))
@@ -113,6 +115,8 @@ class VmTask:
         try:
             if isinstance(cause, KeptError):
                 final = recovery.keep_guest(runner, cause)
+            elif self._plan.overrules:
+                final = stop_and_settle(runner)
             else:
                 final = recovery.settle(runner, keep=self._plan.keeps_guest)
         except (LedgerError, FencedError):

@@ -138,6 +138,9 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         offered_by=None,
     )
     warnings = _missing_grants(planning, guest)
+    if planning.db.vms.is_foreign(guest.notes.marker) and not is_the_same:
+        foreign = "It has the marker of another ledger. Release it there, or both will manage it."
+        warnings = (foreign, *warnings)
     if guest.uses_all_cores:
         node = planning.cluster.listing().nodes.get(guest.ref.node)
         after = after.replace(cores=(node and node.cpus) or after.cores)

@@ -7,6 +7,7 @@ from tenure.lifecycle.operations.configure import plan_change
 from tenure.lifecycle.operations.create import plan_new
 from tenure.lifecycle.operations.delete import plan_deletion
 from tenure.lifecycle.planning.allocator import Allocator, name_taken
+from tenure.lifecycle.planning.batch_skips import BatchSkips
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.quota_usage import check_growth
@@ -47,6 +48,7 @@ def apply(planning: Planning) -> list[VmPlan]:
     if not job_request.prune:
         warning = "It is no longer in the file: --prune would delete it."
         return [*plans, *(unchanged(vm, "unknown", warning) for vm in left)]
+    left = [vm for vm in left if not BatchSkips(planning).skips_busy(vm)]
     planning.prepare(left, to_delete=True)
     return [*plans, *(plan_deletion(planning, vm) for vm in left)]
 
@@ -54,20 +56,26 @@ def apply(planning: Planning) -> list[VmPlan]:
 def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:
     permissions, batch = planning.permissions, planning.job_request.batch
     entries: list[tuple[VmRequest, str, Vm | None]] = []
+    skips = BatchSkips(planning)
     for request in planning.job_request.vms:
         owner, vm = request.owner or permissions.user, planning.db.vms.live(request.label)
         permissions.check_request(request, owner)
         if vm and batch and (vm.batch, vm.batch_owner) != (batch, permissions.user):
-            raise RefusedError(
+            outside = RefusedError(
                 "name_taken",
                 f"{vm.name} exists outside the batch {batch}, as a VM does once it is transferred.",
                 "Take that name out of the file, or have the VM deleted.",
             )
-        if vm and (vm.owner != owner or not permissions.may_use(vm)):
+            skips.skip_or_raise(vm.name, vm, outside)
+        elif vm and (vm.owner != owner or not permissions.may_use(vm)):
             raise name_taken(vm.name)
-        entries.append((request, owner, vm))
+        elif not (vm and skips.skips_busy(vm)):
+            entries.append((request, owner, vm))
     planning.prepare(vm for _, _, vm in entries if vm)
-    _check_count(planning, [(request, owner) for request, owner, vm in entries if vm is None])
+    new = [(request, owner) for request, owner, vm in entries if vm is None]
+    # Another person's VM that is made again may yet be skipped for their quota.
+    new = [(r, who) for r, who in new if who == permissions.user or not skips.has_made(r.label)]
+    _check_count(planning, new)
     allocator, plans = Allocator(planning), []
     for request, owner, vm in entries:
         try:
@@ -79,7 +87,9 @@ def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:
         except (InvalidError, RefusedError) as error:
             if len(entries) > 1:
                 error.name_subject(request.label)
-            raise
+            skips.skip_or_raise(request.label, vm, error)
+    plans = skips.within_quotas(plans)
+    skips.refuse_if_none_left(plans)
     return plans
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from tenure.errors import InvalidError
+from tenure.errors import InvalidError, RefusedError
 from tenure.lifecycle.config_diff import DesiredConfig, Difference, differences, total_cores
 from tenure.lifecycle.guest_match import network_of, updated_from
 from tenure.lifecycle.guest_state import GuestState
@@ -21,6 +21,7 @@ from tenure.model.units import in_gib
 from tenure.model.vm import Pending, Vm
 from tenure.policy import lease
 from tenure.policy.quota import check_limits
+from tenure.proxmox.cloud_init import may_have_booted_with
 from tenure.proxmox.guest import Guest
 
 _AT_CREATION_ONLY = {
@@ -28,6 +29,7 @@ _AT_CREATION_ONLY = {
     "lease": "Use `tenure renew`.",
     "provision": "Use `tenure provision`.",
 }
+_MOST_EARLIER_ADDRESSES = 3
 _LIVE_IN_CONTAINERS = ("cores", "memory", "ip", "gateway")
 
 
@@ -99,6 +101,8 @@ def _plan(
         "firewall" in changes or planning.job_request.operation == "configure"
     ):
         plan = replace(plan, warnings=(*plan.warnings, *firewall_warnings(planning, guest.ref)))
+    if plan.after.rekeys_at_boot and plan.after.ip != vm.ip:
+        _check_held_addresses(planning, vm, plan.after, guest)
     # `plan` and `apply` do without this, which would cost them a third request for each VM.
     keeps_running = state.running and plan.power == "running" and not plan.restarts
     if planning.job_request.operation == "configure" and keeps_running:
@@ -106,6 +110,19 @@ def _plan(
         if waiting := {d.field for d in differences(desired, after, in_force)} - changes.keys():
             plan = replace(plan, warnings=(*plan.warnings, _waits_for_a_restart(waiting)))
     return plan if plan.changes else unchanged(vm, state.power, *plan.warnings)
+
+
+def _check_held_addresses(planning: Planning, vm: Vm, after: Vm, guest: Guest) -> None:
+    """Where no address can be let go safely, only a restart shows which one is in use."""
+    earlier = set(vm.other_ips) - guest.addresses
+    if vm.ip is None or (len(earlier) < _MOST_EARLIER_ADDRESSES and after.ip not in earlier):
+        return
+    if planning.cluster.ask(may_have_booted_with, guest.ref, guest.address_key, vm.ip):
+        raise RefusedError(
+            "restart_first",
+            f"{vm.name} may be using any of {', '.join(sorted(vm.addresses))}.",
+            f"Run `tenure reboot {vm.name}` first, or let this change restart it.",
+        )
 
 
 def _waits_for_a_restart(names: Iterable[str]) -> str:

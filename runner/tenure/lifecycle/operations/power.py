@@ -1,5 +1,8 @@
 """Plans `start`, `stop` and `reboot`."""
 
+from dataclasses import replace
+from functools import partial
+
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
@@ -7,6 +10,9 @@ from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ForceStop, Reboot, ShutDown
 from tenure.model.actions import Action
 from tenure.model.vm import Pending, Vm
 from tenure.policy import lease
+
+# A job that makes or destroys a guest does not keep it running, and is left to end.
+_NEVER_OVERRULED = (Action.CREATE, Action.DELETE, Action.REAP)
 
 
 def booted(vm: Vm, now: GuestState) -> Vm:
@@ -34,7 +40,33 @@ def stop(planning: Planning) -> list[VmPlan]:
             return unchanged(vm, now.power)
         return _switch(Action.STOP, vm, vm, now, "stopped", step)
 
-    return planning.on_each_guest(plan)
+    if not (job_request.force and planning.permissions.is_admin):
+        return planning.on_each_guest(plan)
+    vms = [vm for _, vm in planning.named()]
+    taken_over = {vm.id: found for vm in vms if (found := _overrule(planning, vm))}
+    planning.prepare(vm for vm in vms if vm.id not in taken_over)
+    return [
+        taken_over.get(vm.id) or planning.on_guest(Action.STOP, vm, partial(plan, vm)) for vm in vms
+    ]
+
+
+def _overrule(planning: Planning, vm: Vm) -> VmPlan | None:
+    """It asks the cluster nothing, so a loop of other jobs cannot make the plan stale."""
+    if planning.is_idle(vm) or (vm.pending and vm.pending.action in _NEVER_OVERRULED):
+        return None
+    job = planning.claims.get(vm.id)
+    return VmPlan(
+        Action.STOP,
+        vm,
+        vm,
+        "stopped",
+        {"power": ("unknown", "stopped")},
+        # Its recovery must not start the guest again.
+        pending=replace(vm.pending or Pending(Action.STOP), power="stopped"),
+        row_while_pending=vm,
+        overrules=True,
+        warnings=(f"This interrupts job {job}." if job else "It had an unfinished change.",),
+    )
 
 
 def reboot(planning: Planning) -> list[VmPlan]:

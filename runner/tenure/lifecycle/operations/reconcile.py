@@ -1,7 +1,9 @@
 """Plans `reconcile`: settle what jobs left unfinished, and compare the rest with the cluster."""
 
+from contextlib import suppress
+
 from tenure.errors import FailedError
-from tenure.lifecycle.guest_match import LostError, TemplateError
+from tenure.lifecycle.guest_match import LostError, TemplateError, foreign_guest, marker_of
 from tenure.lifecycle.planning.plan import Drift, VmPlan
 from tenure.lifecycle.planning.planning import Planning
 from tenure.model.actions import Action
@@ -83,6 +85,9 @@ def _report_unowned(planning: Planning, owned: set[int], plans: list[VmPlan]) ->
             continue
         if not planning.cluster.vmid_is_free(vmid):
             message = f"Guest {vmid} ({guest.name or 'unnamed'}) has no owner: see `tenure adopt`."
+            with suppress(FailedError, ForbiddenError):
+                if planning.db.vms.is_foreign(planning.cluster.ask(marker_of, guest.ref)):
+                    message = foreign_guest(vmid, guest.name)
             planning.drift.append(Drift("unowned", vmid, guest.name, message))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.ledger import key_values
 from tenure.lifecycle.planning.planning import Planning
+from tenure.model.vm import State, Vm
 from tenure.policy import allocation
 from tenure.proxmox.errors import ForbiddenError
 from tenure.proxmox.guest import Guest
@@ -57,6 +58,7 @@ class Allocator:
 
     def address(self, name: str, asked: str | None) -> str:
         network = self._site.networks[name]
+        self._check_unused_addresses(name)
         if asked is None:
             cursor, taken = (
                 key_values.last_address(name),
@@ -106,6 +108,27 @@ class Allocator:
     def grow_on(self, node: str, memory: int) -> None:
         if memory > 0 and self._site.proxmox.overcommit is not None:
             self.node([node], memory)
+
+    def _check_unused_addresses(self, name: str) -> None:
+        """Trashed and lost VMs keep their addresses, and the quota does not count them."""
+        network = self._site.networks[name]
+        held = sum(network.hands_out(ip) for vm in self._uncounted for ip in vm.addresses)
+        if held and held * 2 >= network.size:
+            raise RefusedError(
+                "addresses_held",
+                f"Your trashed and lost VMs hold {held} of the {network.size} addresses of the "
+                f"network {name}, and the limit is half.",
+                "Destroy some with `tenure delete VM --now`.",
+            )
+
+    @cached_property
+    def _uncounted(self) -> list[Vm]:
+        permissions = self._planning.permissions
+        if permissions.is_admin:
+            return []
+        vms = (*self._db.vms.in_trash(), *self._db.vms.of(permissions.user, ()))
+        mine = (vm for vm in vms if vm.owner == permissions.user)
+        return [vm for vm in mine if vm.trashed or vm.state is State.LOST]
 
     def _fact(self, name: str) -> Any:
         return self._planning.facts.get(name) or self._db.key_values.get(name)

@@ -48,6 +48,8 @@ class VmPlan:
     """Fields of the row that are set only once every step has succeeded."""
     shown: Vm | None = None
     """What the result tells of the VM, for a caller who may not see its whole row."""
+    overrules: bool = False
+    """An admin's force stop, which takes the VM from the job that has it."""
     keeps_guest: bool = False
     """For settling: an unfinished delete is dropped, and not finished."""
 

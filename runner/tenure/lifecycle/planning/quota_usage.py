@@ -10,6 +10,7 @@ from tenure.model.record import Gib, Record
 from tenure.model.site import Site
 from tenure.model.units import in_gib
 from tenure.model.vm import Resources, State, Vm
+from tenure.policy.access import Permissions
 from tenure.policy.quota import Account, account_of, allowance, check_quota
 
 Transition = tuple[Vm | None, Vm]
@@ -66,6 +67,20 @@ def _check_trash(site: Site, db: LedgerSession, account: Account) -> None:
             "See them with `tenure list --state trashed`, and make room with "
             "`tenure delete --now VMID`.",
         )
+
+
+def check_membership(permissions: Permissions, transitions: Iterable[Transition]) -> None:
+    """A VM keeps its team when its owner leaves, but they can no longer draw on that quota."""
+    for before, after in transitions:
+        account = account_of(permissions.site, after)
+        if account.kind == "user" or permissions.is_admin or account.name in permissions.teams:
+            continue
+        if before and max((after.resources - before.resources).values()) > 0:
+            raise RefusedError(
+                "not_in_team",
+                f"{after.name} counts against {account}, and {permissions.user} is not in it.",
+                f"Run `tenure configure {after.name} --team none` to use the owner's quota.",
+            )
 
 
 def quota_of(site: Site, account: Account, used: Resources) -> Quota:

@@ -80,7 +80,7 @@ def test_what_it_needs_is_an_option_of_a_request(operation):
 @each_operation
 def test_it_is_worded(operation):
     # The actions of these are those of other operations.
-    if operation.name not in ("ensure", "apply", "destroy", "reconcile"):
+    if operation.name not in ("ensure", "apply", "destroy", "reconcile", "clone"):
         assert Action(operation.name).done
 
 

@@ -54,9 +54,10 @@ class Consent:
 
 class NeedsConfirmationError(InvalidError):
     def __init__(self, request: JobRequest, question: Question) -> None:
+        verb = "destroy a disk" if request.remove_disk else request.definition.wording
         super().__init__(
             "needs_confirmation",
-            f"There is no terminal on which to ask whether to {request.definition.wording}.",
+            f"There is no terminal on which to ask whether to {verb}.",
             "Add --yes, or see the plan with --dry-run.",
         )
         self.question = question
@@ -235,11 +236,14 @@ def _when_idle(
 
 def _needs_confirming(request: JobRequest, plan: Plan) -> bool:
     changing = [vm for vm in plan.vms if vm.changes_something]
-    return any(request.definition.always_asks or vm.restarts for vm in changing)
+    return any(request.definition.always_asks or vm.restarts or vm.destroys for vm in changing)
 
 
 def _confirm(context: Context, request: JobRequest, plan: Plan, consent: Consent) -> None:
-    deletes = any(vm.action is Action.DELETE and vm.after.state is State.DELETED for vm in plan.vms)
+    deletes = any(
+        vm.destroys or (vm.action is Action.DELETE and vm.after.state is State.DELETED)
+        for vm in plan.vms
+    )
     question = Question(_expected(context, request, plan), deletes, admission.confirmation(plan))
     if consent.ask is None:
         raise NeedsConfirmationError(request, question)

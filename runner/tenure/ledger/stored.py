@@ -31,6 +31,13 @@ class StepName(StrEnum):
     SNAPSHOT = "taking a snapshot"
     DELETE_SNAPSHOT = "deleting a snapshot"
     ROLL_BACK = "rolling back"
+    REPLACE_DISK = "replace_disk"
+    ATTACH_DISK = "attach_disk"
+    DETACH_DISK = "detach_disk"
+    FREE_VOLUME = "free_volume"
+    RECORD_KEEPING = "record_keeping"
+    MAKE_SPARE = "make_spare"
+    REMOVE_SPARE = "remove_spare"
 
 
 def _stored_as(*same: str, **renamed: str) -> dict[str, str]:
@@ -52,6 +59,7 @@ VM_FIELDS = _stored_as(
 PENDING_FIELDS = _stored_as(
     *("action", "power", "name", "began", "from_backup", "stage", "source_node", "template"),
     *("queues", "old_config", "asked_by", "chosen_by", "permit"),
+    *("slot", "volume", "volume_mib", "after_swap", "spare_vmid", "source_addresses", "own_config"),
     queue_position="place",
 )
 """The keys of the JSON in the column `pending`."""

@@ -52,6 +52,10 @@ class Step:
         """Those on which it must wait for its turn."""
         return set()
 
+    def copies_to(self) -> str | None:
+        """The storage to which it copies a whole disk. It then queues with the full clones."""
+        return None
+
 
 class _PowerStep(Step):
     def patience(self) -> float:
@@ -99,6 +103,10 @@ class SetKeys(Step):
     def call(self, state: GuestState) -> Call | None:
         keys = self.differing(state.guest)
         return _write(state.guest, keys) if keys else None
+
+
+def naming_step(vm: Vm) -> SetKeys:
+    return SetKeys({"hostname" if vm.kind == "lxc" else "name": vm.name})
 
 
 class TurnOffOnboot(Step):

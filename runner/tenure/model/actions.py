@@ -16,6 +16,9 @@ class Recovery(Enum):
     REAP = auto()
     TRASH = auto()
     UNDELETE = auto()
+    REBUILD = auto()
+    REMOVE_DISK = auto()
+    RENAME = auto()
 
 
 class Action(StrEnum):
@@ -43,6 +46,10 @@ class Action(StrEnum):
     SNAPSHOT = "snapshot", "snapshot taken", Recovery.RESTORE_POWER
     SNAPSHOT_DELETE = "snapshot_delete", "snapshot deleted", Recovery.RESTORE_POWER
     ROLLBACK = "rollback", "rolled back", Recovery.RESTORE_POWER
+    REBUILD = "rebuild", "rebuilt", Recovery.REBUILD
+    REMOVE_DISK = "remove_disk", "changed", Recovery.REMOVE_DISK
+    """A disk's removal while it is under way. Results and the audit call it `configure`."""
+    RENAME = "rename", "renamed", Recovery.RENAME
     PROVISION = "provision", "provisioned"
     RENEW = "renew", "renewed"
     TRANSFER = "transfer", "transferred"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tenure.model.names import Key, SnapshotName, UserName, VmName
+from tenure.model.names import DiskSlot, Key, SnapshotName, UserName, VmName
 from tenure.model.operations import OPERATIONS, Operation
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.validation import FieldError, Model, validate
@@ -36,6 +36,10 @@ class JobRequest(Model):
     max_delete: Annotated[int, Field(ge=0)] | None = None
     """apply: the most VMs that pruning may delete."""
     snapshot: SnapshotName | None = None
+    discard_snapshots: bool = False
+    """rebuild: destroy the snapshots too."""
+    remove_disk: DiskSlot | None = None
+    """configure: the extra disk to destroy."""
     new_name: VmName | None = None
     to: UserName | None = None
     accept: bool = False
@@ -87,6 +91,8 @@ class JobRequest(Model):
         if self.operation == "transfer" and bool(self.to) + self.accept + self.decline != 1:
             problem = "cannot go with" if self.to else "is required for transfer, or else one of"
             raise FieldError(("to",), f"{problem} accept and decline")
+        if self.remove_disk and self.operation != "configure":
+            raise FieldError(("remove_disk",), "is for configure only")
         if self.new_name and len(self.vms) > 1:
             raise FieldError(("new_name",), "is for one VM only")
         for index, vm in enumerate(self.vms):

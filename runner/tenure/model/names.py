@@ -90,3 +90,13 @@ Tag = Annotated[str, AfterValidator(_check_tag)]
 Volume = Annotated[str, AfterValidator(_check_volume)]
 SnapshotName = Annotated[str, AfterValidator(_check_snapshot)]
 Vmid = Annotated[int, Field(ge=100, le=999_999_999)]
+
+
+def _disk_slot(text: str) -> str:
+    slot = text.strip().lower()
+    if not re.fullmatch(r"(?:scsi|virtio|sata|ide|mp|unused)(?:0|[1-9][0-9]{0,2})", slot):
+        raise ValueError(f"{text[:40]!r} is not a disk's slot, such as scsi1")
+    return slot
+
+
+DiskSlot = Annotated[str, AfterValidator(_disk_slot)]

@@ -40,7 +40,7 @@ class Operation:
     exempt_from_quota: bool = False
     """It takes in what exists already, so a refusal would only hide that from the quota."""
 
-    # What it asks first. Every operation asks before it restarts a VM.
+    # What it asks first. Every operation asks before it restarts a VM or destroys a disk.
     always_asks: bool = False
     exact_plan: bool = False
     """The job may change no other field, and take no other action, than the confirmed plan."""
@@ -133,6 +133,23 @@ _ALL = (
         planner="snapshots.delete",
         command="snapshot delete",
         needs=("snapshot",),
+    ),
+    Operation(
+        name="rebuild",
+        planner="rebuild.rebuild",
+        command="rebuild",
+        asks_for_vm=True,
+        always_asks=True,
+    ),
+    Operation(
+        name="clone", planner="clone.clone", command="clone", needs=("new_name",), asks_for_vm=True
+    ),
+    Operation(
+        name="rename",
+        planner="rename.rename",
+        command="rename",
+        needs=("new_name",),
+        asks_for_vm=True,
     ),
     Operation(
         name="renew",

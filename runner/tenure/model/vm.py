@@ -50,7 +50,7 @@ class Pending:
     power: str | None = None
     """The power that the VM must end with."""
     name: str | None = None
-    """The name that a rollback brings back."""
+    """The name that a rollback brings back, or that a rename goes back to if it fails."""
     began: int = 0
     """For a delete: seconds since the epoch, as in Proxmox's task list."""
     from_backup: bool = False
@@ -70,6 +70,22 @@ class Pending:
     """The filter or the batch that chose the VM, if it was not named."""
     permit: dict[str, Any] | None = None
     """Why a destroy was allowed. It is stored before the request is sent, for the audit."""
+
+    # For a rebuild, and for a disk's removal.
+    slot: str | None = None
+    volume: str | None = None
+    """What the slot held at admission. No other volume may be freed."""
+    volume_mib: int = 0
+    """The size that the new disk must get."""
+    after_swap: dict[str, Any] = field(default_factory=dict)
+    """Fields of the row that hold once the volume has left its slot."""
+    spare_vmid: int | None = None
+    """Of the short-lived clone that brings a template's disk to the VM's node."""
+
+    # For the copy of a VM.
+    source_addresses: tuple[str, ...] = ()
+    own_config: dict[str, str | None] = field(default_factory=dict)
+    """The keys that part it from its source. They are written even if it is never finished."""
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,11 @@ def check_extra_vars(given: Iterable[str]) -> None:
 def steps_for_new(
     site: Site, job_request: JobRequest, result: JobResult
 ) -> dict[str, tuple[str, ...]]:
-    """The steps of each VM that the result shows as made, by its name."""
+    """The steps of each VM that the result shows as made or rebuilt, by its name."""
+    if job_request.operation in ("rebuild", "clone"):
+        # A rebuild's plan names its steps. A clone has what its source's steps left on the disk.
+        planned = (vm for vm in result.vms if "provision" in vm.changes and not vm.error)
+        return {vm.name: tuple(vm.changes["provision"][1]) for vm in planned}
     asked = {request.name: request.provision for request in job_request.vms}
     steps = {
         vm.name: site.defaults.provision if asked[vm.name] is None else asked[vm.name]

@@ -1,5 +1,6 @@
 """Every write that tenure can send. Building a call sends nothing."""
 
+import re
 from dataclasses import dataclass, field
 
 from tenure.model.vm import Kind
@@ -20,6 +21,15 @@ class Call:
         return self.destroys_data and self.method == "DELETE" and not self.path[_GUEST_PATH_LENGTH:]
 
     @property
+    def vmid(self) -> str | int:
+        return self.path[_GUEST_PATH_LENGTH - 1]
+
+    @property
+    def freed_keys(self) -> list[str]:
+        """To delete an `unusedN` key is to free its volume."""
+        return re.findall(r"unused\d*", str(self.params.get("delete") or ""))
+
+    @property
     def destroys_data(self) -> bool:
         """Judged from the request itself, so that no new step can forget to declare it."""
         below_guest = self.path[_GUEST_PATH_LENGTH:]
@@ -27,7 +37,7 @@ class Call:
             return False
         if self.method == "DELETE":
             return below_guest[:1] != ("firewall",)
-        frees_disk = "unused" in str(self.params.get("delete") or "")
+        frees_disk = bool(self.freed_keys)
         overwrites = any(self.params.get(key) for key in ("force", "archive", "restore"))
         return frees_disk or overwrites or below_guest[-1:] in (("rollback",), ("unlink",))
 

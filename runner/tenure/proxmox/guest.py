@@ -179,6 +179,10 @@ class Guest:
         keys = (key for key in self.config if re.fullmatch(r"unused\d+", key))
         return {self.text(key).partition(",")[0] for key in keys}
 
+    def unused_key(self, volume: str) -> str | None:
+        keys = (key for key in self.config if re.fullmatch(r"unused\d+", key))
+        return next((key for key in keys if self.text(key).partition(",")[0] == volume), None)
+
     @property
     def boot_disk(self) -> Drive | None:
         disks = self.disks

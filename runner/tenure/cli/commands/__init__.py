@@ -11,7 +11,17 @@ from tenure.cli.declare import group
 
 # In the order of `tenure --help`. Each has a Typer of its own, called `app`.
 _MODULES = (
-    *("vms", "listings", "ssh", "batches", "snapshots", "ownership", "inventory", "report"),
+    *(
+        "vms",
+        "rebuilding",
+        "listings",
+        "ssh",
+        "batches",
+        "snapshots",
+        "ownership",
+        "inventory",
+        "report",
+    ),
     *("maintenance", "audit", "setup", "image", "selfservice", "portal", "demo"),
 )
 

@@ -59,6 +59,10 @@ def configure(
     fields: Fields,
     change: Change,
     common: Common,
+    *,
+    remove_disk: Annotated[
+        Text, option("--remove-disk", metavar="SLOT", help="Destroy an extra disk, such as scsi1.")
+    ] = None,
     no_restart: Annotated[
         bool, option("--no-restart", help="Leave changes to the next restart.")
     ] = False,
@@ -72,7 +76,13 @@ def configure(
         request = fields.as_request(session)
         requests = [request | lazy.request.naming(vm) for vm in vms]
         return lazy.changes.change_vms(
-            session, change, "configure", requests, restart=not no_restart, timeout=timeout
+            session,
+            change,
+            "configure",
+            requests,
+            restart=not no_restart,
+            timeout=timeout,
+            remove_disk=remove_disk,
         )
 
 

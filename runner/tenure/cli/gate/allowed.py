@@ -23,12 +23,15 @@ OPTIONS = {
     command: frozenset(f"{_ALWAYS} {options}".split())
     for command, options in {
         "create": f"{_CHANGE} {_FIELDS} {_NEW_FIELDS}",
-        "configure": f"{_CHANGE} {_FIELDS} --no-restart --timeout",
+        "configure": f"{_CHANGE} {_FIELDS} --no-restart --timeout --remove-disk",
         "start": f"{_CHANGE} {_FILTERS}",
         "stop": f"{_CHANGE} {_FILTERS} --force --timeout",
         "reboot": f"{_CHANGE} --timeout",
         "delete": f"{_CHANGE} {_FILTERS} --now --if-exists",
         "undelete": f"{_CHANGE} --name",
+        "rebuild": f"{_CHANGE} {_FILTERS} --image --discard-snapshots --timeout",
+        "clone": f"{_CHANGE} --owner --lease --no-start",
+        "rename": _CHANGE,
         "renew": f"{_CHANGE} {_FILTERS} --lease",
         "transfer": f"{_CHANGE} --to --accept --decline",
         "provision": f"{_CHANGE} --step --timeout",

@@ -94,6 +94,8 @@ def check_within(confirmed: Confirmed, plan: Plan, job_request: JobRequest) -> N
 def _destroyed_guest(vm: VmPlan) -> str | None:
     """A lost row can be revived, or bound to another guest, and keep its ID."""
     guest = f"{vm.after.vmid}:{vm.after.fingerprint}"
+    if vm.destroys:
+        return f"{guest} loses {', '.join(vm.destroys)}"
     if vm.action is Action.DELETE and vm.after.state is State.TRASHED:
         return f"{guest} into the trash"
     return guest if vm.pending is not None and vm.after.state is State.DELETED else None

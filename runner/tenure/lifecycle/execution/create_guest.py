@@ -1,6 +1,7 @@
 """Makes a new guest, and finds out what became of an attempt whose end was not state."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 
 from tenure.errors import FailedError, RefusedError, TenureError
@@ -9,13 +10,14 @@ from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.intents import Intent
 from tenure.ledger.stored import StepName
 from tenure.lifecycle.execution.step_runner import TASK_SECONDS, StaleReadError, StepRunner
-from tenure.lifecycle.guest_match import LostError, UnclearError
+from tenure.lifecycle.guest_match import LostError, UnclearError, find
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.plan import CreateCall
 from tenure.lifecycle.steps import admin_tool
 from tenure.model.vm import Vm
 from tenure.policy.allocation import next_vmid
 from tenure.proxmox.errors import NoAnswerError, ProxmoxError
+from tenure.proxmox.guest import Guest
 from tenure.proxmox.privileges import line_to_pool
 
 _RETRY_SECONDS = 600
@@ -58,6 +60,8 @@ def create_guest(runner: StepRunner, create_call: CreateCall, origin: AuditOrigi
             if find_created_guest(runner):
                 return  # An attempt that was given up has arrived after all.
             _take_next_vmid(runner, create_call, taken, origin)
+        if create_call.copy_of:
+            _check_source(runner, *create_call.copy_of)
         call = create_call.call(runner.vm)
         name = StepName.CLONE if call.path[-1] == "clone" else StepName.CREATE
         try:
@@ -76,6 +80,21 @@ def create_guest(runner: StepRunner, create_call: CreateCall, origin: AuditOrigi
         if runner.intents[-1].outcome == "ok":
             raise LostError(runner.vm)
     raise failure
+
+
+def _check_source(runner: StepRunner, source: Vm, planned: Guest) -> None:
+    """The source is not claimed, and while the copy waits, its VMID may even change hands."""
+    proxmox, now = runner.context.proxmox, None
+    with suppress(LostError):
+        now = proxmox.guest_in_force(find(proxmox, source).ref)
+    if now is None or _copied(now) != _copied(planned):
+        message = f"{source.name} has changed since its copy was planned."
+        raise FailedError("plan_changed", message, "Run the command again.")
+
+
+def _copied(guest: Guest) -> object:
+    """What the copy was admitted with."""
+    return guest.ref, guest.cores, guest.sockets, guest.memory_mib, guest.disks, guest.addresses
 
 
 def _may_try_again(runner: StepRunner, name: StepName, error: ProxmoxError) -> bool:

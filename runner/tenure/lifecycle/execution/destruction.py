@@ -5,7 +5,7 @@ contents, retries too. It says yes for three reasons only. Evidence that is miss
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -14,10 +14,12 @@ from tenure.clock import timestamp
 from tenure.errors import FailedError
 from tenure.ledger.intents import Intent
 from tenure.ledger.stored import StepName
+from tenure.lifecycle.disk_steps import read_spare
 from tenure.lifecycle.guest_state import GuestState
 from tenure.model.actions import Action
 from tenure.model.vm import Pending
 from tenure.proxmox import history
+from tenure.proxmox.calls import Call
 from tenure.proxmox.errors import ForbiddenError, ProxmoxError
 from tenure.proxmox.history import PastTask
 
@@ -26,6 +28,7 @@ _SEND_SECONDS = 120
 _CLOCK_ROUNDING_SECONDS = 2
 _USES = history.STARTS + history.RESTORES + history.OTHER_USES
 _DELETE_STEPS = (StepName.FORCE_STOP, StepName.SHUT_DOWN, StepName.DESTROY)
+_CONFIG_TASK = "qmconfig"
 _CREATE_STEPS = (StepName.CLONE, StepName.CREATE)
 
 
@@ -61,6 +64,8 @@ class Case:
     is_own_job: bool
     """Whether the job that is asking also began the change, and has held its claim since."""
     now: datetime
+    may_finish: bool = True
+    """False for a harmless command, which only settles what another job left."""
 
     def kept(self, why: str) -> KeptError:
         return KeptError(self.state.vm.name, why)
@@ -69,10 +74,16 @@ class Case:
         return [i for i in self.intents if i.name in names and i.outcome != "refused"]
 
 
-def permit_destroy(case: Case, *, whole_guest: bool) -> dict[str, Any]:
+def permit_destroy(case: Case, *, whole_guest: bool, call: Call | None = None) -> dict[str, Any]:
     """Return the reason and its evidence, for the audit. Raise KeptError if there is none."""
     action = case.pending.action
-    if action is Action.CREATE:
+    if call and call.vmid != case.state.vm.vmid:
+        if not whole_guest or call.vmid != case.pending.spare_vmid:
+            raise case.kept("the request is for another guest")
+        reason, evidence = Reason.NEVER_RAN, spare_never_ran(case)
+    elif call and call.freed_keys:
+        reason, evidence = Reason.ASKED, _volume_was_given_up(case, call.freed_keys)
+    elif action is Action.CREATE:
         reason, evidence = Reason.NEVER_RAN, _never_ran(case)
     elif action is Action.REAP:
         reason, evidence = Reason.DATE_PASSED, _date_passed(case)
@@ -111,6 +122,51 @@ def delete_still_holds(case: Case) -> dict[str, Any]:
     ):
         raise case.kept("it has been used since its delete began")
     return _request(case) | {"unused_since_task": first.upid}
+
+
+def _volume_was_given_up(case: Case, keys: list[str]) -> dict[str, Any]:
+    """Only the volume that was recorded at admission, once this change has taken it out."""
+    pending, guest = case.pending, case.state.guest
+    if not pending.volume or keys != [guest.unused_key(pending.volume)]:
+        raise case.kept("nobody asked to destroy that volume")
+    evidence, slot = _request(case) | {"volume": pending.volume}, str(pending.slot)
+    swaps = case.sent(StepName.REPLACE_DISK, StepName.DETACH_DISK)
+    if not swaps and not (case.is_own_job and slot.startswith("unused")):
+        raise case.kept("the ledger does not show that this change detached it")
+    if pending.action is Action.REBUILD:
+        new = case.state.proxmox.guest_in_force(guest.ref).disks.get(slot)
+        if new is None or new.volume == pending.volume:
+            raise case.kept("no new disk is attached")
+        evidence |= {"replaced_by": new.volume}
+    if case.is_own_job:
+        return evidence
+    if not case.may_finish:
+        raise case.kept("this command destroys nothing that another job left")
+
+    # The ledger may be an old copy, and Proxmox gives a freed volume's name to the next new one.
+    since = _on_cluster_clock(case, int(swaps[-1].sent.timestamp()))
+    tasks, known = _tasks(case, since), {intent.task for intent in case.intents}
+    unknown = (t for t in tasks if t.type == _CONFIG_TASK and t.upid not in known)
+    swap = next((t for t in tasks if t.upid == swaps[-1].task), None)
+    if swaps[-1].task is None:
+        swap = next((t for t in unknown if t.started <= since + _SEND_SECONDS), None)
+    if swap is None or not _sees_all_tasks(case):
+        raise case.kept("Proxmox's task list does not show what became of the unfinished change")
+    later = [task for task in tasks[tasks.index(swap) + 1 :] if task.upid not in known]
+    if case.state.running or any(task.type in (*_USES, _CONFIG_TASK) for task in later):
+        raise case.kept("the VM has been used since the unfinished change")
+    return evidence | {"unused_since_task": swap.upid}
+
+
+def spare_never_ran(case: Case) -> dict[str, Any]:
+    """A rebuild's spare guest is judged like any create that is undone."""
+    if (spare := read_spare(case.state)) is None:
+        raise case.kept("its spare guest was not found")
+    made = [
+        replace(intent, name=StepName.CLONE, vmid=spare.vm.vmid)
+        for intent in case.sent(StepName.MAKE_SPARE)
+    ]
+    return _never_ran(replace(case, state=spare, intents=made)) | {"spare_vmid": spare.vm.vmid}
 
 
 def _request(case: Case) -> dict[str, Any]:

@@ -14,9 +14,18 @@ from tenure.lifecycle.execution.destruction import (
     permit_destroy,
     was_used,
 )
+from tenure.lifecycle.execution.disk_recovery import finish_rebuild, finish_removal
 from tenure.lifecycle.execution.step_runner import LockedError, StepRunner
 from tenure.lifecycle.guest_match import LostError, TemplateError, measured
-from tenure.lifecycle.steps import Destroy, ForceStop, PutBack, Start, Unprotect
+from tenure.lifecycle.steps import (
+    Destroy,
+    ForceStop,
+    PutBack,
+    SetKeys,
+    Start,
+    Unprotect,
+    naming_step,
+)
 from tenure.model.actions import Action, Recovery
 from tenure.model.vm import Pending, State, Vm
 from tenure.proxmox.errors import ForbiddenError, ProxmoxError
@@ -44,6 +53,11 @@ def final_state(runner: StepRunner) -> FinalState:
     if runner.pending.name == name:
         with context.ledger.read() as db:
             vm = vm if db.vms.live(name) else vm.replace(name=name)
+    if unused := state.guest.unused_key(runner.pending.volume or ""):
+        runner.warnings.append(
+            f"Its disk {runner.pending.volume} stays as {unused}, and counts against the quota. "
+            f"To destroy it, run `tenure configure {vm.name} --remove-disk {unused}`."
+        )
     if state.running or runner.pending.action in (Action.EXPIRE, Action.STOP):
         vm = vm.replace(reaped=None)  # It has run since the reaper's stop: the grace starts over.
     return FinalState(vm.replace(state=vm.idle_state), state.power)
@@ -68,7 +82,7 @@ def settle(runner: StepRunner, *, keep: bool = False) -> FinalState:
 
     Raises if the VM cannot be settled now. Its row then stays pending.
     """
-    runner.heeds_cancel = False
+    runner.heeds_cancel, runner.may_finish_destroy = False, not keep
     if runner.vm.state is State.STUCK:
         runner.lock_patience = 0
     try:
@@ -102,9 +116,18 @@ def keep_guest(runner: StepRunner, kept: KeptError) -> FinalState:
 
 def _record_as_it_is(runner: StepRunner, warning: str) -> FinalState:
     fingerprint = runner.read_guest().guest.fingerprint
+    _part_from_source(runner)
     runner.vm = runner.vm.replace(fingerprint=fingerprint, reaped=None)
     runner.warnings.append(warning)
     return final_state(runner)
+
+
+def _part_from_source(runner: StepRunner) -> None:
+    """An unfinished copy of a VM that is kept must not keep its source's address."""
+    if runner.state().guest.addresses & set(runner.pending.source_addresses):
+        runner.take(ForceStop())
+        runner.take(SetKeys(runner.pending.own_config))
+        runner.warnings.append("It had its source's address, so it is stopped and has its own.")
 
 
 def _keep(runner: StepRunner) -> FinalState:
@@ -132,6 +155,7 @@ def _new_guest(runner: StepRunner) -> FinalState:
     runner.await_open_tasks()
     state = runner.read_guest()
     if state.running:
+        _part_from_source(runner)
         return final_state(runner)
     if runner.pending.stage == "ready":
         # One that has run was stopped on purpose.
@@ -208,6 +232,34 @@ def _undelete(runner: StepRunner) -> FinalState:
     return final_state(runner)
 
 
+def _rebuild(runner: StepRunner) -> FinalState:
+    """Back until the new disk is attached, and forward from then on."""
+    has_new_disk, error = finish_rebuild(runner)
+    if has_new_disk:
+        runner.vm = runner.vm.with_pending(old_config={})
+        runner.warnings.append("It has its new disk, and no provisioning step has run on that.")
+    else:
+        give_up(runner)
+    final = _restore(runner)
+    return replace(final, error=error or final.error)
+
+
+def _remove_disk(runner: StepRunner) -> FinalState:
+    error = finish_removal(runner)
+    final = _restore(runner)
+    return replace(final, error=error or final.error)
+
+
+def _rename(runner: StepRunner) -> FinalState:
+    """The row took the new name at admission. It goes back if the guest still has the old one."""
+    if runner.pending.stage != "undoing":
+        try:
+            runner.take(naming_step(runner.vm))
+        except (ProxmoxError, InvalidError) as error:
+            return replace(final_state(runner), error=error)
+    return final_state(runner)
+
+
 def _restore(runner: StepRunner) -> FinalState:
     """Put back the settings of a change that failed, then the power."""
     changed = None
@@ -277,4 +329,7 @@ RECOVERIES: dict[Recovery, Callable[[StepRunner], FinalState]] = {
     Recovery.REAP: _reap,
     Recovery.TRASH: _trash,
     Recovery.UNDELETE: _undelete,
+    Recovery.REBUILD: _rebuild,
+    Recovery.REMOVE_DISK: _remove_disk,
+    Recovery.RENAME: _rename,
 }

@@ -98,6 +98,8 @@ class StepRunner:
         self.warnings: list[str] = []
         self.volumes_left: list[str] = []
         self.heeds_cancel = True
+        self.may_finish_destroy = True
+        """False while a harmless command settles what another job left."""
         self.lock_patience: float = RETRY_SECONDS
         self._claimed_on = vm.node
         self._stored = vm
@@ -133,7 +135,8 @@ class StepRunner:
     def case(self, state: GuestState) -> Case:
         """What the door to destruction needs to know."""
         now, state = self.context.clock.now(), replace(state, vm=self.vm)
-        return Case(state, self.pending, self.intents, self._claimed_on, self.is_own_job, now)
+        node, own, may_finish = self._claimed_on, self.is_own_job, self.may_finish_destroy
+        return Case(state, self.pending, self.intents, node, own, now, may_finish)
 
     def warn_of_stub(self) -> None:
         tool, vmid = admin_tool(self.vm), self.vm.vmid
@@ -145,9 +148,9 @@ class StepRunner:
 
     def take(self, step: Step) -> None:
         """Bring the guest to the step's goal, retrying wherever a repeat is safe."""
-        storages = step.storages(self.state())
-        with self.queues.to_free_disks(self, storages):
-            if storages:
+        storages, copies_to = step.storages(self.state()), step.copies_to()
+        with self.queues.to_free_disks(self, storages), self.queues.to_clone(self, copies_to):
+            if storages or copies_to:
                 self._last_read = None
             self._take(step)
 
@@ -221,7 +224,7 @@ class StepRunner:
         if call.destroys_data:
             if state is None:
                 raise KeptError(self.vm.name, "its guest was not checked")
-            permit = permit_destroy(self.case(state), whole_guest=call.destroys_guest)
+            permit = permit_destroy(self.case(state), whole_guest=call.destroys_guest, call=call)
             self.vm = self.vm.with_pending(permit=permit)
         read_at = self._confirmed_at(state, verb) if state else time.time()
         request = f"{call.method} /{'/'.join(map(str, call.path))}"

@@ -9,6 +9,7 @@ from tenure.lifecycle.config_diff import DesiredConfig, Difference, differences,
 from tenure.lifecycle.guest_match import network_of, updated_from
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.operations.power import booted
+from tenure.lifecycle.operations.remove_disk import remove_disk
 from tenure.lifecycle.planning import resolve
 from tenure.lifecycle.planning.allocator import Allocator
 from tenure.lifecycle.planning.change_checks import check_changes, check_grants, firewall_warnings
@@ -34,6 +35,8 @@ _LIVE_IN_CONTAINERS = ("cores", "memory", "ip", "gateway")
 
 
 def configure(planning: Planning) -> list[VmPlan]:
+    if planning.job_request.remove_disk:
+        return remove_disk(planning)
     allocator, plans = Allocator(planning), []
     for request, vm in planning.targets():
         for field, hint in _AT_CREATION_ONLY.items():

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from tenure.errors import InvalidError
 from tenure.lifecycle.config_diff import Difference
 from tenure.lifecycle.planning.planning import Planning
+from tenure.model.vm import Vm
 from tenure.proxmox import privileges, properties, spelling
 from tenure.proxmox.firewall import cluster_firewall_is_on, guest_firewall_is_on
 from tenure.proxmox.guest import Guest, GuestRef
@@ -45,6 +46,13 @@ def check_grants(
         path = f"/storage/{storage}"
         if "Datastore.AllocateSpace" not in planning.cluster.privileges(path):
             raise missing_grant("Datastore.AllocateSpace", path, f"give {guest.name} more disk")
+
+
+def check_may_clone(planning: Planning, vm: Vm) -> None:
+    """A site can do without this privilege, so the refusal holds the lines that grant it."""
+    if "VM.Clone" not in planning.cluster.privileges(f"/vms/{vm.vmid}"):
+        proxmox, access = planning.context.proxmox, planning.site.proxmox
+        privileges.require_optional(proxmox, access, privileges.CLONE, vm.vmid)
 
 
 def missing_grant(privilege: str, path: str, purpose: str) -> InvalidError:

@@ -41,7 +41,7 @@ class Source:
 def find_sources(planning: Planning, name: str, request: VmRequest) -> dict[str, Source]:
     """The nodes that can make the VM. If none can, the error says why."""
     image, cluster = planning.site.images[name], planning.cluster
-    nodes = _usable_nodes(planning, request.node)
+    nodes = usable_nodes(planning, request.node)
     content = "rootdir" if image.ostemplate else "images"
     cluster.prefetch(lambda node: cluster.ask(storages, node, content), nodes)
     sources, errors = {}, []
@@ -51,7 +51,7 @@ def find_sources(planning: Planning, name: str, request: VmRequest) -> dict[str,
             sources[node] = find(planning, name, image, request, node)
             for disk in request.disks or ():
                 if disk.storage:
-                    _storage(planning, node, disk.storage, "images")
+                    storage_on(planning, node, disk.storage, "images")
         except TenureError as error:
             sources.pop(node, None)
             errors.append(error)
@@ -60,7 +60,7 @@ def find_sources(planning: Planning, name: str, request: VmRequest) -> dict[str,
     return sources
 
 
-def _usable_nodes(planning: Planning, asked: str | None) -> list[str]:
+def usable_nodes(planning: Planning, asked: str | None) -> list[str]:
     listing, allowed = planning.cluster.listing(), planning.site.proxmox.nodes
     if asked and asked not in listing.nodes:
         raise InvalidError(
@@ -83,7 +83,7 @@ def _usable_nodes(planning: Planning, asked: str | None) -> list[str]:
     )
 
 
-def _storage(planning: Planning, node: str, name: str, content: str) -> Storage:
+def storage_on(planning: Planning, node: str, name: str, content: str) -> Storage:
     usable = planning.cluster.ask(storages, node, content)
     if name not in usable:
         raise InvalidError(
@@ -120,9 +120,17 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
     )
 
 
+def template_for(planning: Planning, name: str, node: str) -> Guest | None:
+    """The node's own copy of an image's template, else one whose disks it can reach."""
+    templates = _templates(planning, name, planning.site.images[name])
+    own = (template for template in templates if template.ref.node == node)
+    shared = (template for template in templates if _is_shared(planning, template, node))
+    return next(own, None) or next(shared, None)
+
+
 def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node: str) -> Source:
     templates = _templates(planning, name, image)
-    target = _storage(planning, node, request.storage, "images") if request.storage else None
+    target = storage_on(planning, node, request.storage, "images") if request.storage else None
     own_copy = next((template for template in templates if template.ref.node == node), None)
     shared = (template for template in templates if _is_shared(planning, template, node))
     template = own_copy or (next(shared, None) if target is None or target.shared else None)
@@ -150,7 +158,7 @@ def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node
         template,
         lambda vmid, params: calls.clone(template.ref, {"newid": vmid, **fixed, **params}),
         template.ref,
-        copies_to=_queue_name(written[0], node) if full and written else None,
+        copies_to=queue_name(written[0], node) if full and written else None,
     )
 
 
@@ -171,7 +179,7 @@ def _home(planning: Planning, node: str, template: Guest, name: str | None) -> S
         path, needed = f"/storage/{name}", "Datastore.AllocateSpace"
         if needed not in planning.cluster.privileges(path):
             raise missing_grant(needed, path, f"clone template {template.ref.vmid}")
-    return _storage(planning, node, str(name), "images")
+    return storage_on(planning, node, str(name), "images")
 
 
 def _is_full(planning: Planning, request: VmRequest, template: Guest) -> bool:
@@ -188,7 +196,7 @@ def _is_full(planning: Planning, request: VmRequest, template: Guest) -> bool:
     raise InvalidError("bad_value", f"A linked clone {why}.", "Ask for a full clone.")
 
 
-def _queue_name(storage: Storage, node: str) -> str:
+def queue_name(storage: Storage, node: str) -> str:
     return storage.name if storage.shared else f"{storage.name} on {node}"
 
 
@@ -205,7 +213,7 @@ def _installation(
             f"The image {name} needs a storage and a disk size.",
             "Give them in the request, or with the image in the site file.",
         )
-    storage = _storage(planning, node, request.storage, "images" if image.iso else "rootdir")
+    storage = storage_on(planning, node, request.storage, "images" if image.iso else "rootdir")
     network = planning.site.networks.get(request.network or "")
     place = f"bridge={network.bridge if network else 'vmbr0'}"
     place += f",tag={network.vlan}" if network and network.vlan else ""

@@ -10,6 +10,7 @@ from tenure.lifecycle.steps import Step
 from tenure.model.actions import Action
 from tenure.model.vm import Pending, State, Vm
 from tenure.proxmox.calls import Call
+from tenure.proxmox.guest import Guest
 
 Changes = Mapping[str, tuple[Any, Any]]
 
@@ -23,6 +24,8 @@ class CreateCall:
     vmid_is_fixed: bool
     copies_to: str | None = None
     """The storage that a full clone writes. A local one is named with its node."""
+    copy_of: tuple[Vm, Guest] | None = None
+    """For the copy of a VM: its source, and that guest as it was planned with."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class VmPlan:
     """An admin's force stop, which takes the VM from the job that has it."""
     keeps_guest: bool = False
     """For settling: an unfinished delete is dropped, and not finished."""
+    destroys: tuple[str, ...] = ()
+    """The volumes and snapshots that it destroys, of a guest that stays. The caller is asked."""
 
     @property
     def changes_something(self) -> bool:

@@ -1,0 +1,13 @@
+---
+- name: Rebuild VMs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Act, and publish a failure too
+      block:
+        - name: Rebuild VMs
+          tenure.pve.vm:
+            operation: rebuild
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

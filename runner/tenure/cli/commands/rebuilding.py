@@ -1,0 +1,76 @@
+"""Commands that give a VM a fresh disk, a copy or a new name."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from tenure.cli import lazy
+from tenure.cli.arguments import OneVm, VmsOrFilter
+from tenure.cli.declare import command
+from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option
+
+app = typer.Typer()
+
+NewName = Annotated[str, argument("NEW", "The new name.")]
+
+
+@dataclass(frozen=True)
+class ImageAndFilters(Filters):
+    """Here --image says what to rebuild from, so it is no filter."""
+
+    image: Annotated[Text, option("--image", metavar="NAME", help="Default: its own.")] = None
+
+
+@command(app, "rebuild", "rebuild web1", "rebuild --batch lab --discard-snapshots --yes")
+def rebuild(
+    *,
+    vms: VmsOrFilter = None,
+    discard_snapshots: Annotated[
+        bool, option("--discard-snapshots", help="Destroy its snapshots too.")
+    ] = False,
+    timeout: Timeout = None,
+    chosen: ImageAndFilters,
+    change: Change,
+    common: Common,
+) -> int:
+    """Give VMs a fresh boot disk. All that is on the old one is lost.
+
+    The name, address, size, lease, owner and extra disks stay. Provisioning steps run again.
+    """
+    filters = dict(vars(chosen))
+    image = filters.pop("image")
+    return lazy.changes.on_vms(
+        "rebuild",
+        vms,
+        Filters(**filters),
+        change,
+        common,
+        {"image": image},
+        discard_snapshots=discard_snapshots,
+        timeout=timeout,
+    )
+
+
+@command(app, "clone", "clone web1 web2", "clone web1 web2 --no-start")
+def clone(
+    *,
+    vm: OneVm,
+    name: NewName,
+    owner: Annotated[
+        Text, option(metavar="USER", help="Admins and managers: make it for this user.")
+    ] = None,
+    lease: Annotated[Text, option(metavar="TIME", help="Such as 7d. Default: the site's.")] = None,
+    no_start: Annotated[bool, option("--no-start", help="Leave it stopped.")] = False,
+    change: Change,
+    common: Common,
+) -> int:
+    """Make a full copy of a VM, with its own address and lease."""
+    fields = {"owner": owner, "lease": lease, "power": "stopped" if no_start else None}
+    return lazy.changes.on_vms("clone", [vm], Filters(), change, common, fields, new_name=name)
+
+
+@command(app, "rename", "rename web1 shop1")
+def rename(vm: OneVm, name: NewName, change: Change, common: Common) -> int:
+    """Give a VM a new name, in the ledger and in Proxmox."""
+    return lazy.changes.on_vms("rename", [vm], Filters(), change, common, new_name=name)

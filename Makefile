@@ -6,13 +6,16 @@ READY := $(VENV)/.ready
 # ansible-lint and the tests start Ansible's commands by name.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: help demo test lint format engine soak bench
+.PHONY: help demo portal test lint format engine soak bench
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
 
 demo: $(READY) ## take a tour on a stand-in cluster
 	$(VENV)/bin/tenure demo
+
+portal: $(READY) ## try the web portal on a stand-in cluster
+	$(VENV)/bin/tenure demo --portal
 
 test: $(READY) ## run the tests; those that need what this machine lacks are skipped
 	$(VENV)/bin/pytest --numprocesses=2 --dist=worksteal $(PYTEST_ARGS)
@@ -39,5 +42,5 @@ bench: $(READY) ## run the benchmarks
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt --editable '.[demo]'
+	$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt --editable '.[demo,portal]'
 	touch $@

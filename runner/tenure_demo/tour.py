@@ -75,7 +75,7 @@ def take_tour(engine: str, *, keep: bool, silent: bool) -> Kept | None:
             folder, detached=keep, latency=0.005, clone_seconds=0.5, listing_lag=10
         )
         cleanup.callback(cluster.close)
-        config.write_text(_site(cluster.connection, engine))
+        config.write_text(site_text(cluster.connection, engine))
         if not silent:
             where = "on this host" if engine == "none" else f"in a {engine} container"
             print(f"A stand-in Proxmox cluster of three nodes is up at {cluster.connection.url}.")
@@ -107,7 +107,7 @@ def _run(config: Path, caption: str | None, line: str, expected: int, *, silent:
         )
 
 
-def _site(connection: Connection, engine: str) -> str:
+def site_text(connection: Connection, engine: str) -> str:
     return _SITE.format(
         url=connection.url,
         token_id=connection.token_id,

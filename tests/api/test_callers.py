@@ -39,6 +39,10 @@ CALLS = {
     "list_jobs": lambda c, w: c.list_jobs(50),
     "list_snapshots": lambda c, w: c.list_snapshots(HERS),
     "list_vms": lambda c, w: c.list_vms(Filter(owner="alice")),
+    "glance": lambda c, w: c.glance(HERS),
+    "job_progress": lambda c, w: c.job_progress(w.job),
+    "overview": lambda c, w: c.overview(),
+    "profile": lambda c, w: c.profile(),
     "log_out": lambda c, w: c.log_out("alice"),
     "make_login_link": lambda c, w: c.make_login_link(dry_run=False),
     "move_ledger": lambda c, w: c.move_ledger("postgresql://127.0.0.1:1/none"),
@@ -68,7 +72,7 @@ CALLS = {
 ANSWER = {
     *("audit_entries", "audit_head", "catalog", "checked", "choose_vms", "expiring_vms"),
     *("inventory", "list_jobs", "list_vms", "play", "quotas", "record_error", "report"),
-    *("make_login_link",),
+    *("make_login_link", "overview", "profile"),
     *("ssh_config", "verify_audit", "vm_names"),
 }
 

@@ -4,9 +4,11 @@ from tenure.api.audit import AuditFilter, JobInfo
 from tenure.api.catalog import Catalog
 from tenure.api.changes import Consent, NeedsConfirmationError, Question
 from tenure.api.client import Client, OpenSite
+from tenure.api.overview import PAGE_SIZE, Glance, Profile
 from tenure.api.queries import SnapshotInfo
 from tenure.api.runner import InProcess, Runner
 from tenure.api.running_job import RunningJob
+from tenure.api.sign_in import LINK_PATH, SESSION_LIFE, Sessions
 from tenure.ledger.entries import BOOKKEEPING
 from tenure.lifecycle.context import Progress
 from tenure.lifecycle.planning.quota_usage import Quota
@@ -15,22 +17,28 @@ from tenure.model.vm_filter import Filter
 
 __all__ = [
     "BOOKKEEPING",
+    "LINK_PATH",
+    "PAGE_SIZE",
+    "SESSION_LIFE",
     "AuditFilter",
     "Catalog",
     "Client",
     "Consent",
     "ErrorInfo",
     "Filter",
+    "Glance",
     "InProcess",
     "JobInfo",
     "JobResult",
     "NeedsConfirmationError",
     "OpenSite",
+    "Profile",
     "Progress",
     "Question",
     "Quota",
     "Runner",
     "RunningJob",
+    "Sessions",
     "SnapshotInfo",
     "VmInfo",
 ]

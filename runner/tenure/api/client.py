@@ -11,7 +11,19 @@ from dataclasses import replace
 from functools import cached_property, partial, wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
-from tenure.api import admin, audit, catalog, changes, figures, playbooks, queries, sign_in, ssh
+from tenure.api import (
+    admin,
+    audit,
+    catalog,
+    changes,
+    figures,
+    job_progress,
+    overview,
+    playbooks,
+    queries,
+    sign_in,
+    ssh,
+)
 from tenure.api.arguments import check_text
 from tenure.api.changes import Consent
 from tenure.api.runner import Runner
@@ -22,6 +34,7 @@ from tenure.ledger.connect import open_ledger
 from tenure.ledger.ledger import Ledger
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.result import JobResult
+from tenure.lifecycle.shared_cluster import SharedCluster
 from tenure.model.caller import Caller
 from tenure.model.job_request import JobRequest
 from tenure.model.operations import OPERATIONS
@@ -43,8 +56,13 @@ class OpenSite:
         create: bool = True,
         borrowed: bool = False,
         clock: Clock | None = None,
+        shares_reads: bool = False,
     ) -> None:
-        """`create` and `borrowed` are those of `open_ledger`."""
+        """`create` and `borrowed` are those of `open_ledger`.
+
+        With `shares_reads`, its clients use one connection to the cluster. They must run no job.
+        """
+        self.shared = SharedCluster() if shares_reads else None
         self.file = file
         self.clock = clock or Clock()
         self._open = partial(open_ledger, file, create=create, borrowed=borrowed)
@@ -108,6 +126,11 @@ class Client:
     catalog = _method("catalog", catalog.catalog)
     report = _method("report", figures.gather)
 
+    profile = _method("show", overview.profile)
+    glance = _method("show", overview.glance)
+    overview = _method("list", overview.overview)
+
+    job_progress = _method("jobs", job_progress.job_progress)
     list_jobs = _method("jobs", audit.list_jobs)
     show_job = _method("jobs", audit.show_job)
     job_output = _method("jobs", audit.job_output)
@@ -213,5 +236,12 @@ class Client:
         site, caller = self.site, self.caller
         keys = local_public_keys() if caller.source == "shell" else ()
         return Context(
-            site.file, site.ledger(), caller, site.clock, keys, self._on_progress, self._cancelled
+            site.file,
+            site.ledger(),
+            caller,
+            site.clock,
+            keys,
+            self._on_progress,
+            self._cancelled,
+            shared=site.shared,
         )

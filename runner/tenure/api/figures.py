@@ -58,7 +58,7 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         in_trash = list(filter(permissions.may_use, db.vms.in_trash()))
     listing, warnings = None, []
     try:
-        listing = context.proxmox.listing()
+        listing = context.recent_listing()
     except WrongClusterError:
         raise
     except TenureError as error:

@@ -25,7 +25,7 @@ from tenure.proxmox.listing import Listing
 
 # Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
 _MOST_LIVE_LOOKS = 500
-_LISTED_POWER = {
+LISTED_POWER = {
     "running": "running",
     "stopped": "stopped",
     "paused": "paused",
@@ -49,7 +49,7 @@ class _Observed:
 
 def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> JobResult:
     """A warning means that the cluster could not be asked about some or all of them."""
-    vms, now = _rows(context, chosen, any_state=True), context.clock.now()
+    vms, now = visible_rows(context, chosen, any_state=True), context.clock.now()
     cluster, warnings = ClusterCache(context), []
     try:
         listing = context.proxmox.listing(only="node")
@@ -75,11 +75,11 @@ def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> J
     ]
     infos = [_info(context, seen) for seen in shown]
     if with_offers and chosen == Filter():
-        infos += _offers(context, besides={vm.id for vm in vms})
+        infos += offers_to_caller(context, besides={vm.id for vm in vms})
     return JobResult(vms=infos, warnings=warnings)
 
 
-def _offers(context: Context, besides: set[str]) -> list[VmInfo]:
+def offers_to_caller(context: Context, besides: set[str]) -> list[VmInfo]:
     """What others offer to the caller. No filter takes these, so no change can reach them."""
     with context.ledger.read() as db:
         offered = db.vms.offered_to(context.permissions.user)
@@ -102,16 +102,17 @@ def choose_vms(context: Context, chosen: Filter) -> list[VmInfo]:
 def vm_names(context: Context, state: str | None = None) -> list[str]:
     """All that the caller may name. It does not ask the cluster."""
     return [
-        vm.name for vm in _rows(context, Filter(everyone=context.permissions.is_admin, state=state))
+        vm.name
+        for vm in visible_rows(context, Filter(everyone=context.permissions.is_admin, state=state))
     ]
 
 
 def expiring_vms(context: Context) -> list[str]:
     """The names of the caller's own, and their teams', whose lease has ended or soon will."""
-    return [vm.name for vm in _rows(context, Filter(expiring=True))]
+    return [vm.name for vm in visible_rows(context, Filter(expiring=True))]
 
 
-def _rows(context: Context, chosen: Filter, *, any_state: bool = False) -> list[Vm]:
+def visible_rows(context: Context, chosen: Filter, *, any_state: bool = False) -> list[Vm]:
     """`any_state` is for a caller that reads the guests first, and may so find one lost."""
     permissions, now = context.permissions, context.clock.now()
     if chosen.everyone:
@@ -211,7 +212,7 @@ def _observe_all(
         if listed and not listing.is_online(listed.ref.node):
             return _Observed(vm, warning=f"Its node {listed.ref.node} is offline.")
         if listed and len(vms) > _MOST_LIVE_LOOKS and listed.name == vm.name:
-            power = _LISTED_POWER.get(listed.status, "unknown")
+            power = LISTED_POWER.get(listed.status, "unknown")
             return _Observed(vm.replace(node=listed.ref.node), power)
         return _observe(context, cluster, vm)
 
@@ -248,3 +249,8 @@ def _info(context: Context, seen: _Observed) -> VmInfo:
     warnings = (seen.warning,) if seen.warning else ()
     vm = seen.vm if offers.is_open(context.site, seen.vm) else seen.vm.without_offer()
     return VmResult(vm, None, seen.power, warnings=warnings).info(context.clock.now())
+
+
+def info_of(context: Context, vm: Vm, power: str = "unknown") -> VmInfo:
+    """A row as the caller may see it. It does not ask the cluster."""
+    return _info(context, _Observed(vm, power))

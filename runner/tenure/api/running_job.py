@@ -35,6 +35,9 @@ class RunningJob:
         """Raises TimeoutError if the job still runs after that many seconds."""
         return self._result.result(timeout)
 
+    def when_done(self, then: Callable[[], None]) -> None:
+        self._result.add_done_callback(lambda _: then())
+
     def cancel(self) -> None:
         """Start nothing new, and undo unfinished creates, as a first Ctrl-C does."""
         self._cancel.set()

@@ -34,6 +34,7 @@ _MODULES = {
     "report_tables": "tenure.report.tables",
     "request": "tenure.model.request",
     "schema": "tenure.model.schema",
+    "serving": "tenure.cli.serving",
     "session": "tenure.cli.session",
     "site": "tenure.model.site",
     "sitefile": "tenure.model.sitefile",
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     # The same list, for mypy and import-linter.
     from tenure import api, files, sources
     from tenure.awx import export as awx_export
-    from tenure.cli import changes, image_build, render, session, terminal
+    from tenure.cli import changes, image_build, render, serving, session, terminal
     from tenure.cli.gate import gate
     from tenure.cli.gate import keys as gate_keys
     from tenure.launcher import engine, isolation, play

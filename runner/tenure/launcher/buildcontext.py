@@ -79,7 +79,7 @@ def _clear(context: Path) -> None:
 def _stage_sources(root: Path) -> Sources:
     """Copy the sources into a checkout's layout, which is what the definition names."""
     sources, staged = find_sources(), Sources.of_checkout(root)
-    _copy_tree(sources.package, staged.package, without=("image_files",))
+    _copy_tree(sources.package, staged.package, without=("image_files", "portal"))
     _copy_tree(sources.collection, staged.collection)
     for name in IMAGE_FILES:
         shutil.copyfile(sources.image_files / name, root / name)

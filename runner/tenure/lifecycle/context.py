@@ -12,11 +12,13 @@ from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.ledger import Ledger, LedgerSession
 from tenure.lifecycle.cluster_identity import ClusterCheck
 from tenure.lifecycle.rates import Rates
+from tenure.lifecycle.shared_cluster import SharedCluster
 from tenure.model.caller import Caller
 from tenure.model.site import Site
 from tenure.model.sitefile import SiteFile
 from tenure.policy.access import Permissions
 from tenure.proxmox.client import Proxmox
+from tenure.proxmox.listing import Listing
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Context:
     """The public keys in the home of a caller at a shell."""
     on_progress: Callable[[Progress], None] = lambda _: None
     cancelled: Callable[[], bool] = lambda: False
+    shared: SharedCluster | None = None
+    """Set for the readers of a long-running process, and never for a job."""
     _connecting: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @property
@@ -50,7 +54,11 @@ class Context:
     def proxmox(self) -> Proxmox:
         """One client, whichever thread asks first."""
         with self._connecting:
-            return self._proxmox
+            return self.shared.proxmox(lambda: self._proxmox) if self.shared else self._proxmox
+
+    def recent_listing(self) -> Listing:
+        """For showing, and never for deciding: it may be some seconds old."""
+        return self.shared.listing(self.proxmox) if self.shared else self.proxmox.listing()
 
     @cached_property
     def _proxmox(self) -> Proxmox:

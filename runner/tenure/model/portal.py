@@ -11,6 +11,9 @@ from pydantic import AfterValidator, Field
 from tenure.model.names import UserName
 from tenure.model.validation import Model
 
+NOVNC_ENTRY = "core/rfb.js"
+"""The file of noVNC that the console's page imports."""
+
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 

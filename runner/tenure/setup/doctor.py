@@ -18,6 +18,7 @@ from tenure.policy.access import Permissions
 from tenure.setup import host_checks
 from tenure.setup.cluster_checks import check_cluster
 from tenure.setup.findings import Finding, from_error, guarded, ok
+from tenure.setup.portal_checks import check_portal
 
 
 def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Finding]:
@@ -41,6 +42,7 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
         ledger = empty_ledger()  # The cluster can be checked all the same.
     else:
         yield from guarded("ledger", _check_ledger(file, ledger, clock, vms))
+        yield from guarded("portal", check_portal(file, ledger))
     mine = [vm for vm in vms if vm.state is State.ACTIVE and permissions.may_use(vm)]
     with closing(ledger):
         yield from check_cluster(Context(file, ledger, caller, clock), mine)

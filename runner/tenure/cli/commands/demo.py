@@ -9,19 +9,27 @@ import typer
 from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Common, option
-from tenure.errors import TenureError
+from tenure.errors import InvalidError, TenureError
 
 app = typer.Typer()
 
 
-@command(app, "demo", "demo", "demo --keep")
+@command(app, "demo", "demo", "demo --keep", "demo --portal")
 def demo(
     common: Common,
     keep: Annotated[bool, option("--keep", help="Leave the cluster up, to try things.")] = False,
+    portal: Annotated[bool, option("--portal", help="Run the web portal, not the tour.")] = False,
+    listen: Annotated[
+        str, option(metavar="HOST:PORT", help="With --portal. Default: a free port on loopback.")
+    ] = "127.0.0.1:0",
 ) -> None:
     """Take a short tour of the real commands, on a stand-in cluster on loopback."""
     from tenure_demo.tour import take_tour  # Only this command knows of the stand-in.
 
+    if portal:
+        if keep:
+            raise InvalidError("usage", "--portal runs until Ctrl-C.", "Leave --keep out.")
+        lazy.serving.require_portal()
     try:
         try:
             engine = lazy.isolation.find_isolation(lazy.site.Runner()).name
@@ -34,6 +42,9 @@ def demo(
     except TenureError as error:
         output.say(f"The demo runs without isolation: {error.message}", sys.stderr)
         engine = "none"
+    if portal:
+        _serve_portal(engine, listen, common)
+        return
     kept = take_tour(engine, keep=keep, silent=common.json or common.quiet)
     if common.json:
         output.print_json(engine=engine, config=kept and str(kept.config), pid=kept and kept.pid)
@@ -41,3 +52,23 @@ def demo(
         output.say("\nThe cluster is still up. Point a shell at it with:\n")
         output.say(f"  export TENURE_CONFIG={shlex.quote(str(kept.config))}")
         output.say(f"\nEnd it with: kill {kept.pid}; rm -r {shlex.quote(str(kept.config.parent))}")
+
+
+def _serve_portal(engine: str, address: str, common: Common) -> None:
+    from tenure_demo.portal import demo_site, link_for
+
+    with demo_site(engine) as file:
+
+        def ready(url: str) -> None:
+            links = {"user": link_for(file, "alice"), "admin": link_for(file, file.site.admins[0])}
+            if common.json:
+                output.print_json(engine=engine, config=str(file.path), url=url, links=links)
+            else:
+                output.say("The portal is up, on a stand-in cluster. Each link works once.\n")
+                output.say(f"  As the user alice: {links['user']}")
+                output.say(f"  As an admin:       {links['admin']}\n")
+                output.say(f"For another: tenure login-link --config {shlex.quote(str(file.path))}")
+                output.say("Ctrl-C ends it, and removes all that it made.")
+            sys.stdout.flush()
+
+        lazy.serving.serve(file, address, ready)

@@ -1,5 +1,6 @@
 """The web portal's commands."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -8,9 +9,32 @@ from tenure.cli import lazy, output
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, Text, option
 from tenure.clock import timestamp
+from tenure.errors import InvalidError
 from tenure.text import counted
 
 app = typer.Typer()
+
+
+@command(app, "serve", "serve", "serve --listen 127.0.0.1:9000")
+def serve(
+    *,
+    listen: Annotated[
+        str, option(metavar="HOST:PORT", help="Where to listen (127.0.0.1:8080).")
+    ] = "127.0.0.1:8080",
+    common: Common,
+) -> None:
+    """Run the web portal, until Ctrl-C or SIGTERM."""
+    if common.acting_as:
+        raise InvalidError("usage", "The portal acts as whoever signs in.", "Leave --as out.")
+
+    def ready(url: str) -> None:
+        if common.json:
+            output.print_json(url=url)
+        elif not common.quiet:
+            output.say(f"The portal is at {url}. Sign in with a link from `tenure login-link`.")
+        sys.stdout.flush()
+
+    lazy.serving.serve(lazy.sitefile.load_site(common.config), listen, ready)
 
 
 @command(app, "login-link", "login-link")

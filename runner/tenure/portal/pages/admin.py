@@ -1,0 +1,53 @@
+"""Everyone's VMs, the report and the audit. The client decides how much of each a caller sees."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import timedelta
+
+from starlette.responses import Response
+
+from tenure.api import BOOKKEEPING, AuditFilter
+from tenure.api.figures import Row
+from tenure.portal.pages.vms import listing
+from tenure.portal.visit import Visit
+
+_EXPIRING_WITHIN = timedelta(days=14)
+_MOST_BARS = 10
+_AUDIT_ENTRIES = 500
+_AUDIT_ROWS = 100
+
+
+def everyone(visit: Visit) -> Response:
+    """A manager's own list holds the VMs that they manage."""
+    is_manager = bool(visit.me.managed) and not visit.me.is_admin
+    return visit.page("everyone.html", **listing(visit, everyone=not is_manager))
+
+
+def report(visit: Visit) -> Response:
+    figures = visit.client.report(_EXPIRING_WITHIN)
+    counted = [row for row in figures.vms if row["state"] != "lost"]
+    return visit.page(
+        "report.html",
+        figures=figures,
+        bars={
+            "Memory by owner": _memory_by("owner", counted),
+            "Memory by node": _memory_by("node", counted),
+        },
+    )
+
+
+def audit(visit: Visit) -> Response:
+    chosen = {key: visit.query(key)[:200] for key in ("vm", "user", "outcome")}
+    search = AuditFilter(
+        chosen["vm"] or None, chosen["user"] or None, None, chosen["outcome"] or None
+    )
+    entries = visit.client.audit_entries(search, _AUDIT_ENTRIES)
+    shown = [entry for entry in entries if entry["action"] not in BOOKKEEPING]
+    return visit.page("audit.html", entries=shown[: -_AUDIT_ROWS - 1 : -1], form=chosen)
+
+
+def _memory_by(key: str, rows: Iterable[Row]) -> list[tuple[str, int]]:
+    totals: Counter[str] = Counter()
+    for row in rows:
+        totals[row[key]] += row["memory_mib"]
+    return totals.most_common(_MOST_BARS)

@@ -1,0 +1,115 @@
+"""The forms that change a VM. Each is one row of `CHANGES`, and becomes one job."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from starlette.responses import Response
+
+from tenure.api import Consent, NeedsConfirmationError, Question
+from tenure.errors import InvalidError, TenureError
+from tenure.model.job_request import JobRequest
+from tenure.model.request import naming
+from tenure.portal.pages.vms import my_vms, one_vm
+from tenure.portal.passwords import password_for
+from tenure.portal.starting import digest, start_job
+from tenure.portal.visit import Visit, status_of
+
+
+@dataclass(frozen=True)
+class Change:
+    operation: str
+    section: str
+    """The part of the VM's page in which a refusal is shown."""
+    button: str = "Go ahead"
+    """On the page that asks first."""
+    fields: tuple[str, ...] = ()
+    """The form's fields that are fields of the VM."""
+    options: tuple[str, ...] = ()
+    """The form's fields that are options of the job."""
+    fixed: dict[str, Any] = field(default_factory=dict)
+    destroys: bool = False
+    """If so, the VM's name must be typed."""
+    asks_anyway: bool = False
+    """The client does not ask, but one stray click is too little for it."""
+    sets_password: bool = False
+
+    def send(self, visit: Visit) -> Response:
+        name, from_list = visit.request.path_params["name"], "from_list" in visit.form
+        try:
+            request = self._request(visit, name)
+            if self.asks_anyway and "plan" not in visit.form:
+                return self._ask(visit, Question(visit.client.preview(request).result, False, {}))
+            return start_job(
+                visit,
+                request,
+                Consent(ask=lambda question: self._is_confirmed(visit, request, question)),
+                back_to="/" if from_list or self.operation == "transfer" else f"/vms/{name}",
+                password_seed=visit.form.get("once") if self.sets_password else None,
+            )
+        except NeedsConfirmationError as needed:
+            return self._ask(visit, needed.question)
+        except TenureError as error:
+            if status_of(error) == 404:
+                raise
+            return my_vms(visit, error) if from_list else one_vm(visit, error, self.section)
+
+    def _request(self, visit: Visit, name: str) -> JobRequest:
+        """With the VMID too, an old tab cannot reach a newer VM that has the same name."""
+        form = visit.form
+        vm = {key: form[key] for key in ("vmid", *self.fields) if key in form} | naming(name)
+        if self.sets_password and "once" in form:
+            vm["password"] = password_for(visit, name, form["once"])
+        options = {key: form[key] for key in self.options if key in form}
+        return JobRequest.of(self.operation, [vm], **options, **self.fixed)
+
+    def _is_confirmed(self, visit: Visit, request: JobRequest, question: Question) -> bool:
+        """Only the very plan that the page showed counts. The job then does no more than it."""
+        typed = visit.form.get("typed_name", "").lower()
+        is_named = not self.destroys or typed == question.expected.vms[0].name
+        if visit.form.get("plan") == digest(question.plan) and is_named:
+            return True
+        raise NeedsConfirmationError(request, question)
+
+    def _ask(self, visit: Visit, question: Question) -> Response:
+        vm, plan, problem = question.expected.vms[0], digest(question.plan), None
+        if visit.form.get("plan") == plan:
+            problem = InvalidError("bad_value", f"That is not its name. Type {vm.name}.")
+        elif "plan" in visit.form:
+            problem = InvalidError("plan_changed", f"{vm.name} has changed. Check this again.")
+        kept = {key: value for key, value in visit.form.items() if key not in _ASKED_AGAIN}
+        return visit.page(
+            "confirm.html",
+            400 if problem else 200,
+            problem=problem,
+            change=self,
+            vm=vm,
+            kept=kept | {"plan": plan},
+        )
+
+
+_ASKED_AGAIN = ("plan", "typed_name")
+
+CHANGES = {
+    "start": Change("start", "power"),
+    "stop": Change("stop", "power"),
+    "force-stop": Change("stop", "power", fixed={"force": True}),
+    "reboot": Change("reboot", "power", "Restart"),
+    "settle": Change("reconcile", "power", fixed={"keep_vms": True}),
+    "resize": Change("configure", "resize", "Resize", fields=("cores", "memory", "disk")),
+    "password": Change("configure", "password", "Set a new password", sets_password=True),
+    "renew": Change("renew", "renew", fields=("lease",)),
+    "snapshot": Change("snapshot", "snapshots", options=("snapshot",)),
+    "rollback": Change("rollback", "snapshots", "Roll back", options=("snapshot",), destroys=True),
+    "delete-snapshot": Change(
+        "snapshot_delete",
+        "snapshots",
+        "Remove the snapshot",
+        options=("snapshot",),
+        asks_anyway=True,
+    ),
+    "transfer": Change("transfer", "transfer", "Give away", options=("to",), asks_anyway=True),
+    "accept": Change("transfer", "transfer", fixed={"accept": True}),
+    "decline": Change("transfer", "transfer", fixed={"decline": True}),
+    "delete": Change("delete", "delete", "Delete", options=("now",), destroys=True),
+    "undelete": Change("undelete", "undelete", options=("new_name",)),
+}

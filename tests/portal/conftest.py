@@ -1,0 +1,18 @@
+import pytest
+
+from tests.portal.serving import serving
+
+
+@pytest.fixture
+def served(lab):
+    lab.set_site(
+        trash="24h",
+        transfers="accept",
+        leases={"default": "14d", "max": "90d"},
+        quotas={"default": {"vms": 5, "cores": 8, "memory": "16G"}},
+        users={"dana": {}, "admin": {}},
+        teams={"net101": ["alice", "bob"]},
+        managers={"net101": ["dana"]},
+    )
+    with serving(lab) as served:
+        yield served

@@ -39,6 +39,7 @@ def test_a_loop_of_refusals_is_recorded_up_to_its_rate(lab):
     for _ in range(103):
         with pytest.raises(RefusedError, match="has no VM"):
             client.find_vm("theirs")
+    assert lab.run("alice", "stop", "theirs").error["code"] == "no_such_vm"
     assert [entry["action"] for entry in lab.audit()] == ["show"] * 100 + ["refusals_omitted"]
     lab.run("bob", "stop", "theirs")
     assert lab.audit(outcome="refused")[-1]["actor"] == "bob"

@@ -114,7 +114,8 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     may_ask = not consent.yes and consent.confirmed is None
     context.permissions.check_operation(operation, names_vms=bool(request.vms))
     settled = restored_ledger.distrust_if_restored(context)
-    if not runner.is_costly and not may_ask:
+    # A refusal inside a job leaves the job's entries, so a loop of them is refused before it.
+    if not runner.is_costly and not may_ask and not context.omits_refusals():
         return Admitted(request, confirmed=consent.confirmed, settled=settled)
     if not operation.planner:
         _when_idle(context, runner, request, provisioning.preview, settled)

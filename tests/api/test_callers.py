@@ -64,6 +64,7 @@ CALLS = {
     ),
     "unowned_vmids": lambda c, w: c.unowned_vmids("tenure", None),
     "upgrade_ledger": lambda c, w: c.upgrade_ledger(),
+    "usage_history": lambda c, w: c.usage_history(HERS),
     "verify_audit": lambda c, w: c.verify_audit(),
     "vm_names": lambda c, w: c.vm_names(),
     "wait_for_ssh": lambda c, w: c.wait_for_ssh(w.guessed, 1, lambda: False),

@@ -14,6 +14,7 @@ from tenure.lifecycle.context import Progress
 from tenure.lifecycle.planning.quota_usage import Quota
 from tenure.lifecycle.result import ErrorInfo, JobResult, VmInfo
 from tenure.model.vm_filter import Filter
+from tenure.proxmox.usage_history import UsagePoint
 
 __all__ = [
     "BOOKKEEPING",
@@ -40,5 +41,6 @@ __all__ = [
     "RunningJob",
     "Sessions",
     "SnapshotInfo",
+    "UsagePoint",
     "VmInfo",
 ]

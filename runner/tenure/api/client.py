@@ -23,6 +23,7 @@ from tenure.api import (
     queries,
     sign_in,
     ssh,
+    usage,
 )
 from tenure.api.arguments import check_text
 from tenure.api.changes import Consent
@@ -122,6 +123,7 @@ class Client:
     expiring_vms = _method("list", queries.expiring_vms)
     is_gone = _method("show", queries.is_gone)
     list_snapshots = _method("snapshot_list", queries.list_snapshots)
+    usage_history = _method("show", usage.usage_history)
     quotas = _method("quota", queries.quotas)
     catalog = _method("catalog", catalog.catalog)
     report = _method("report", figures.gather)

@@ -21,6 +21,7 @@ class StepName(StrEnum):
     PUT_BACK = "put_back"
     SET_PASSWORD = "setting the password"
     GROW = "growing a disk"
+    IP_FILTER = "ip_filter"
     START = "starting"
     SHUT_DOWN = "shutting down"
     FORCE_STOP = "stopping"
@@ -53,6 +54,7 @@ VM_FIELDS = _stored_as(
     *("revision", "delete_after", "trashed", "had_onboot", "offered_to", "offered_by"),
     *("managed_team", "manager", "manager_snapshots"),
     *("shared_with", "given_keys", "installed_keys", "former_keys"),
+    "unfiltered",
 )
 """The columns of the table `vms`, and the keys of an audit entry's `before` and `after`."""
 

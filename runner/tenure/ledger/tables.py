@@ -103,6 +103,7 @@ vms = sa.Table(
     _optional("delete_after", Time),
     _optional("trashed", Time),
     _required("had_onboot", sa.Boolean),
+    _required("unfiltered", sa.Boolean),
     _optional("managed_team", index=True),
     _optional("manager"),
     _required("manager_snapshots", _JSON, server_default="[]"),

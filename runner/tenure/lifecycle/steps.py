@@ -34,6 +34,8 @@ class Step:
     """Whether it can be taken behind the lock that a hibernated guest keeps."""
     can_be_put_back: ClassVar[bool] = False
     """Whether the keys that it writes get their old values again if the change fails."""
+    boots: ClassVar[bool] = False
+    """Whether it starts the guest, which must have its IP filter by then."""
 
     def call(self, state: GuestState) -> Call | None:
         raise NotImplementedError
@@ -165,6 +167,7 @@ class Grow(Step):
 class Start(_PowerStep):
     stored_as = StepName.START
     verb = "starting"
+    boots = True
     suits_hibernated = True
 
     def call(self, state: GuestState) -> Call | None:
@@ -210,6 +213,7 @@ class Reboot(_PowerStep):
 
     stored_as = StepName.REBOOT
     verb = "rebooting"
+    boots = True
     repeatable = False
     timeout: int = SHUTDOWN_SECONDS
 

@@ -27,6 +27,8 @@ class JobRequest(Model):
     """What chose the VMs. One that it no longer takes is skipped."""
     keep_vms: bool = False
     """reconcile: drop an unfinished delete, and never finish it."""
+    fix_ipfilter: bool = False
+    """reconcile: set each IP filter that is not right, and not only report it."""
     force: bool = False
     """stop: force stop, without a clean shutdown."""
     restart: bool = True

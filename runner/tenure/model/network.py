@@ -24,9 +24,13 @@ class Network(Model):
     nameserver: Annotated[tuple[Address, ...], Words] | None = None
     searchdomain: Annotated[tuple[Domain, ...], Words] | None = None
     allow: Annotated[tuple[str, ...], Words] | None = None
+    ipfilter: bool = False
+    """Proxmox's firewall drops what a guest sends from any address but its own."""
 
     @model_validator(mode="after")
     def _inside_the_subnet(self) -> Self:
+        if self.ipfilter and self.subnet is None:
+            raise FieldError(("ipfilter",), "needs a subnet")
         for key, addresses in (("gateway", [self.gateway]), ("range", self.range or ())):
             for address in filter(None, addresses):
                 if self.subnet is None:

@@ -107,6 +107,8 @@ class Vm:
     """The address that a pending change is moving to."""
     other_ips: tuple[str, ...] = ()
     """Those of further NICs, and any that the guest gives up only at its next boot."""
+    unfiltered: bool = False
+    """An admin has taken it out of its network's `ipfilter`."""
     cores: int = 0
     memory_mib: int = 0
     disk_mib: int = 0

@@ -215,6 +215,11 @@ class Guest:
         """The first NIC's static address."""
         return next(iter(_addresses(self.text(self.address_key))), None)
 
+    def addresses_of(self, slot: str) -> set[str]:
+        """The static addresses of one NIC."""
+        key = slot if self.is_container else slot.replace("net", "ipconfig")
+        return set(_addresses(self.text(key)))
+
     @property
     def addresses(self) -> set[str]:
         """Every static address of every NIC."""

@@ -2,13 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
-from tenure.cli.options import Change, Common, argument
+from tenure.cli.options import Change, Common, argument, option
 
 app = typer.Typer()
 ledger = group("Admins: back up, move, upgrade or repair the ledger.")
@@ -21,10 +21,17 @@ def reap(change: Change, common: Common) -> int:
     return _maintain("reap", change, common)
 
 
-@command(app, "reconcile", "reconcile")
-def reconcile(change: Change, common: Common) -> int:
+@command(app, "reconcile", "reconcile", "reconcile --fix-ipfilter")
+def reconcile(
+    *,
+    fix_ipfilter: Annotated[
+        bool, option("--fix-ipfilter", help="Also set each IP filter that is not right.")
+    ] = False,
+    change: Change,
+    common: Common,
+) -> int:
     """Admins and cron: settle interrupted jobs, and report drift."""
-    return _maintain("reconcile", change, common)
+    return _maintain("reconcile", change, common, fix_ipfilter=fix_ipfilter)
 
 
 @command(ledger, "backup", "ledger backup /backup/tenure.db")
@@ -91,9 +98,9 @@ def _done_if(changed: bool, common: Common, change: Change, message: str) -> Non
         output.say("Nothing to do.")
 
 
-def _maintain(operation: str, change: Change, common: Common) -> int:
+def _maintain(operation: str, change: Change, common: Common, **options: Any) -> int:
     with lazy.session.open_session(common, operation, change) as session:
-        return lazy.changes.run(session, change, lazy.changes.request_of(operation))
+        return lazy.changes.run(session, change, lazy.changes.request_of(operation, **options))
 
 
 def _done(common: Common, change: Change, message: str, **fields: str) -> None:

@@ -8,6 +8,7 @@ from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.operations import planner_of
 from tenure.lifecycle.planning.cluster_cache import ClusterCache
+from tenure.lifecycle.planning.ipfilter_checks import with_ipfilter_rules
 from tenure.lifecycle.planning.plan import Plan, VmPlan
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.quota_usage import (
@@ -32,7 +33,7 @@ def plan_job(
     operation = job_request.definition
     context.permissions.check_operation(operation, names_vms=bool(job_request.vms))
     planning = Planning(context, cluster, db, job_request)
-    vms = list(planner_of(operation)(planning))
+    vms = [with_ipfilter_rules(planning, plan) for plan in planner_of(operation)(planning)]
     if not operation.exempt_from_quota:
         check_membership(context.permissions, [(plan.before, plan.reserved) for plan in vms])
         check_growth(context.site, db, [(plan.before, plan.reserved) for plan in vms])

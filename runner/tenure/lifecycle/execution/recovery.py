@@ -33,6 +33,8 @@ from tenure.proxmox.guest import Guest
 from tenure.proxmox.history import cluster_time
 
 _DELETES = (Action.DELETE, Action.REAP, Action.TRASH)
+# These neither start a guest nor change its settings. Any other action ends with the IP filter.
+_LEAVE_IP_FILTER = (*_DELETES, Action.STOP, Action.EXPIRE, Action.SNAPSHOT, Action.SNAPSHOT_DELETE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class FinalState:
 
 
 def final_state(runner: StepRunner) -> FinalState:
+    error = None if runner.pending.action in _LEAVE_IP_FILTER else _finish_ip_filter(runner)
     state, context = runner.state(), runner.context
     vm = measured(context.proxmox, context.site, runner.vm, state.guest)
     name = state.guest.name.lower()
@@ -60,7 +63,20 @@ def final_state(runner: StepRunner) -> FinalState:
         )
     if state.running or runner.pending.action in (Action.EXPIRE, Action.STOP):
         vm = vm.replace(reaped=None)  # It has run since the reaper's stop: the grace starts over.
-    return FinalState(vm.replace(state=vm.idle_state), state.power)
+    return FinalState(vm.replace(state=vm.idle_state), state.power, error)
+
+
+def _finish_ip_filter(runner: StepRunner) -> TenureError | None:
+    """A refusal must not keep the VM pending for good. `reconcile` goes on reporting the filter."""
+    runner.heeds_cancel = False
+    try:
+        runner.set_ip_filter()
+    except (ProxmoxError, ForbiddenError, LockedError) as error:
+        if error.code == "no_quorum":
+            raise
+        runner.warnings.append(f"Its IP filter could not be set. {error.message}")
+        return error
+    return None
 
 
 def gone(vm: Vm) -> FinalState:
@@ -281,7 +297,8 @@ def _restore(runner: StepRunner) -> FinalState:
                 raise  # That passes, so the start is still owed.
             runner.warnings.append(f"It could not be started again. {failure.message}")
             error = failure  # A guest that will not start is settled all the same.
-    return replace(final_state(runner), error=error, config_changed=changed)
+    final = final_state(runner)
+    return replace(final, error=error or final.error, config_changed=changed)
 
 
 def _was_stored_whole(runner: StepRunner) -> bool:

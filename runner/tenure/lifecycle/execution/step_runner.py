@@ -13,6 +13,7 @@ from tenure.errors import FailedError, InvalidError, TenureError
 from tenure.ledger.intents import Intent
 from tenure.ledger.ledger import LedgerSession
 from tenure.ledger.stored import StepName
+from tenure.lifecycle import ipfilter
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution.destruction import Case, KeptError, permit_destroy
 from tenure.lifecycle.execution.storage_queue import StorageQueues
@@ -148,10 +149,17 @@ class StepRunner:
 
     def take(self, step: Step) -> None:
         """Bring the guest to the step's goal, retrying wherever a repeat is safe."""
+        if step.boots:
+            self.set_ip_filter()
         storages, copies_to = step.storages(self.state()), step.copies_to()
         with self.queues.to_free_disks(self, storages), self.queues.to_clone(self, copies_to):
             if storages or copies_to:
                 self._last_read = None
+            self._take(step)
+
+    def set_ip_filter(self) -> None:
+        guest, context = self.state().guest, self.context
+        for step in ipfilter.needed_steps(context.proxmox, context.site, self.vm, guest):
             self._take(step)
 
     def _take(self, step: Step) -> None:

@@ -103,7 +103,8 @@ def _plan(
     if request.firewall and (
         "firewall" in changes or planning.job_request.operation == "configure"
     ):
-        plan = replace(plan, warnings=(*plan.warnings, *firewall_warnings(planning, guest.ref)))
+        warnings = firewall_warnings(planning, after, guest.ref)
+        plan = replace(plan, warnings=(*plan.warnings, *warnings))
     if plan.after.rekeys_at_boot and plan.after.ip != vm.ip:
         _check_held_addresses(planning, vm, plan.after, guest)
     # `plan` and `apply` do without this, which would cost them a third request for each VM.

@@ -116,7 +116,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         warnings=(
             *_login_warnings(image, typed, owner, can_log_in=bool(own_keys or request.password)),
             *_template_warnings(guest, request, found),
-            *(firewall_warnings(planning, template) if request.firewall else ()),
+            *(firewall_warnings(planning, vm, template) if request.firewall else ()),
         ),
     )
 

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from tenure.errors import FailedError
 from tenure.lifecycle.guest_match import LostError, TemplateError, foreign_guest, marker_of
-from tenure.lifecycle.planning.plan import Drift, VmPlan
+from tenure.lifecycle.planning.ipfilter_checks import fixing_ipfilter, report_ipfilter_drift
+from tenure.lifecycle.planning.plan import Drift, VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.model.actions import Action
 from tenure.model.units import format_size
@@ -27,7 +28,18 @@ def reconcile(planning: Planning) -> list[VmPlan]:
     plans = [plan for vm in idle if (plan := _compare(planning, vm))]
     _report_unowned(planning, {vm.vmid for vm in vms if vm.state is not State.LOST}, plans)
     _report_shared_addresses(planning, idle)
-    return [*_settlements(planning, vms), *plans]
+    return [*_settlements(planning, vms), *_with_ip_filters(planning, idle, plans)]
+
+
+def _with_ip_filters(planning: Planning, idle: list[Vm], plans: list[VmPlan]) -> list[VmPlan]:
+    """A fix takes the place of a VM's other plan, since it too ends by recording the guest."""
+    unread = {d.vmid for d in planning.drift if d.kind in ("lost", "template", "unknown")}
+    there = [vm for vm in idle if vm.state is State.ACTIVE and vm.vmid not in unread]
+    wrong = report_ipfilter_drift(planning, there)
+    if not planning.job_request.fix_ipfilter:
+        return plans
+    fixes = {vm.id: fixing_ipfilter(unchanged(vm)) for vm in wrong}
+    return [*(plan for plan in plans if plan.after.id not in fixes), *fixes.values()]
 
 
 def _settlements(planning: Planning, vms: list[Vm]) -> list[VmPlan]:

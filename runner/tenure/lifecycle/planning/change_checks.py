@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tenure.errors import InvalidError
 from tenure.lifecycle.config_diff import Difference
+from tenure.lifecycle.ipfilter import is_filtered
 from tenure.lifecycle.planning.planning import Planning
 from tenure.model.vm import Vm
 from tenure.proxmox import privileges, properties, spelling
@@ -63,8 +64,10 @@ def missing_grant(privilege: str, path: str, purpose: str) -> InvalidError:
     )
 
 
-def firewall_warnings(planning: Planning, ref: GuestRef | None) -> list[str]:
+def firewall_warnings(planning: Planning, vm: Vm, ref: GuestRef | None) -> list[str]:
     """`ref` has the guest's firewall settings: itself or its template. Without one they are off."""
+    if is_filtered(planning.site, vm.network):
+        return []  # The IP filter turns on the guest's, and has its own warning.
     cluster = planning.cluster.ask(cluster_firewall_is_on)
     guest = ref is not None and planning.cluster.ask(guest_firewall_is_on, ref)
     if off := [name for name, on in (("guest", guest), ("cluster", cluster)) if on is False]:

@@ -14,6 +14,9 @@ def upgrade() -> None:
     op.add_column(
         "vms", sa.Column("had_onboot", sa.Boolean, nullable=False, server_default=sa.false())
     )
+    op.add_column(
+        "vms", sa.Column("unfiltered", sa.Boolean, nullable=False, server_default=sa.false())
+    )
     op.add_column("vms", sa.Column("offered_to", sa.Text))
     op.add_column("vms", sa.Column("offered_by", sa.Text))
     op.create_index("ix_vms_offered_to", "vms", ["offered_to"])

@@ -17,6 +17,7 @@ from aiohttp import web
 from tenure_demo import population
 from tenure_demo.certs import shared_certificates
 from tenure_demo.control.admin import Admin
+from tenure_demo.control.consoles import Consoles
 from tenure_demo.control.faults import Faults
 from tenure_demo.control.handle import on_loop
 from tenure_demo.control.history import History
@@ -25,7 +26,7 @@ from tenure_demo.standin import StandIn
 from tenure_demo.standin.base import copy_of, split_token
 
 
-class Cluster(Admin, Faults, History):
+class Cluster(Admin, Consoles, Faults, History):
     """Reads and steers a running stand-in. Any thread may use it, hooks included."""
 
     def __init__(self, pve: StandIn, loop: asyncio.AbstractEventLoop, where: Connection) -> None:

@@ -46,6 +46,7 @@ CALLS = {
     "log_out": lambda c, w: c.log_out("alice"),
     "make_login_link": lambda c, w: c.make_login_link(dry_run=False),
     "move_ledger": lambda c, w: c.move_ledger("postgresql://127.0.0.1:1/none"),
+    "open_console": lambda c, w: c.open_console(HERS),
     "play": lambda c, w: c.play(lambda _: Isolation(None), Play(w.folder / "play.yml", quiet=True)),
     "preview": lambda c, w: c.preview(order_of("delete", HERS)),
     "prune_artifacts": lambda c, w: c.prune_artifacts(w.now),

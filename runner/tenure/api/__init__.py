@@ -4,6 +4,7 @@ from tenure.api.audit import AuditFilter, JobInfo
 from tenure.api.catalog import Catalog
 from tenure.api.changes import Consent, NeedsConfirmationError, Question
 from tenure.api.client import Client, OpenSite
+from tenure.api.console import Console
 from tenure.api.overview import PAGE_SIZE, Glance, Profile
 from tenure.api.queries import SnapshotInfo
 from tenure.api.runner import InProcess, Runner
@@ -14,6 +15,7 @@ from tenure.lifecycle.context import Progress
 from tenure.lifecycle.planning.quota_usage import Quota
 from tenure.lifecycle.result import ErrorInfo, JobResult, VmInfo
 from tenure.model.vm_filter import Filter
+from tenure.proxmox.console_streams import Stream as ConsoleStream
 from tenure.proxmox.usage_history import UsagePoint
 
 __all__ = [
@@ -25,6 +27,8 @@ __all__ = [
     "Catalog",
     "Client",
     "Consent",
+    "Console",
+    "ConsoleStream",
     "ErrorInfo",
     "Filter",
     "Glance",

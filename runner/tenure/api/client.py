@@ -16,6 +16,7 @@ from tenure.api import (
     audit,
     catalog,
     changes,
+    console,
     figures,
     job_progress,
     overview,
@@ -140,6 +141,7 @@ class Client:
     audit_head = _method("audit", audit.head)
     verify_audit = _method("audit", audit.verify_trail)
 
+    open_console = _method("console", console.open_console)
     ssh_endpoint = _method("ssh", ssh.endpoint)
     ssh_config = _method("ssh-config", ssh.config)
     wait_for_ssh = _method("create", ssh.wait)

@@ -29,6 +29,7 @@ _MODULES = {
     "init": "tenure.setup.init",
     "isolation": "tenure.launcher.isolation",
     "play": "tenure.launcher.play",
+    "raw_terminal": "tenure.cli.raw_terminal",
     "render": "tenure.cli.render",
     "report_page": "tenure.report.page",
     "report_tables": "tenure.report.tables",
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
     # The same list, for mypy and import-linter.
     from tenure import api, files, sources
     from tenure.awx import export as awx_export
-    from tenure.cli import changes, image_build, render, serving, session, terminal
+    from tenure.cli import changes, image_build, raw_terminal, render, serving, session, terminal
     from tenure.cli.gate import gate
     from tenure.cli.gate import keys as gate_keys
     from tenure.launcher import engine, isolation, play

@@ -29,6 +29,10 @@ class SiteFile:
     _environment: Mapping[str, str] = field(repr=False)
     _people_text: str = field(default="", repr=False)
 
+    def reloaded(self) -> "SiteFile":
+        """As the file is now."""
+        return load_site(self.path, self._environment)
+
     def resolve(self, path: Path) -> Path:
         """Relative paths start at the site file."""
         return self.path.parent / expand_home(path)

@@ -21,7 +21,7 @@ from tenure.errors import InvalidError, TenureError
 from tenure.model.cluster import ProxmoxAccess
 from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError, UnreachableError
 from tenure.proxmox.session import LOGIN_PATH, NoDataError, Session
-from tenure.proxmox.tls import NotConnectedError, reason
+from tenure.proxmox.tls import WRONG_FINGERPRINT, NotConnectedError, reason
 
 Method = Literal["GET", "POST", "PUT", "DELETE"]
 Params = Mapping[str, str | int | bool | None]
@@ -69,6 +69,11 @@ class Connection:
         except ValueError:
             return None
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+    @property
+    def login_headers(self) -> Mapping[str, str]:
+        """What the last request has logged in with."""
+        return self._session.login_headers
 
     def close(self) -> None:
         self._session.close()
@@ -140,7 +145,7 @@ class Connection:
                 with self._slots:
                     data = send(*path, **form)
             except NotConnectedError as error:
-                _refuse_untrusted(self._access, url, error.cause)
+                refuse_untrusted(self._access, url, error.cause)
                 failures[url] = str(error)
             except (RequestException, HTTPError) as error:
                 urls = self._access.url
@@ -195,7 +200,7 @@ def unreachable(access: ProxmoxAccess, failures: Mapping[str, str]) -> Unreachab
     return UnreachableError(f"Proxmox cannot be reached at {tried}.")
 
 
-def _refuse_untrusted(access: ProxmoxAccess, url: str, cause: BaseException) -> None:
+def refuse_untrusted(access: ProxmoxAccess, url: str, cause: BaseException) -> None:
     if isinstance(cause, ssl.SSLCertVerificationError):
         proxy = access.proxy_address or ""
         whose = f"{url}, or of the proxy {proxy}," if proxy.startswith("https:") else url
@@ -205,7 +210,7 @@ def _refuse_untrusted(access: ProxmoxAccess, url: str, cause: BaseException) -> 
             "Set ca_file to the cluster's pve-root-ca.pem, and use a name that the "
             "certificate lists.",
         ) from None
-    if "Fingerprints did not match" in str(cause):
+    if WRONG_FINGERPRINT in str(cause):
         raise InvalidError(
             "untrusted_certificate",
             f"The certificate of {url} does not have the fingerprint in the site file.",

@@ -114,6 +114,11 @@ def task_error(exit_status: str, log: Sequence[str]) -> ProxmoxError | Forbidden
     return ProxmoxError(exit_status, log=log)
 
 
+def rejects_tokens(log: Sequence[str]) -> bool:
+    """Whether a terminal's task failed since its Proxmox takes only users, and no tokens."""
+    return any("does not look like a valid user name" in line for line in log)
+
+
 def task_warnings(log: Sequence[str]) -> list[str]:
     lines = (line for line in log if line.startswith("WARN:") and not _LEFT_VOLUME.search(line))
     return [line.removeprefix("WARN:").strip() for line in lines]

@@ -17,6 +17,8 @@ from tenure.model.cluster import ProxmoxAccess
 from tenure.model.textfile import read_text
 
 _HANDSHAKE_SECONDS = 10
+WRONG_FINGERPRINT = "Fingerprints did not match"
+"""As urllib3 words it."""
 
 
 class NotConnectedError(Exception):
@@ -43,7 +45,7 @@ class _Pool(urllib3.HTTPSConnectionPool):
 
 
 def pool_manager(access: ProxmoxAccess, ca_file: Path | None) -> urllib3.PoolManager:
-    context = tls_context(ca_file, verify=not (access.insecure or access.fingerprint))
+    context = cluster_context(access, ca_file)
     options = {
         "maxsize": access.parallel,
         "ssl_context": context,
@@ -61,6 +63,11 @@ def pool_manager(access: ProxmoxAccess, ca_file: Path | None) -> urllib3.PoolMan
     manager.connection_pool_kw.update(options)
     manager.pool_classes_by_scheme = {"https": _Pool}
     return manager
+
+
+def cluster_context(access: ProxmoxAccess, ca_file: Path | None) -> ssl.SSLContext:
+    """It leaves a fingerprint unchecked. Whoever connects must compare that."""
+    return tls_context(ca_file, verify=not (access.insecure or access.fingerprint))
 
 
 def tls_context(ca_file: Path | None = None, *, verify: bool = True) -> ssl.SSLContext:
@@ -101,6 +108,15 @@ def peer_certificate(access: ProxmoxAccess, *, verify: bool) -> bytes:
     with closing(connection):
         connection.connect()
         return cast(ssl.SSLSocket, connection.sock).getpeercert(binary_form=True) or b""
+
+
+def proxy_with_login(access: ProxmoxAccess) -> tuple[str | None, ssl.SSLContext | None]:
+    """For `websockets`, which wants a port and, with a user, a password."""
+    if not access.proxy:
+        return None, None
+    url = access.proxy.get_secret_value()
+    (bare, _, context), login = _proxy(url), parse_url(url).auth
+    return bare._replace(auth=f"{login}:" if login and ":" not in login else login).url, context
 
 
 def _proxy(url: str) -> tuple[Url, dict[str, str], ssl.SSLContext | None]:

@@ -4,6 +4,7 @@ from tenure_demo.standin.access import Access
 from tenure_demo.standin.clone import Clone
 from tenure_demo.standin.config import Config
 from tenure_demo.standin.config_access import ConfigAccess
+from tenure_demo.standin.consoles import Consoles
 from tenure_demo.standin.guests import Guests
 from tenure_demo.standin.listing import Listing
 from tenure_demo.standin.power import Power
@@ -15,6 +16,7 @@ from tenure_demo.standin.volumes import Volumes
 
 
 class StandIn(
+    Consoles,
     Transport,
     Access,
     Guests,

@@ -16,6 +16,7 @@ _MODULES = (
         "rebuilding",
         "listings",
         "ssh",
+        "console",
         "batches",
         "snapshots",
         "ownership",

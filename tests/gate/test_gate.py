@@ -180,7 +180,7 @@ def test_authorized_keys_bind_each_key_to_its_user_and_this_site(lab):
     for line, user in zip(lines, ("alice", "bob", "carol"), strict=True):
         options, command, key = line.split('"')
         assert options == "restrict,pty,command="
-        assert shlex.split(command)[-4:] == ["gate", user, "--config", str(lab.config)]
+        assert shlex.split(command)[-5:] == ["gate", user, "--config", str(lab.config), "--listed"]
         assert key == f" {public_key(user)} {user}"
 
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.account import run
-from tests.support.lab import ME
+from tests.support.lab import ME, TENURE
 from tests.support.machine import IS_ROOT, need
 from tests.support.postgres import free_port
 
@@ -20,7 +20,8 @@ SSHD = shutil.which("sshd", path=f"{os.defpath}:/usr/sbin")
 
 
 @pytest.fixture
-def ssh(lab):
+def ssh(lab, request):
+    """With the parameter `command`, sshd asks tenure for the keys at each login."""
     need(SSHD and shutil.which("ssh"), "OpenSSH's server and client")
     folder, port = lab.folder, free_port()
     for name in ("host", "alice", "bob", "stranger"):
@@ -29,11 +30,17 @@ def ssh(lab):
     lab.set_site(users=users)
     (folder / "authorized_keys").write_text(lab.cli("gate", "--authorized-keys").stdout)
     (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
+    keys = f"AuthorizedKeysFile {folder}/authorized_keys"
+    if getattr(request, "param", None) == "command":
+        # sshd wants a program that only root can change, and `env` is one.
+        keys = f"""AuthorizedKeysFile none
+            AuthorizedKeysCommand /usr/bin/env {TENURE} gate --authorized-keys --config {lab.config}
+            AuthorizedKeysCommandUser {ME}"""
     # AcceptEnv is wider than any site should have it.
     (folder / "sshd_config").write_text(f"""
         ListenAddress 127.0.0.1:{port}
         HostKey {folder}/host
-        AuthorizedKeysFile {folder}/authorized_keys
+        {keys}
         AuthenticationMethods publickey
         PidFile none
         StrictModes no
@@ -107,3 +114,20 @@ def test_there_is_no_shell_no_tunnel_and_no_other_site(lab, ssh):
     assert "forwarding failed" in ssh("bob", "list", options=tunnel).stderr
     assert "db1" in ssh("bob", "list", options=[sent]).stdout
     assert not proof.exists()
+
+
+@pytest.mark.parametrize("ssh", ["command"], indirect=True)
+def test_a_row_in_the_people_file_is_all_that_joining_and_leaving_take(lab, ssh):
+    need(IS_ROOT, "root, for sshd to run the command as a chosen account")
+    people, key = lab.folder / "people.csv", (lab.folder / "stranger.pub").read_text()
+    nobody = "name,ssh_keys\na bad row,\n"
+    people.write_text(nobody)
+    lab.set_site(people="people.csv")
+    assert ssh("stranger", "quota").returncode == 255
+
+    people.write_text(f"{nobody}erin,{key}")
+    assert "erin" in ssh("stranger", "quota").stdout
+
+    people.write_text(nobody)
+    assert ssh("stranger", "quota").returncode == 255
+    assert ssh("alice", "quota").returncode == 0

@@ -59,7 +59,8 @@ def entries(
         if vm and vm.isascii() and vm.isdecimal() and len(vm) < 10:
             names |= {row.name for row in db.vms.history(int(vm)) if permissions.may_use(row)}
         reader = None if permissions.is_admin else (permissions.user, permissions.teams)
-        for row in db.audit.rows(Search(names, reader=reader, **filters), last=last):
+        search = Search(names, reader=reader, managed=permissions.managed_teams, **filters)
+        for row in db.audit.rows(search, last=last):
             try:
                 entry = {**json.loads(row.body), "hash": row.hash}
             except (ValueError, TypeError):

@@ -58,7 +58,7 @@ def _own(context: Context) -> tuple[list[Vm], list[str]]:
     """The VMs that get a block without being named, and why each of the others does not."""
     user = context.permissions.user
     with context.ledger.read() as db:
-        vms = db.vms.of(user, context.permissions.teams)
+        vms = db.vms.of(user, context.permissions.teams, context.permissions.managed_teams)
     # A block for a team-mate's `git.example.org` would divert the reader's ssh from the real one.
     others = [vm for vm in vms if vm.owner != user]
     hosts = _known_hosts(context, others) if others else set()

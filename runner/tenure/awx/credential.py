@@ -26,6 +26,7 @@ INPUTS = {
             multiline=True,
             secret=True,
         ),
+        _field("people", "People file", "Its text, as CSV or YAML.", multiline=True),
         _field("api_url", "Proxmox URL", "Unless the site file has it."),
         _field("token_id", "Token ID", "Such as tenure@pve!runner, unless the site file has it."),
         _field("token_secret", "Token secret", "Or the password of a Proxmox user.", secret=True),
@@ -44,12 +45,14 @@ INPUTS = {
 INJECTORS = {
     "file": {
         "template.site": "{{ site }}",
+        "template.people": "{{ people }}",
         "template.ca": "{{ ca }}",
         "template.provision_secret": "{{ provision_secret }}",
     },
     "env": {
         IDENTITY_VARIABLE: "{{ identity }}",
         "TENURE_CONFIG": "{{ tower.filename.site }}",
+        "TENURE_PEOPLE_FILE": "{{ tower.filename.people }}",
         "TENURE_CA_FILE": "{{ tower.filename.ca }}",
         "TENURE_PROVISION_SECRET_FILE": "{{ tower.filename.provision_secret }}",
         "TENURE_LEDGER": "{{ ledger_url }}",

@@ -96,7 +96,7 @@ class NewFields:
     full: Annotated[
         Flag, option("--full/--no-full", " /--linked", help="Default: linked if possible.")
     ] = None
-    owner: Annotated[Text, option(metavar="USER", help="Admins: make it for this user.")] = None
+    owner: Annotated[Text, option(metavar="USER", help="Admins, managers: its owner.")] = None
     password: Annotated[bool, option("--password", help="Ask for the login's password.")] = False
     password_file: Annotated[Text, option(metavar="FILE", help="Read it from a file, or -.")] = None
     no_start: Annotated[bool, option("--no-start", help="Leave it stopped.")] = False

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from tenure.clock import timestamp
 from tenure.ledger.database import LedgerError
-from tenure.ledger.tables import audit, head
+from tenure.ledger.tables import audit, head, vms
 
 GENESIS = "0" * 64
 
@@ -50,6 +50,8 @@ class Search:
     until: datetime | None = None
     reader: tuple[str, Collection[str]] | None = None
     """A user and their teams, to whose own rows the search is held."""
+    managed: Collection[str] = ()
+    """The teams that the reader manages, whose managed VMs' rows they see too."""
 
     def conditions(self) -> Iterator[sa.ColumnElement[bool]]:
         if self.vms:
@@ -65,7 +67,17 @@ class Search:
             yield audit.c.time <= timestamp(self.until)
         if self.reader:
             user, teams = self.reader
-            yield _done_by(user) | (audit.c.owner == user) | audit.c.team.in_(teams)
+            own = _done_by(user) | (audit.c.owner == user) | audit.c.team.in_(teams)
+            yield own | _of_managed_vm(self.managed) if self.managed else own
+
+
+def _of_managed_vm(teams: Collection[str]) -> sa.ColumnElement[bool]:
+    """By the VM's ID, since a member's private VM may have had the same name."""
+    return sa.exists().where(
+        (vms.c.owner == audit.c.owner) | (vms.c.name == audit.c.vm),
+        vms.c.managed_team.in_(teams),
+        audit.c.body.contains('"vm_id":"' + vms.c.id + '"'),
+    )
 
 
 def _done_by(user: str) -> sa.ColumnElement[bool]:

@@ -66,7 +66,11 @@ class People:
 
     def problem_of(self, name: str) -> str | None:
         found = self._check(name)
-        return self._at(self._entries[name].line, found) if isinstance(found, str) else None
+        return self.about(name, found) if isinstance(found, str) else None
+
+    def about(self, name: str, problem: str) -> str:
+        """A sentence that names the line of this person's row."""
+        return self._at(self._entries[name].line, problem)
 
     def problems(self) -> list[str]:
         """A sentence for each bad row. This checks the whole file."""

@@ -58,15 +58,20 @@ def gate(
     print_keys: Annotated[
         bool, option("--authorized-keys", help="Print a line for each key of the site's users.")
     ] = False,
+    listed: Annotated[
+        bool, option("--listed", help="Refuse USER once the site no longer lists them.")
+    ] = False,
     common: Common,
 ) -> int:
     """A forced command for SSH: lets a user work on their own VMs, and nothing else."""
     if (user is not None) == print_keys or common.acting_as:
         raise InvalidError("usage", "Give USER or --authorized-keys.", "See `tenure gate --help`.")
     if user is not None:
-        return lazy.gate.pass_through(context.obj, user, common.config)
+        return lazy.gate.pass_through(context.obj, user, common.config, listed=listed)
 
-    lines = lazy.gate_keys.authorized_keys(lazy.sitefile.load_site(common.config))
+    lines, problems = lazy.gate_keys.authorized_keys(lazy.sitefile.load_site(common.config))
+    for problem in () if common.quiet else problems:
+        output.note(f"warning: {problem}")
     if common.json:
         output.print_json(authorized_keys=lines)
     else:

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import typer
@@ -19,15 +20,19 @@ from tenure.cli.options import Common
 from tenure.cli.session import open_session
 from tenure.errors import EXIT_CODES, InvalidError, RefusedError, TenureError
 from tenure.model.caller import Caller
-from tenure.model.sitefile import find_site_file
+from tenure.model.sitefile import find_site_file, load_site
+from tenure.policy.access import Permissions
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MOST_CHARACTERS = 65_536
 _MOST_WORDS = 2000
 
 
-def pass_through(application: Application, user: str, config: Path | None) -> int:
-    """Run SSH_ORIGINAL_COMMAND for `user`, if the gate allows it, and return its exit code."""
+def pass_through(application: Application, user: str, config: Path | None, *, listed: bool) -> int:
+    """Run SSH_ORIGINAL_COMMAND for `user`, if the gate allows it, and return its exit code.
+
+    Without `listed`, as in the lines of earlier releases, only `people` can shut the user out.
+    """
     caller, sent = Caller(user, "gate"), os.environ.get("SSH_ORIGINAL_COMMAND", "")
     # sshd sets this one after all that the client sent.
     if "SSH_CONNECTION" in os.environ:
@@ -45,7 +50,7 @@ def pass_through(application: Application, user: str, config: Path | None) -> in
         return 0
     token = allowed.gate_user.set(caller.actor)
     try:
-        _admit(application, words)
+        _admit(application, words, caller, listed=listed)
         return dispatch(application, words)
     except TenureError as error:
         output.print_error(error, as_json="--json" in words)
@@ -94,8 +99,14 @@ def _too_long(limit: str) -> InvalidError:
     )
 
 
-def _admit(application: Application, words: list[str]) -> None:
+def _admit(application: Application, words: list[str], caller: Caller, *, listed: bool) -> None:
+    @cache
+    def permissions() -> Permissions:
+        return Permissions(load_site().site, caller)
+
     try:
+        if listed and not permissions().site.lists(caller.user):
+            raise permissions().not_listed()
         if not words:
             raise allowed.refusal("The gate opens no shell.", allowed.HELP_HINT)
         allowed.check(application, words)

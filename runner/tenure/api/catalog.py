@@ -5,7 +5,8 @@ from typing import Literal
 from tenure.lifecycle.context import Context
 from tenure.model.record import Gib, Record
 from tenure.model.site import Site
-from tenure.model.units import in_gib
+from tenure.model.units import format_duration, in_gib
+from tenure.policy import lease
 from tenure.policy.quota import amount
 
 
@@ -58,6 +59,7 @@ def catalog(context: Context) -> Catalog:
                 description=image.description,
             )
             for name, image in site.images.items()
+            if permissions.allows(image.allow, permissions.user)
         ],
         sizes=[
             SizeChoice(
@@ -68,6 +70,7 @@ def catalog(context: Context) -> Catalog:
                 disk_gib=size.disk and in_gib(size.disk),
             )
             for name, size in site.sizes.items()
+            if permissions.allows(size.allow, permissions.user)
         ],
         networks=[
             NetworkChoice(
@@ -85,7 +88,7 @@ def catalog(context: Context) -> Catalog:
             StepChoice(name=name, default=name in (defaults.provision or ()), role=step.role)
             for name, step in (site.provision.steps if site.provision else {}).items()
         ],
-        limits=_limits(site),
+        limits=_limits(site) | _leases(context),
     )
 
 
@@ -97,6 +100,21 @@ def _limits(site: Site) -> dict[str, str]:
     }
     if site.limits.snapshots is not None:
         limits["snapshots"] = f"up to {site.limits.snapshots}"
-    if site.leases:
-        limits["lease"] = f"{site.leases.default or site.leases.max}, at most {site.leases.max}"
     return limits
+
+
+def _leases(context: Context) -> dict[str, str]:
+    """The caller's own, and that of each of their teams where it differs."""
+    site, permissions = context.site, context.permissions
+    if site.leases is None:
+        return {}
+
+    def worded(team: str | None) -> str:
+        terms = lease.terms(site, permissions.user, team)
+        total = f", and {format_duration(terms.max_total)} in all" if terms.max_total else ""
+        return f"{lease.usual(site, terms, context.clock.now())}, at most {terms.max}{total}"
+
+    teams = (*permissions.teams, *permissions.managed_teams)
+    return {"lease": worded(None)} | {
+        f"lease for team {team}": worded(team) for team in teams if worded(team) != worded(None)
+    }

@@ -21,6 +21,7 @@ from tenure.lifecycle import guest_match
 from tenure.lifecycle.console_slots import ConsoleSlot
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.planning.planning import resolve_vm
+from tenure.model.owners import not_listed
 from tenure.model.request import request_for
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
@@ -157,7 +158,7 @@ class Console:
         permissions = context.permissions
         permissions.check_caller("console")
         if first.site.lists(permissions.user) and not context.site.lists(permissions.user):
-            raise permissions.not_listed()
+            raise not_listed(permissions.site, permissions.user)
         vm = _usable_vm(context, str(self.vm.vmid))
         if vm.id != self.vm.id:
             raise permissions.no_such_vm(self.vm.name)

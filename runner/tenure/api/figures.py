@@ -53,7 +53,9 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         permissions.require_admin("see unowned guests")
     with context.ledger.read() as db:
         vms = (
-            db.vms.all() if permissions.is_admin else db.vms.of(permissions.user, permissions.teams)
+            db.vms.all()
+            if permissions.is_admin
+            else db.vms.of(permissions.user, permissions.teams, permissions.managed_teams)
         )
         in_trash = list(filter(permissions.may_use, db.vms.in_trash()))
     listing, warnings = None, []

@@ -67,14 +67,14 @@ class Glance:
 
 def profile(context: Context) -> Profile:
     site, permissions = context.site, context.permissions
-    terms = lease.terms(site)
+    terms = lease.terms(site, permissions.user)
     return Profile(
         permissions.user,
         permissions.is_admin,
         permissions.teams,
         {team: site.members(team) for team in permissions.managed_teams},
         bool(site.keys_of(permissions.user) or site.defaults.ssh_keys),
-        site.defaults.lease or terms.default,
+        terms.default and lease.usual(site, terms, context.clock.now()),
         terms.max,
         site.trash,
     )

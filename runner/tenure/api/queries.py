@@ -125,7 +125,7 @@ def visible_rows(context: Context, chosen: Filter, *, any_state: bool = False) -
         elif chosen.batch:
             vms = db.vms.in_batch(permissions.user, chosen.batch)
         else:
-            vms = db.vms.of(permissions.user, permissions.teams)
+            vms = db.vms.of(permissions.user, permissions.teams, permissions.managed_teams)
     if any_state and chosen.state != "trashed":
         chosen = replace(chosen, state=None)
     return [vm for vm in vms if takes_row(chosen, permissions, vm, now)]
@@ -198,7 +198,7 @@ def quotas(context: Context, *, everyone: bool = False) -> list[Quota]:
             users = {
                 vm.owner for vm in (*db.vms.all(), *db.vms.in_trash())
             } | site.quotas.users.keys()
-            teams = set(site.teams)
+            teams = set(site.team_names())
         accounts = [Account("user", user) for user in sorted(users)]
         accounts += [Account("team", team) for team in sorted(teams & site.quotas.teams.keys())]
         return [quota_of(site, account, used_by(site, db, account)) for account in accounts]

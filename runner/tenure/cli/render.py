@@ -203,6 +203,9 @@ def print_quotas(quotas: Sequence[Quota]) -> None:
             for quota in quotas
         ),
     )
+    for quota in quotas:
+        if quota.until:
+            output.say(f"The quota of {quota.name} holds until {quota.until:%Y-%m-%d}.")
 
 
 def _change_lines(vm: VmInfo) -> list[str]:

@@ -55,7 +55,7 @@ class Ownership:
     ) -> Self:
         """Give it every row, so that a group has the same name in everybody's view."""
         owners = distinct_groups("owner_", {vm.owner for vm in vms})
-        teams = distinct_groups("team_", {*site.teams, *(vm.team for vm in vms if vm.team)})
+        teams = distinct_groups("team_", {*site.team_names(), *(vm.team for vm in vms if vm.team)})
 
         def holding(vm: Vm) -> Holding:
             groups = [owners[vm.owner], *([teams[vm.team]] if vm.team else [])]

@@ -96,6 +96,12 @@ class Jobs:
         query = sa.select(jobs).where(mine if user else sa.true()).order_by(jobs.c.id.desc())
         return [_job(row) for row in self._connection.execute(query.limit(limit))][::-1]
 
+    def last_source(self, user: str) -> str | None:
+        """The front through which the user last ran a job themselves."""
+        query = sa.select(jobs.c.source).where(jobs.c.actor == user).order_by(jobs.c.id.desc())
+        source: str | None = self._connection.scalar(query.limit(1))
+        return source
+
     def any_alive(self) -> bool:
         """Reads few columns, since it is also asked of a ledger that awaits its migration."""
         fresh = self._renewed_within(CLAIM_SECONDS)

@@ -21,6 +21,9 @@ class Notice:
     sender: str | None = None
     """The job that is delivering it."""
     delivered: datetime | None = None
+    """To the owner."""
+    team_told: bool = False
+    """Team-mates get one try, or they would hear it at each `reap` until the owner does."""
 
 
 class Notices:
@@ -54,7 +57,8 @@ class Notices:
             notices.c.kind == notice.kind,
             notices.c.created == notice.created,
         )
-        self._connection.execute(query.values(sender=notice.sender, delivered=notice.delivered))
+        progress = {key: getattr(notice, key) for key in ("sender", "delivered", "team_told")}
+        self._connection.execute(query.values(progress))
 
     def _where(self, *conditions: sa.ColumnElement[bool]) -> list[Notice]:
         rows = self._connection.execute(sa.select(notices).where(*conditions))

@@ -52,7 +52,7 @@ VM_FIELDS = _stored_as(
     *("fingerprint", "extra_disks", "placement", "login", "ssh_port", "key_epoch", "host_keys"),
     *("rekeys_at_boot", "batch", "batch_owner", "expires", "warned", "reaped", "pending"),
     *("revision", "delete_after", "trashed", "had_onboot", "offered_to", "offered_by"),
-    *("managed_team", "manager", "manager_snapshots"),
+    *("managed_team", "manager", "manager_snapshots", "size"),
     *("shared_with", "given_keys", "installed_keys", "former_keys"),
     "unfiltered",
 )

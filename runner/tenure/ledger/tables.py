@@ -77,6 +77,7 @@ vms = sa.Table(
     _required("created", Time),
     _optional("team", index=True),
     _optional("image"),
+    _optional("size"),
     _optional("network"),
     _optional("ip"),
     _optional("held_ip"),
@@ -163,6 +164,7 @@ notices = sa.Table(
     _required("created", Time),
     _optional("sender"),
     _optional("delivered", Time),
+    _required("team_told", sa.Boolean, server_default=sa.false()),
 )
 
 facts = sa.Table("facts", metadata, _key("name"), _required("value", _JSON))

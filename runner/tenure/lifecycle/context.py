@@ -42,9 +42,9 @@ class Context:
     """Set for the readers of a long-running process, and never for a job."""
     _connecting: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
-    @property
+    @cached_property
     def site(self) -> Site:
-        return self.file.site
+        return self.file.site.at(self.clock.now())
 
     @cached_property
     def permissions(self) -> Permissions:

@@ -1,6 +1,7 @@
-"""Tells owners what their lease is doing, and who gets a VM, through Apprise."""
+"""Tells owners and their team-mates what leases are doing, and who gets a VM, through Apprise."""
 
 import logging
+from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -10,123 +11,167 @@ from tenure.errors import FailedError, TenureError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import Job
 from tenure.ledger.ledger import LedgerSession
-from tenure.ledger.notices import Notice, NoticeKind
+from tenure.ledger.notices import OF_OWNERSHIP, Notice, NoticeKind
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.notice_text import News, Reader, word_notice
 from tenure.model.site import Site
-from tenure.model.vm import ENDED, State, Vm
-from tenure.policy import offers
-from tenure.policy.lease import promised
+from tenure.model.vm import ENDED, Vm
+from tenure.policy import lease, offers
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
+Taken = tuple[Notice, Vm]
 
-def notice_url(site: Site, user: str) -> str | None:
+
+def notice_url(site: Site, user: str, email: str | None = None) -> str | None:
+    """None for someone who cannot be reached. `email` stands in for the user's own."""
+    url, email = _url_pattern(site, user), email or site.email_of(user)
+    # Apprise would send what is meant for o'neil@ to neil@.
+    if url is None or ("{email}" in url and (email is None or "'" in email)):
+        return None
+    url = url.replace("{user}", quote(user, safe="@"))
+    return url.replace("{email}", quote(email or "", safe=""))
+
+
+def _url_pattern(site: Site, user: str) -> str | None:
     own = site.users[user].notify if user in site.users else None
     url = own or site.notify.default
-    return url.get_secret_value().replace("{user}", quote(user, safe="@")) if url else None
+    return url.get_secret_value() if url else None
+
+
+def owner_is_told(site: Site, vm: Vm) -> bool:
+    """Whether the grace waits for a notice. An address that a bad row hides is waited for."""
+    if not lease.terms_of(site, vm).notices or _url_pattern(site, vm.owner) is None:
+        return False
+    return bool(notice_url(site, vm.owner) or site.listed.problem_of(vm.owner))
+
+
+def _team_mates(site: Site, vm: Vm) -> list[str]:
+    """Those who can be reached. People who share a URL, such as a chat room's, count as one."""
+    if vm.team is None or not lease.terms_of(site, vm).notices:
+        return []
+    by_url = {notice_url(site, vm.owner): vm.owner}
+    for member in filter(site.admits, site.members(vm.team)):
+        by_url.setdefault(notice_url(site, member), member)
+    return [member for url, member in by_url.items() if url and member != vm.owner]
+
+
+def _addressee(site: Site, vm: Vm, kind: NoticeKind) -> str | None:
+    """The one person for whom a notice waits in the outbox."""
+    if kind not in OF_OWNERSHIP:
+        return vm.owner if owner_is_told(site, vm) else None
+    person = vm.offered_to if kind == "offer" else vm.owner
+    return person if person and notice_url(site, person) else None
+
+
+def _readers(site: Site, vm: Vm, notice: Notice) -> list[str]:
+    person = _addressee(site, vm, notice.kind)
+    mates = () if notice.team_told or notice.kind in OF_OWNERSHIP else _team_mates(site, vm)
+    return [*([person] if person and notice_url(site, person) else ()), *mates]
 
 
 def queue_notice(context: Context, db: LedgerSession, vm: Vm, kind: NoticeKind) -> None:
-    if notice_url(context.site, _reader(vm, kind)) is None:
-        db.notices.drop(vm.id, kind)
+    notice = Notice(vm.id, kind, context.clock.now())
+    if _addressee(context.site, vm, kind) or _readers(context.site, vm, notice):
+        db.notices.replace(vm.id, notice)
     else:
-        db.notices.replace(vm.id, Notice(vm.id, kind, context.clock.now()))
-
-
-def _reader(vm: Vm, kind: NoticeKind) -> str:
-    return vm.offered_to if kind == "offer" and vm.offered_to else vm.owner
+        db.notices.drop(vm.id, kind)
 
 
 def deliver_notices(context: Context, job: Job) -> list[TenureError]:
-    """Send what waits in the outbox. What fails stays there for the next `reap`."""
-    with context.ledger.read() as db:
-        waiting = db.notices.undelivered()
+    """Send each person one message. What misses its owner stays for the next `reap`."""
+    site, taken = context.site, _take(context, job)
+    by_person: dict[str, list[Taken]] = defaultdict(list)
+    for notice, vm in taken:
+        for person in _readers(site, vm, notice):
+            by_person[person].append((notice, vm))
     errors: list[TenureError] = []
-    for queued in waiting:
-        if context.cancelled() or not (taken := _take(context, job, queued)):
-            continue
-        notice, vm, url = taken
-        now = context.clock.now()
-        error, told = None, vm
-        if notice.kind in ("warning", "stop"):
-            # The grace counts from the moment at which the owner is told.
-            told = promised(context.site, vm, max(now, vm.expires or now))
-        if not _send(url, *_wording(told, notice.kind)):
-            error = FailedError(
-                "notice_failed",
-                f"The {notice.kind} notice for {vm.name} could not be delivered to "
-                f"{_reader(vm, notice.kind)}.",
-                "Check the notify URL and its server. The next `reap` tries again.",
-            )
-            errors.append(error)
-        with context.ledger.write() as db:
-            # A job that holds the row would overwrite it. The next `reap` then stores the date.
-            if error or told == vm or db.vms.get(vm.id) != vm or vm.pending:
-                told = vm
+    for person, theirs in by_person.items():
+        if context.cancelled():
+            return errors
+        errors += _tell(context, job, person, theirs)
+    with context.ledger.write() as db:
+        for notice, vm in taken:
+            stored = db.notices.get(vm.id, notice.kind)
+            if stored is None or stored.created != notice.created:
+                continue
+            if _addressee(site, vm, notice.kind):
+                db.notices.update(replace(stored, sender=None, team_told=True))
             else:
-                db.vms.save(told)
-            db.notices.update(replace(notice, sender=None, delivered=None if error else now))
-            db.audit.append(
-                AuditOrigin.of(job).entry(
-                    now, "notify", vm=told, before=vm, error=error, kind=notice.kind
-                )
-            )
+                db.notices.drop(vm.id, notice.kind)
     return errors
 
 
-def _take(context: Context, job: Job, queued: Notice) -> tuple[Notice, Vm, str] | None:
-    """Reserve a notice, so that two reapers do not both send it."""
+def _take(context: Context, job: Job) -> list[Taken]:
+    """Reserve the waiting notices, so that two reapers do not both send them."""
+    taken = []
     with context.ledger.write() as db:
-        notice = db.notices.get(queued.vm_id, queued.kind)
-        if not notice or notice.delivered or (notice.sender and db.jobs.is_alive(notice.sender)):
-            return None
-        vm = db.vms.get(notice.vm_id)
-        is_outdated = (vm.state in ENDED or vm.trashed) and notice.kind != "delete"
-        if notice.kind == "offer":
-            is_outdated = not offers.is_open(context.site, vm)
-        if is_outdated or (url := notice_url(context.site, _reader(vm, notice.kind))) is None:
-            db.notices.drop(vm.id, notice.kind)
-            return None
-        db.notices.update(replace(notice, sender=job.id))
-    return notice, vm, url
+        for notice in db.notices.undelivered():
+            if notice.sender and db.jobs.is_alive(notice.sender):
+                continue
+            vm = db.vms.get(notice.vm_id)
+            is_outdated = (vm.state in ENDED or vm.trashed) and notice.kind != "delete"
+            if is_outdated or (notice.kind == "offer" and not offers.is_open(context.site, vm)):
+                db.notices.drop(vm.id, notice.kind)
+                continue
+            db.notices.update(replace(notice, sender=job.id))
+            taken.append((notice, vm))
+    return taken
 
 
-def _time(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "an unknown time"
+def _tell(context: Context, job: Job, person: str, theirs: list[Taken]) -> list[TenureError]:
+    site, now = context.site, context.clock.now()
+    news = [
+        News(_dated(site, n, vm, now), n.kind, lease.is_renewable(site, vm)) for n, vm in theirs
+    ]
+    error = None
+    if not _send(str(notice_url(site, person)), *word_notice(_reader(context, person), news)):
+        names = ", ".join(vm.name for _, vm in theirs)
+        what = f"{news[0].kind} notice" if len(news) == 1 else "notice"
+        retried = any(_addressee(site, vm, notice.kind) == person for notice, vm in theirs)
+        error = FailedError(
+            "notice_failed",
+            f"The {what} for {names} could not be delivered to {person}.",
+            "Check the notify URL and its server." + " The next `reap` tries again." * retried,
+        )
+    origin = AuditOrigin.of(job)
+    with context.ledger.write() as db:
+        for notice, vm in theirs:
+            before = after = db.vms.get(vm.id)
+            # A job that holds the row would overwrite it. The next `reap` then stores the date.
+            is_same_lease = (before.owner, before.expires) == (vm.owner, vm.expires)
+            if not error and is_same_lease and not (before.pending or before.trashed):
+                after = _dated(site, notice, before, now)
+            if after != before:
+                db.vms.save(after)
+            if not error and _addressee(site, vm, notice.kind) == person:
+                db.notices.update(replace(notice, sender=None, delivered=now))
+            to = person if person != vm.owner else None
+            db.audit.append(
+                origin.entry(
+                    now, "notify", vm=after, before=before, error=error, kind=notice.kind, to=to
+                )
+            )
+    return [error] if error else []
 
 
-def _wording(vm: Vm, kind: NoticeKind) -> tuple[str, str]:
-    end, deletion, renew = _time(vm.expires), _time(vm.delete_after), f"tenure renew {vm.name}"
-    if kind == "offer":
-        return f"{vm.name} is offered to you", (
-            f"{vm.offered_by} offers you the VM {vm.name}. It would count against your quota.\n\n"
-            f"To take it, run: tenure transfer {vm.name} --accept\n"
-            f"To refuse it, run: tenure transfer {vm.name} --decline"
-        )
-    if kind == "transfer":
-        return f"{vm.name} is now yours", (
-            f"The VM {vm.name} has been transferred to you, and counts against your quota. Its "
-            f"former owner may still be able to log in.\n\nTo see it, run: tenure show {vm.name}"
-        )
-    if kind == "warning":
-        return f"{vm.name} expires on {end}", (
-            f"The lease of your VM {vm.name} ends on {end}. It will then be stopped, and deleted "
-            f"on {deletion} at the earliest.\n\nTo keep it, run: {renew}"
-        )
-    if kind == "stop":
-        return f"{vm.name} has expired and is stopped", (
-            f"The lease of your VM {vm.name} ended on {end}, and it is stopped. It will be deleted "
-            f"with all its data on {deletion} at the earliest.\n\nTo keep it, run: {renew}"
-        )
-    if vm.state is State.TRASHED:
-        return f"{vm.name} is in the trash", (
-            f"The lease of your VM {vm.name} ended on {end}, and it is now in the trash. It will "
-            f"be destroyed on {deletion}.\n\nTo keep it, run: tenure undelete {vm.vmid}"
-        )
-    return f"{vm.name} has been deleted", (
-        f"Your VM {vm.name} has been deleted, as its lease ended on {end}.\n\n"
-        "To keep a VM next time, run `tenure renew NAME` before the grace period is over."
+def _dated(site: Site, notice: Notice, vm: Vm, now: datetime) -> Vm:
+    """The grace counts from the moment at which someone is told."""
+    if notice.kind not in ("warning", "stop"):
+        return vm
+    return lease.promised(site, vm, max(now, vm.expires or now))
+
+
+def _reader(context: Context, person: str) -> Reader:
+    """Someone from the `people` file who has never run a job is taken to have no shell."""
+    site = context.site
+    with context.ledger.read() as db:
+        source = db.jobs.last_source(person)
+    return Reader(
+        person,
+        source or ("shell" if person in site.users or not site.people else "gate"),
+        site.portal.url,
     )
 
 

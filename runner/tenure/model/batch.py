@@ -113,7 +113,7 @@ class Batch:
         own = validate(VmRequest, entry, lambda location: where(("vms", index, *location)))
         base = validate(VmRequest, defaults, lambda location: where(("defaults", *location)))
         # The entry's size outranks numbers that only the defaults give.
-        sized = [key for key, value in site.sizes.get(own.size or "", ()) if value is not None]
+        sized = site.sizes[own.size].numbers() if own.size in site.sizes else {}
         request = own.over(base.without(*sized))
         if request.owner:
             check_owner(site, request.owner, where(("vms", index)))

@@ -2,7 +2,7 @@
 
 import re
 
-from tenure.errors import InvalidError
+from tenure.errors import InvalidError, RefusedError
 from tenure.model.site import Site
 
 _FILE_NAME = re.compile(r"[^@]*\.(?:csv|tsv|txt|lst|list|json|ya?ml|xlsx?|ods)", re.IGNORECASE)
@@ -30,3 +30,11 @@ def check_owner(site: Site, name: str, where: str | None = None) -> None:
             f"{prefix}{name} looks like a file, not a user.",
             f"Name the user. If it is a user's name, {otherwise}.",
         )
+
+
+def not_listed(site: Site, user: str) -> RefusedError:
+    """For a caller whom the gate or the portal does not admit."""
+    if problem := site.listed.problem_of(user):
+        return RefusedError("unknown_user", problem, "Ask an admin to correct your row.")
+    message = f"{user} is not among the site's users."
+    return RefusedError("unknown_user", message, "Ask an admin to add you.")

@@ -1,12 +1,12 @@
 """What the site file says: the catalog, the people and the policy."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, WithJsonSchema, model_validator
 
 from tenure.model.cluster import ProxmoxAccess, Range
 from tenure.model.names import (
@@ -25,7 +25,7 @@ from tenure.model.people import NOBODY, People
 from tenure.model.portal import Portal
 from tenure.model.request import NO_TEAM, AnyCase, Options, VmRequest
 from tenure.model.sshkeys import SshKeys
-from tenure.model.units import NEVER, DiskSize, Duration, Lease, Memory, lease_end
+from tenure.model.units import NEVER, DiskSize, Duration, Lease, Memory, lease_end, parse_moment
 from tenure.model.validation import FieldError, Model, suggest
 from tenure.model.yamlfile import Location
 
@@ -39,6 +39,15 @@ Members = Annotated[tuple[UserName, ...], Words]
 Entry = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
 
 
+Allow = Annotated[tuple[str, ...], Words] | None
+"""Users and @teams. Without it, everyone."""
+Until = Annotated[
+    datetime,
+    BeforeValidator(lambda value: parse_moment(str(value), day_at=time(23, 59, 59))),
+    WithJsonSchema({"type": "string"}),
+]
+
+
 class Image(Model):
     template: TemplateName | None = None
     iso: Volume | None = None
@@ -49,6 +58,7 @@ class Image(Model):
     disk: DiskSize | None = None
     options: Options | None = None
     description: str = ""
+    allow: Allow = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -62,6 +72,11 @@ class Size(Model):
     sockets: Annotated[int, Field(ge=1)] | None = None
     memory: Annotated[Memory, Field(ge=16)] | None = None
     disk: DiskSize | None = None
+    allow: Allow = None
+
+    def numbers(self) -> dict[str, Any]:
+        """The fields of a request that it sets."""
+        return {key: value for key, value in self if key != "allow" and value is not None}
 
 
 class Limits(Model):
@@ -78,17 +93,25 @@ class Quota(Model):
     disk: DiskSize | Unlimited | None = None
 
 
+class OwnQuota(Quota):
+    until: Until | None = None
+    """Its last day. After that it counts as not written."""
+
+
 class Quotas(Model):
     default: Quota = Field(default_factory=Quota.model_construct)
-    users: dict[UserName, Entry[Quota]] = Field(default_factory=dict)
-    teams: dict[Key, Entry[Quota]] = Field(default_factory=dict)
+    users: dict[UserName, Entry[OwnQuota]] = Field(default_factory=dict)
+    teams: dict[Key, Entry[OwnQuota]] = Field(default_factory=dict)
 
 
-class Leases(Model):
+class LeaseTerms(Model):
     default: Lease | None = None
     max: Lease = NEVER
+    max_total: Annotated[Duration, Field(gt=timedelta(0))] | None = None
+    """Counted from a VM's creation. Only an admin can renew beyond it."""
     warn: Duration = timedelta(days=3)
     grace: Duration = timedelta(days=7)
+    notices: bool = True
 
     @model_validator(mode="after")
     def _default_within_max(self) -> Self:
@@ -98,6 +121,13 @@ class Leases(Model):
             if end is None or end > latest:
                 raise FieldError(("default",), "is longer than max")
         return self
+
+
+class Leases(LeaseTerms):
+    """For a VM, what its owner's entry sets outranks its team's, and that outranks the rest."""
+
+    users: dict[UserName, Entry[LeaseTerms]] = Field(default_factory=dict)
+    teams: dict[Key, Entry[LeaseTerms]] = Field(default_factory=dict)
 
 
 class User(Model):
@@ -188,15 +218,28 @@ class Site(Model):
 
     def named_people(self) -> Iterator[tuple[Location, str]]:
         """Each user and @team that a setting names, with the setting."""
+        lease_teams = self.leases.teams if self.leases else {}
         lists: dict[Location, Iterable[str] | None] = {
             ("admins",): self.admins,
             **{("networks", name, "allow"): net.allow for name, net in self.networks.items()},
+            **{("images", name, "allow"): image.allow for name, image in self.images.items()},
+            **{("sizes", name, "allow"): size.allow for name, size in self.sizes.items()},
+            **{("leases", "teams", team): [f"@{team}"] for team in lease_teams},
             **{("services", name): people for name, people in self.services.items()},
             **{("quotas", "teams", team): [f"@{team}"] for team in self.quotas.teams},
             **{("managers", team): [f"@{team}"] for team in self.managers},
             ("defaults", "team"): [f"@{self.defaults.team}"] if self.defaults.team else None,
         }
         return ((where, entry) for where, entries in lists.items() for entry in entries or ())
+
+    def at(self, now: datetime) -> Self:
+        """The site without the quotas that have ended."""
+
+        def in_force(quotas: dict[str, OwnQuota]) -> dict[str, OwnQuota]:
+            return {name: q for name, q in quotas.items() if q.until is None or now <= q.until}
+
+        left = {"users": in_force(self.quotas.users), "teams": in_force(self.quotas.teams)}
+        return self.model_copy(update={"quotas": self.quotas.model_copy(update=left)})
 
     def with_people(self, listed: People) -> Self:
         site = self.model_copy()

@@ -101,6 +101,8 @@ class Vm:
     created: datetime
     team: str | None = None
     image: str | None = None
+    size: str | None = None
+    """The catalog's size that it was last given, if any."""
     network: str | None = None
     ip: str | None = None
     held_ip: str | None = None

@@ -1,7 +1,7 @@
 """Who may do what."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from tenure.errors import RefusedError
 from tenure.model.caller import Caller
 from tenure.model.notes import imitates_tenure
 from tenure.model.operations import OPERATIONS, Operation
-from tenure.model.owners import check_owner
+from tenure.model.owners import check_owner, not_listed
 from tenure.model.request import VmRequest
 from tenure.model.site import Site
 from tenure.model.vm import ENDED, Vm
@@ -57,19 +57,13 @@ class Permissions:
         if self.caller.acting_as and not self.site.is_admin(self.caller.actor):
             raise _not_admin(self.caller.actor, "use --as")
         if self.caller.source in ("gate", "portal") and not self.site.admits(self.user):
-            raise self.not_listed()
+            raise not_listed(self.site, self.user)
         if self.caller.source == "scheduler" and action not in _SCHEDULER_MAY:
             raise RefusedError(
                 "scheduler_only",
                 f"The scheduler's credential cannot {action}.",
                 "Use the credential for users.",
             )
-
-    def not_listed(self) -> RefusedError:
-        if problem := self.site.listed.problem_of(self.user):
-            return RefusedError("unknown_user", problem, "Ask an admin to correct your row.")
-        message = f"{self.user} is not among the site's users."
-        return RefusedError("unknown_user", message, "Ask an admin to add you.")
 
     def check_operation(self, operation: Operation, *, names_vms: bool) -> None:
         """Whose the VMs are is checked later, as each is looked up."""
@@ -166,9 +160,27 @@ class Permissions:
             )
         check_owner(self.site, user)
 
-    def may_join_network(self, name: str, owner: str) -> bool:
-        allowed = self.site.networks[name].allow
+    def allows(self, allowed: Iterable[str] | None, owner: str) -> bool:
+        """For the `allow` of an image, a size or a network."""
         return allowed is None or self.is_admin or self.site.includes(allowed, owner)
+
+    def check_catalog(
+        self, owner: str, *, image: str | None = None, size: str | None = None
+    ) -> None:
+        """An image or a size that has left the catalog is closed to nobody."""
+        for what, name, entry in (
+            ("image", image, self.site.images.get(image or "")),
+            ("size", size, self.site.sizes.get(size or "")),
+        ):
+            if entry and not self.allows(entry.allow, owner):
+                raise RefusedError(
+                    f"{what}_not_allowed",
+                    f"{owner} may not use the {what} {name}.",
+                    f"Run `tenure catalog` to see the {what}s.",
+                )
+
+    def may_join_network(self, name: str, owner: str) -> bool:
+        return self.allows(self.site.networks[name].allow, owner)
 
     def check_network(self, name: str, owner: str) -> None:
         if not self.may_join_network(name, owner):

@@ -1,34 +1,115 @@
 """When a VM ends, and what the reaper owes it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
-from tenure.model.site import Leases, Site
-from tenure.model.units import lease_end
+from tenure.model.site import Leases, LeaseTerms, Site
+from tenure.model.units import format_duration, lease_end
 from tenure.model.vm import Vm
 from tenure.policy.access import Permissions
 
 
-def terms(site: Site) -> Leases:
+def terms(site: Site, owner: str, team: str | None = None) -> LeaseTerms:
     """A site without `leases` ends nothing by itself, but honours a lease that was asked for."""
-    return site.leases or Leases.model_construct()
+    leases = site.leases or Leases.model_construct()
+    values = {key: getattr(leases, key) for key in LeaseTerms.model_fields}
+    values["default"] = site.defaults.lease or leases.default
+    for entry in (leases.teams.get(team or ""), leases.users.get(owner)):
+        if entry:
+            values |= {key: getattr(entry, key) for key in entry.model_fields_set}
+    return LeaseTerms.model_construct(**values)
 
 
-def grant(permissions: Permissions, asked: str | None, now: datetime) -> datetime | None:
-    """The end of a lease that starts now."""
-    leases = terms(permissions.site)
-    lease = asked or permissions.site.defaults.lease or leases.default or leases.max
-    end, latest = lease_end(lease, now), lease_end(leases.max, now)
+def terms_of(site: Site, vm: Vm) -> LeaseTerms:
+    return terms(site, vm.owner, vm.team or vm.managed_team)
+
+
+def usual(site: Site, own: LeaseTerms, now: datetime) -> str:
+    """The lease of one who asks for none. Their own maximum bounds the site's default."""
+    is_own_maximum = site.leases is not None and own.max != site.leases.max
+    if own.default is None or (is_own_maximum and _exceeds(own.default, own.max, now)):
+        return own.max
+    return own.default
+
+
+def longest_warning(site: Site) -> timedelta:
+    leases = site.leases or Leases.model_construct()
+    entries = (*leases.users.values(), *leases.teams.values())
+    return max(leases.warn, *(entry.warn for entry in entries), timedelta())
+
+
+def grant(permissions: Permissions, vm: Vm, asked: str | None, now: datetime) -> datetime | None:
+    """The end of a lease that starts now. It may be `end_of_life`, and so less than was asked."""
+    own = terms_of(permissions.site, vm)
+    lease = asked or usual(permissions.site, own, now)
+    end = lease_end(lease, now)
     if end is not None and end <= now:
         raise InvalidError("bad_value", f"A lease of {lease} is over already.", "Ask for more.")
-    if latest is not None and (end is None or end > latest) and not permissions.is_admin:
+    if permissions.is_admin:
+        return end
+    if _exceeds(lease, own.max, now):
         raise RefusedError(
             "lease_too_long",
-            f"A lease of {lease} passes the site's maximum of {leases.max}.",
+            f"A lease of {lease} exceeds the maximum of {own.max}.",
             "Ask for less, and renew it in time.",
         )
-    return end
+    if (last := end_of_life(permissions.site, vm)) is None:
+        return end
+    # Time that an admin gave beyond the limit is neither taken away nor extended.
+    if (last := max(last, vm.expires or last)) <= now:
+        message = f"{vm.name} cannot be renewed. {_total_limit(own)}"
+        raise RefusedError("lease_too_long", message, "Ask an admin, or make a new VM.")
+    return min(end or last, last)
+
+
+def end_of_life(site: Site, vm: Vm) -> datetime | None:
+    total = terms_of(site, vm).max_total
+    return vm.created + total if total else None
+
+
+def is_renewable(site: Site, vm: Vm) -> bool:
+    """By someone who is not an admin."""
+    last = end_of_life(site, vm)
+    return last is None or vm.expires is None or vm.expires < last
+
+
+def limit_warnings(permissions: Permissions, vm: Vm) -> tuple[str, ...]:
+    """For a row that has just been granted a lease."""
+    if permissions.is_admin or vm.expires is None or is_renewable(permissions.site, vm):
+        return ()
+    limit = _total_limit(terms_of(permissions.site, vm))
+    return (f"Its lease stops at {timestamp(vm.expires)}. {limit}",)
+
+
+def after_move(site: Site, before: Vm, after: Vm, now: datetime) -> Vm:
+    """The row after a change of owner or team, with its lease cut to a maximum that differs."""
+    old, new = terms_of(site, before), terms_of(site, after)
+    limits = [
+        lease_end(new.max, now) if new.max != old.max else None,
+        end_of_life(site, after) if new.max_total != old.max_total else None,
+    ]
+    end = min(filter(None, (after.expires, *limits)), default=None)
+    # An earlier release promised dates without storing them, and the new grace may be shorter.
+    if new.grace < old.grace and (told := before.reaped or (before.warned and before.expires)):
+        after = after.replace(delete_after=promised(site, before, told).delete_after)
+    return after if end == after.expires else after.replace(expires=end, warned=None)
+
+
+def end_change(before: Vm, after: Vm) -> dict[str, tuple[str | None, str | None]]:
+    """For a plan's `changes`."""
+    old, new = (timestamp(vm.expires) if vm.expires else None for vm in (before, after))
+    return {"expires": (old, new)} if old != new else {}
+
+
+def _exceeds(lease: str, maximum: str, now: datetime) -> bool:
+    end, latest = lease_end(lease, now), lease_end(maximum, now)
+    return latest is not None and (end is None or end > latest)
+
+
+def _total_limit(own: LeaseTerms) -> str:
+    total = format_duration(own.max_total or timedelta())
+    return f"A VM may be kept for {total} from its creation (max_total)."
 
 
 def check_may_run(vm: Vm, now: datetime) -> None:
@@ -42,12 +123,12 @@ def check_may_run(vm: Vm, now: datetime) -> None:
 
 def expires_soon(site: Site, vm: Vm, now: datetime) -> bool:
     """True for an expired VM too."""
-    return vm.expired(now + terms(site).warn)
+    return vm.expired(now + terms_of(site, vm).warn)
 
 
 def promised(site: Site, vm: Vm, grace_from: datetime) -> Vm:
     """The row with a deletion date that is a full grace period away. A date only moves later."""
-    date = grace_from + terms(site).grace
+    date = grace_from + terms_of(site, vm).grace
     return vm.replace(delete_after=max(date, vm.delete_after or date))
 
 

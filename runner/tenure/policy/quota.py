@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tenure.errors import RefusedError
-from tenure.model.site import Site
+from tenure.model.site import Quota, Site
 from tenure.model.units import format_size
 from tenure.model.vm import Resources, Vm
 
@@ -31,10 +31,11 @@ def account_of(site: Site, vm: Vm) -> Account:
 def allowance(site: Site, account: Account) -> dict[str, int | None]:
     """The quota for each resource. None is unlimited."""
     quotas = site.quotas
+    layers: list[Quota]
     if account.kind == "team":
         layers = [quotas.teams[account.name]]
     else:
-        layers = [quotas.users.get(account.name, quotas.default), quotas.default]
+        layers = [quotas.users.get(account.name) or quotas.default, quotas.default]
     allowed: dict[str, int | None] = {}
     for resource in RESOURCES:
         given = (value for layer in layers if (value := getattr(layer, resource)) is not None)

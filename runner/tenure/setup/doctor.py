@@ -15,7 +15,7 @@ from tenure.model.caller import Caller
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.model.vm import State, Vm
 from tenure.policy.access import Permissions
-from tenure.setup import host_checks
+from tenure.setup import host_checks, people_checks
 from tenure.setup.cluster_checks import check_cluster
 from tenure.setup.findings import Finding, from_error, guarded, ok
 from tenure.setup.portal_checks import check_portal
@@ -35,6 +35,7 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
     yield from guarded("secrets", host_checks.check_secrets(file))
     yield from host_checks.check_quotas(file.site)
     yield from guarded("SSH key", host_checks.check_people(file.site, caller.user))
+    yield from people_checks.check_people_file(file.site)
     try:
         ledger = open_ledger(file, create=False)
     except TenureError as error:
@@ -43,6 +44,7 @@ def examine(config: Path | None, caller: Caller, clock: Clock) -> Iterator[Findi
     else:
         yield from guarded("ledger", _check_ledger(file, ledger, clock, vms))
         yield from guarded("portal", check_portal(file, ledger))
+    yield from people_checks.check_leavers(file.site, list(filter(permissions.may_use, vms)))
     mine = [vm for vm in vms if vm.state is State.ACTIVE and permissions.may_use(vm)]
     with closing(ledger):
         yield from check_cluster(Context(file, ledger, caller, clock), mine)

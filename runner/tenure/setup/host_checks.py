@@ -62,7 +62,7 @@ def check_people(site: Site, user: str) -> Iterator[Finding]:
     if not site.admins:
         hint = f"Add `admins: [{user}]` to the site file."
         yield warning("admins", "Nobody is an admin, so nobody can adopt or reap.", hint)
-    listed = site.users[user].ssh_keys if user in site.users else ()
+    listed = site.keys_of(user)
     if not (listed or site.defaults.ssh_keys or local_public_keys()):
         message = f"{user} has no SSH key, and could not log in to a new VM."
         yield warning("SSH key", message, "Run:", "ssh-keygen -t ed25519")
@@ -136,9 +136,12 @@ def _check_leases(
     if not site.notify.default and (untold or not site.users):
         message = "VMs expire, and not every owner would get a notice first."
         yield warning("leases", message, "Set notify.default in the site file to an Apprise URL.")
+    if site.notify.default and (unreachable := sorted(owners.intersection(untold))):
+        message = f"There is no usable e-mail address for {', '.join(unreachable)}."
+        yield warning("leases", message, "They get no notice until each has an email without '.")
     keys = {f"users.{user}.notify": user for user, entry in site.users.items() if entry.notify}
     for key, user in (keys | {"notify.default": _ANY_USER}).items():
-        if (url := notice_url(site, user)) and not is_notice_url(url):
+        if (url := notice_url(site, user, "doctor@example.org")) and not is_notice_url(url):
             message = f"{key} is not an Apprise URL, and no VM is deleted before its notice."
             yield failure("leases", message, "Write it like mailto://mail.example.org?to=...")
     if last_reap is None or now - datetime.fromisoformat(last_reap) > _REAP_IS_OVERDUE:

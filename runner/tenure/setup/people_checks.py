@@ -4,9 +4,9 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from tenure.model.gate_keys import gate_keys
 from tenure.model.site import Site
 from tenure.model.vm import Vm
-from tenure.policy.gate_keys import gate_keys
 from tenure.setup.findings import Finding, ok, warning
 
 _MOST_BAD_ROWS = 20

@@ -66,7 +66,11 @@ CLOSED = ("adopt", "release", "reap", "reconcile")
 HELP_HINT = "Send `help` to see what the gate allows."
 
 
-def check(application: Callable[[Sequence[str]], Any], words: Sequence[str]) -> None:
+def check(
+    application: Callable[[Sequence[str]], Any],
+    words: Sequence[str],
+    is_manager: Callable[[], bool] = lambda: False,
+) -> None:
     """Read the words with the parser that will run them, so that the two cannot disagree."""
     command, context, path, rest = application(words), None, "", list(words)
     while True:
@@ -75,6 +79,8 @@ def check(application: Callable[[Sequence[str]], Any], words: Sequence[str]) -> 
         )
         _, rest, given = command.make_parser(context).parse_args(rest)
         for option in (p.opts[0] for p in given if p.param_type_name == "option"):
+            if option == "--owner" and path in OPTIONS and is_manager():
+                continue  # The client holds a manager to their teams.
             if option not in (*_HELP, *OPTIONS.get(path, ["--version"])):
                 raise refusal(f"The gate does not allow {option}.", "Leave it out.")
         if path in OPTIONS or not rest:

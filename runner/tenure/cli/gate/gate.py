@@ -20,8 +20,8 @@ from tenure.cli.options import Common
 from tenure.cli.session import open_session
 from tenure.errors import EXIT_CODES, InvalidError, RefusedError, TenureError
 from tenure.model.caller import Caller
+from tenure.model.owners import not_listed
 from tenure.model.sitefile import find_site_file, load_site
-from tenure.policy.access import Permissions
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _MOST_CHARACTERS = 65_536
@@ -100,16 +100,13 @@ def _too_long(limit: str) -> InvalidError:
 
 
 def _admit(application: Application, words: list[str], caller: Caller, *, listed: bool) -> None:
-    @cache
-    def permissions() -> Permissions:
-        return Permissions(load_site().site, caller)
-
+    site = cache(lambda: load_site().site)
     try:
-        if listed and not permissions().site.lists(caller.user):
-            raise permissions().not_listed()
+        if listed and not site().lists(caller.user):
+            raise not_listed(site(), caller.user)
         if not words:
             raise allowed.refusal("The gate opens no shell.", allowed.HELP_HINT)
-        allowed.check(application, words)
+        allowed.check(application, words, lambda: bool(site().teams_managed_by(caller.user)))
     except typer.TyperException as error:
         raise InvalidError("usage", error.format_message().strip(), allowed.HELP_HINT) from None
     except RefusedError as refusal:

@@ -4,8 +4,8 @@ import shlex
 import sys
 
 from tenure.errors import InvalidError
+from tenure.model.gate_keys import gate_keys
 from tenure.model.sitefile import SiteFile
-from tenure.policy.gate_keys import gate_keys
 
 
 def authorized_keys(file: SiteFile) -> tuple[list[str], list[str]]:

@@ -89,7 +89,9 @@ class VmTask:
         # Proxmox stores keys one at a time, so even a refused write may have left some behind.
         if before and not runner.intents and self._plan.row_while_pending is None:
             now = runner.vm
-            untouched = before.replace(revision=now.revision, reaped=now.reaped, team=now.team)
+            # A new team was taken at admission, and its lease with it.
+            kept = ("revision", "reaped", "team", "expires", "warned", "delete_after")
+            untouched = before.replace(**{name: getattr(now, name) for name in kept})
             return self._conclude(FinalState(untouched, error=error))
         recovery.give_up(runner)
         runner.store()

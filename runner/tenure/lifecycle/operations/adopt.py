@@ -2,6 +2,7 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Iterable
 
 from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
@@ -16,7 +17,13 @@ from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.proxmox.guest import Guest
-from tenure.proxmox.privileges import line_to_manage, links_of, missing_grants, storages_of
+from tenure.proxmox.privileges import (
+    line_to_manage,
+    line_to_pool,
+    links_of,
+    missing_grants,
+    storages_of,
+)
 
 _NEEDED_ON_A_GUEST = ("VM.Allocate", "VM.PowerMgmt", "VM.Config.CPU", "VM.Config.Options")
 
@@ -84,7 +91,23 @@ def adopt(planning: Planning) -> list[VmPlan]:
                 f"Two of these guests could be the lost {lost.name}.",
                 "Adopt the real one first.",
             )
+    adopted = (plan.after.vmid for plan in plans.values() if plan.action is Action.ADOPT)
+    planning.warnings += _lines_to_manage(planning, adopted)
     return list(plans.values())
+
+
+def _lines_to_manage(planning: Planning, vmids: Iterable[int]) -> list[str]:
+    """One warning for all guests, to be pasted once."""
+    access, privileges = planning.site.proxmox, planning.cluster.privileges
+    closed = [v for v in vmids if not privileges(f"/vms/{v}").issuperset(_NEEDED_ON_A_GUEST)]
+    if not closed:
+        return []
+    if access.pool:
+        line = line_to_pool(access.pool, closed)
+    else:  # An ACL has one path.
+        line = " && ".join(line_to_manage(access, vmid) for vmid in closed)
+    which = closed[0] if len(closed) == 1 else f"{len(closed)} of these guests"
+    return [f"The token cannot manage {which} yet. On a node, run:\n  {line}"]
 
 
 def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[str]) -> VmPlan:
@@ -129,7 +152,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         owner=request.owner,
         team=request.team_or(base.team),
         fingerprint=_fingerprint(guest),
-        expires=request.lease and lease.grant(planning.permissions, request.lease, planning.now),
+        expires=None,
         warned=None,
         reaped=None,
         delete_after=None,
@@ -137,6 +160,9 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         offered_to=None,
         offered_by=None,
     )
+    if request.lease:
+        end = lease.grant(planning.permissions, after, request.lease, planning.now)
+        after = after.replace(expires=end)
     warnings = _missing_grants(planning, guest)
     if planning.db.vms.is_foreign(guest.notes.marker) and not is_the_same:
         foreign = "It has the marker of another ledger. Release it there, or both will manage it."
@@ -153,7 +179,11 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     if lost and not is_the_same:
         warnings += (f"It replaces the lost {lost.name}, but gets neither its team nor its batch.",)
     site, owner = planning.site, request.owner
-    if site.users and not site.mentions(owner) and not planning.db.vms.of(owner, ()):
+    if (
+        (site.users or site.people)
+        and not site.mentions(owner)
+        and not planning.db.vms.of(owner, ())
+    ):
         warnings += (f"Its owner, {owner}, is not in the site file and had no VM.",)
     changes: dict[str, tuple[str | None, str | None]] = {
         "owner": (lost.owner if lost else None, owner)
@@ -202,12 +232,8 @@ def _fingerprint(guest: Guest) -> str:
 
 
 def _missing_grants(planning: Planning, guest: Guest) -> tuple[str, ...]:
-    vmid, warnings = guest.ref.vmid, []
-    if not planning.cluster.privileges(f"/vms/{vmid}").issuperset(_NEEDED_ON_A_GUEST):
-        line = line_to_manage(planning.site.proxmox, vmid)
-        warnings.append(f"The token cannot manage it yet. On a node, run:\n  {line}")
     links, storages = tuple(links_of(guest)), tuple(dict.fromkeys(storages_of(guest)))
-    warnings += [
+    warnings = [
         f"To change its NICs and disks, the token needs {', '.join(grant.role.privileges)} on "
         f"{grant.path}. `tenure doctor` prints the line that grants it."
         for grant in planning.cluster.ask(missing_grants, links, storages)

@@ -33,6 +33,8 @@ def apply(planning: Planning) -> list[VmPlan]:
     named = {request.name for request in job_request.vms}
     members = planning.db.vms.in_batch(planning.permissions.user, str(job_request.batch))
     left = [vm for vm in members if vm.name not in named and planning.permissions.may_use(vm)]
+    kept = _kept_for_bad_rows(planning, left)
+    left = [vm for vm in left if vm.id not in kept]
     if (
         job_request.prune
         and job_request.max_delete is not None
@@ -44,13 +46,30 @@ def apply(planning: Planning) -> list[VmPlan]:
             f"and the most is {job_request.max_delete}.",
             "Check that the file is whole, then raise --max-delete.",
         )
-    plans = _converge(planning, _unless_expired)
+    plans = [*_converge(planning, _unless_expired), *kept.values()]
     if not job_request.prune:
         warning = "It is no longer in the file: --prune would delete it."
         return [*plans, *(unchanged(vm, "unknown", warning) for vm in left)]
     left = [vm for vm in left if not BatchSkips(planning).skips_busy(vm)]
     planning.prepare(left, to_delete=True)
     return [*plans, *(plan_deletion(planning, vm) for vm in left)]
+
+
+def _kept_for_bad_rows(planning: Planning, left: list[Vm]) -> dict[str, VmPlan]:
+    """A typing mistake in `people` drops its person from `for_each`, and must not cost their VMs.
+
+    A bad row may have lost its name, so it could be that of any owner who has no good one.
+    """
+    site = planning.site
+    doubtful = [vm for vm in left if not site.listed.get(vm.owner)]
+    doubtful = [vm for vm in doubtful if site.listed.has_row(vm.owner) or site.has_left(vm.owner)]
+    if not doubtful or not (problems := site.listed.problems()):
+        return {}
+    warning = "It is kept until the people file is corrected: "
+    return {
+        vm.id: unchanged(vm, "unknown", warning + (site.listed.problem_of(vm.owner) or problems[0]))
+        for vm in doubtful
+    }
 
 
 def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:

@@ -64,6 +64,7 @@ def _plan(
         created=planning.now,
         team=_team(planning, source, owner),
         image=source.image,
+        size=source.size,
         network=network_name,
         cores=guest.cores * guest.sockets,
         memory_mib=guest.memory_mib,
@@ -71,9 +72,9 @@ def _plan(
         extra_disks=source.extra_disks,
         login=source.login,
         ssh_port=source.ssh_port,
-        expires=lease.grant(planning.permissions, typed.lease, planning.now),
     )
     vm = managers.as_made_by(planning.permissions, vm)
+    vm = vm.replace(expires=lease.grant(planning.permissions, vm, typed.lease, planning.now))
     check_limits(site, None, vm)
     network = site.networks.get(network_name or "")
     mode, address = resolve.plan_address(planning, allocator, VmRequest(), network_name, vm, None)
@@ -151,6 +152,7 @@ def _check_can_be_copied(planning: Planning, source: Vm, guest: Guest, *, runs: 
 def _check_owner_may(planning: Planning, source: Vm, guest: Guest, owner: str) -> str | None:
     """The checks of a create. Return the copy's network."""
     site, permissions = planning.site, planning.permissions
+    permissions.check_catalog(owner, image=source.image, size=source.size)
     network = network_of(site, guest, source.network)
     if network := network or site.defaults.network or next(iter(site.networks), None):
         permissions.check_network(network, owner)

@@ -91,11 +91,16 @@ def _plan(
         after = after.replace(
             disk_mib=updated_from(planning.site, vm, guest).disk_mib + disks.added_mib
         )
+    if after.resources != vm.resources and (typed.size or changes.keys() & {"cores", "memory"}):
+        planning.permissions.check_catalog(vm.owner, size=typed.size)
+        after = after.replace(size=typed.size)
     check_limits(planning.site, vm, after)
     if changes.keys() & {"cores", "sockets"} and not guest.is_container:
         allocator.nodes_that_start({guest.ref.node: after.cores})
     if (team := request.team_or(vm.team)) != vm.team:
         after, changes["team"] = after.replace(team=team), (vm.team, team)
+        after = lease.after_move(planning.site, vm, after, planning.now)
+        changes |= lease.end_change(vm, after)
     check_grants(planning, guest, found, [growth.slot for growth in disks.growths])
     writes: list[Step] = [*(configuring(desired) if found else []), *disks.growths]
     plan = VmPlan(Action.CONFIGURE, vm, after, state.power, changes, steps=tuple(writes))

@@ -37,7 +37,9 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
     site, name = planning.site, typed.label
     image_name, request = _complete(planning, typed, owner)
     image = site.images[image_name]
-    expires = lease.grant(planning.permissions, typed.lease, planning.now)
+    # The site's default size plays no part where the request has its own numbers.
+    size = typed.size or (None if typed.cores and typed.memory else site.defaults.size)
+    planning.permissions.check_catalog(owner, image=image_name, size=size)
     sources = find_sources(planning, image_name, request)
     allocator.check_name(name)
     memory = request.memory or max(source.guest.memory_mib for source in sources.values())
@@ -56,6 +58,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         created=planning.now,
         team=request.team_or(None),
         image=image_name,
+        size=size,
         network=request.network,
         cores=cores[source.node],
         memory_mib=request.memory or guest.memory_mib,
@@ -64,9 +67,9 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         ssh_port=image.ssh_port,
         batch=planning.job_request.batch,
         batch_owner=planning.permissions.user if planning.job_request.batch else None,
-        expires=expires,
     )
     vm = managers.as_made_by(planning.permissions, vm, planning.job_request.vms)
+    vm = vm.replace(expires=lease.grant(planning.permissions, vm, typed.lease, planning.now))
     resolve.check_consistent(request, guest, Notes(marker_line(vm.id, 999_999_999)))
     resolve.check_first_nic_options(request, guest)
     disks = resolve.plan_disks(request, vm, guest, disk_was_typed=typed.disk is not None)
@@ -114,6 +117,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
             template=template.vmid if template else None,
         ),
         warnings=(
+            *lease.limit_warnings(planning.permissions, vm),
             *_login_warnings(image, typed, owner, can_log_in=bool(own_keys or request.password)),
             *_template_warnings(guest, request, found),
             *(firewall_warnings(planning, vm, template) if request.firewall else ()),

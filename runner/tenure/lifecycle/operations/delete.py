@@ -15,6 +15,7 @@ from tenure.lifecycle.steps import Destroy, ForceStop, check_unprotected
 from tenure.model.actions import Action
 from tenure.model.request import VmRequest
 from tenure.model.vm import Pending, State, Vm
+from tenure.policy import managers
 from tenure.proxmox.history import has_run_since
 
 
@@ -49,6 +50,8 @@ def plan_deletion(planning: Planning, vm: Vm, *, now: bool = False) -> VmPlan:
     """With `now` it is destroyed even where the site has a trash."""
     if vm.state is State.DELETED:
         return unchanged(vm, "stopped")
+    if now:
+        managers.require_manager(planning.permissions, vm, "use --now")
     keep_for = None if now else planning.site.trash
     after = vm.without_offer().replace(state=State.DELETED)
     changes = {"state": (vm.shown_state(planning.now), State.DELETED.value)}

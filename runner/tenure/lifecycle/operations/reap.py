@@ -10,7 +10,7 @@ from tenure.errors import FailedError, InvalidError
 from tenure.ledger import key_values
 from tenure.lifecycle.guest_match import LostError, TemplateError
 from tenure.lifecycle.guest_state import GuestState
-from tenure.lifecycle.notices import notice_url
+from tenure.lifecycle.notices import owner_is_told
 from tenure.lifecycle.operations.delete import plan_into_trash
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
@@ -29,7 +29,7 @@ def reap(planning: Planning) -> list[VmPlan]:
     _check_clock(planning)
     site, now = planning.site, planning.now
     planning.facts[key_values.LAST_REAP] = timestamp(now)
-    soon = planning.db.vms.expiring_by(now + lease.terms(site).warn)
+    soon = planning.db.vms.expiring_by(now + lease.longest_warning(site))
     in_trash = planning.db.vms.in_trash()
     for vm in (*(vm for vm in soon if vm.expired(now)), *in_trash):
         if not planning.is_idle(vm):
@@ -43,7 +43,10 @@ def reap(planning: Planning) -> list[VmPlan]:
             notice="warning",
         )
         for vm in vms
-        if vm.expires and not vm.expired(now) and vm.warned is None
+        if vm.expires
+        and not vm.expired(now)
+        and vm.warned is None
+        and lease.expires_soon(site, vm, now)
     ]
     expired = [vm for vm in vms if vm.expired(now)]
     in_trash = [vm for vm in in_trash if planning.is_idle(vm)]
@@ -113,6 +116,8 @@ def _expired(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
     # Today's grace applies if it is longer, or if an earlier release stored no date.
     told = _told_at(planning, vm, vm.reaped)
     dated = lease.promised(site, vm, told or vm.reaped)
+    if told is None and (problem := site.listed.problem_of(vm.owner)):
+        planning.warnings.append(f"{vm.name} is kept until its owner has a notice. {problem}")
     if told is None or not _is_due(planning, dated):
         return unchanged(vm, state.power) if dated == vm else _schedule(vm, dated, state)
     if site.trash:
@@ -167,7 +172,7 @@ def _destroy(planning: Planning, vm: Vm, dated: Vm) -> VmPlan:
 
 def _told_at(planning: Planning, vm: Vm, stopped: datetime) -> datetime | None:
     """When the grace began. None while the owner's notice has not been delivered."""
-    if notice_url(planning.site, vm.owner) is None:
+    if not owner_is_told(planning.site, vm):
         return stopped
     notice = planning.db.notices.get(vm.id, "stop")
     return max(stopped, notice.delivered) if notice and notice.delivered else None
@@ -175,5 +180,5 @@ def _told_at(planning: Planning, vm: Vm, stopped: datetime) -> datetime | None:
 
 def _owes_notice(planning: Planning, vm: Vm) -> bool:
     """Notices were set up after the VM was stopped."""
-    wanted = notice_url(planning.site, vm.owner) is not None
+    wanted = owner_is_told(planning.site, vm)
     return wanted and planning.db.notices.get(vm.id, "stop") is None

@@ -197,7 +197,7 @@ def _template(planning: Planning, name: str, vm: Vm, guest: Guest) -> tuple[Gues
 
 def _check_owner_may(planning: Planning, vm: Vm, guest: Guest, image: str) -> None:
     """As for a new VM."""
-    check_may_have(planning, vm, vm.owner)
+    check_may_have(planning, vm.replace(image=image), vm.owner)
 
 
 def _snapshots(planning: Planning, vm: Vm, guest: Guest) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from tenure.lifecycle.planning.resolve import provisioning_keys
 from tenure.model.actions import Action
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
-from tenure.policy import offers
+from tenure.policy import lease, managers, offers
 from tenure.proxmox.errors import ForbiddenError
 
 
@@ -30,6 +30,8 @@ def _give(planning: Planning, receiver: str) -> list[VmPlan]:
     site, permissions = planning.site, planning.permissions
     vms = [vm for _, vm in planning.named()]
     planning.require_idle(vms)
+    for vm in vms:
+        managers.require_manager(permissions, vm, "transfer it")
     if any(vm.owner != receiver for vm in vms):
         permissions.check_receiver(receiver)
     only_offers = site.transfers and not permissions.is_admin and receiver != permissions.user
@@ -53,7 +55,12 @@ def _hand_over(planning: Planning, vm: Vm, receiver: str) -> VmPlan:
     after = vm.without_offer().replace(
         owner=receiver, team=team, batch=None, batch_owner=None, warned=None, reaped=None
     )
+    after = managers.after_transfer(planning.permissions, after)
+    after = lease.after_move(planning.site, vm, after, planning.now)
     changes: dict[str, tuple[str | None, str | None]] = {"owner": (vm.owner, receiver)}
+    changes |= lease.end_change(vm, after)
+    if after.managed_team != vm.managed_team:
+        changes["managed_team"] = (vm.managed_team, after.managed_team)
     if team != vm.team:
         changes["team"] = (vm.team, team)
     warnings = _old_key_warnings(planning, vm, receiver)

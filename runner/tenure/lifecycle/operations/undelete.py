@@ -73,7 +73,7 @@ def _bring_back(
     changes: dict[str, tuple[Any, Any]] = {"state": (State.TRASHED.value, State.ACTIVE.value)}
     end = vm.expires
     if end and vm.expired(planning.now):
-        end = lease.grant(planning.permissions, None, planning.now)
+        end = lease.grant(planning.permissions, vm, None, planning.now)
         changes["expires"] = (vm.expires and timestamp(vm.expires), end and timestamp(end))
     after = lease.with_end(after, end)
 

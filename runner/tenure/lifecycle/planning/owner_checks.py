@@ -10,6 +10,7 @@ from tenure.policy.quota import check_limits
 
 
 def check_may_have(planning: Planning, vm: Vm, owner: str) -> None:
+    planning.permissions.check_catalog(owner, image=vm.image, size=vm.size)
     if vm.network in planning.site.networks:
         planning.permissions.check_network(vm.network, owner)
     if planning.site.services and vm.state is State.ACTIVE:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tenure.errors import RefusedError
 from tenure.ledger.ledger import LedgerSession
-from tenure.model.record import Gib, Record
+from tenure.model.record import Gib, Record, Time
 from tenure.model.site import Site
 from tenure.model.units import in_gib
 from tenure.model.vm import Resources, State, Vm
@@ -30,6 +30,8 @@ class Quota(Record):
     name: str
     used: Amounts
     allowed: Amounts
+    until: Time | None = None
+    """Only for a quota that ends."""
 
 
 def used_by(site: Site, db: LedgerSession, account: Account) -> Resources:
@@ -89,4 +91,6 @@ def quota_of(site: Site, account: Account, used: Resources) -> Quota:
         return Amounts(vms=vms, cores=cores, memory_mib=memory, disk_gib=disk_gib)
 
     allowed = named(**allowance(site, account))
-    return Quota(kind=account.kind, name=account.name, used=named(*used.values()), allowed=allowed)
+    quota = Quota(kind=account.kind, name=account.name, used=named(*used.values()), allowed=allowed)
+    own = (site.quotas.teams if account.kind == "team" else site.quotas.users).get(account.name)
+    return quota.replace(until=own.until) if own and own.until else quota

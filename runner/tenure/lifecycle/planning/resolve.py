@@ -47,7 +47,7 @@ def with_size(site: Site, request: VmRequest) -> VmRequest:
     if request.size is None:
         return request
     size = from_catalog("size", request.size, site.sizes)
-    return request.without("size").over(VmRequest.model_construct(**dict(size)))
+    return request.without("size").over(VmRequest.model_construct(**size.numbers()))
 
 
 def without_outranked_options(request: VmRequest) -> VmRequest:
@@ -126,7 +126,7 @@ def drive_formats(planning: Planning, node: str) -> dict[str, str | None]:
 
 def forbidden_networks(site: Site, owner: str) -> tuple[Network, ...]:
     """Where two networks share a bridge and a VLAN, the right to one of them is enough."""
-    if site.includes(site.admins, owner):
+    if site.is_admin(owner):
         return ()
     networks = site.networks.values()
     allowed = {

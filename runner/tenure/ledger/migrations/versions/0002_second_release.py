@@ -30,6 +30,10 @@ def upgrade() -> None:
         "vms", sa.Column("manager_snapshots", sa.JSON, nullable=False, server_default="[]")
     )
     op.create_index("ix_vms_managed_team", "vms", ["managed_team"])
+    op.add_column("vms", sa.Column("size", sa.Text))
+    op.add_column(
+        "notices", sa.Column("team_told", sa.Boolean, nullable=False, server_default=sa.false())
+    )
 
     # A VM in the trash keeps its VMID, and gives up its name.
     named = sa.text("state NOT IN ('deleted', 'released') AND trashed IS NULL")

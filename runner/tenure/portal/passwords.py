@@ -5,7 +5,7 @@ ledger has only the cookie's hash, so nobody but that browser can see it, and on
 out. A form that is sent twice, even to two portals, gives the same password.
 """
 
-from tenure.portal.guards import derived
+from tenure.portal.guards import derived, is_same
 from tenure.portal.visit import Visit
 
 # A console types keys, not letters. These stay in place on most layouts, and none look alike.
@@ -18,3 +18,18 @@ def password_for(visit: Visit, vm_name: str, seed: str) -> str:
     letters = "".join(_LETTERS[int(digit, 16)] for digit in digits)
     starts = range(0, _GROUPS * _GROUP_LENGTH, _GROUP_LENGTH)
     return "-".join(letters[start : start + _GROUP_LENGTH] for start in starts)
+
+
+def seed_of(visit: Visit) -> str | None:
+    """For the address of the page that will show the password."""
+    return _signed(visit, visit.form["once"]) if "once" in visit.form else None
+
+
+def seed_in_address(visit: Visit) -> str | None:
+    """None in another session, which would work out a password that no VM has."""
+    seed = visit.query("login")
+    return seed if is_same(seed, _signed(visit, seed.partition(".")[0])) else None
+
+
+def _signed(visit: Visit, value: str) -> str:
+    return f"{value}.{derived(visit.token, f'seed {value}')[:12]}"

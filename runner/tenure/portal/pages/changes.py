@@ -10,7 +10,7 @@ from tenure.errors import InvalidError, TenureError
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
 from tenure.portal.pages.vms import my_vms, one_vm
-from tenure.portal.passwords import password_for
+from tenure.portal.passwords import password_for, seed_of
 from tenure.portal.starting import digest, start_job
 from tenure.portal.visit import Visit, status_of
 
@@ -44,7 +44,7 @@ class Change:
                 request,
                 Consent(ask=lambda question: self._is_confirmed(visit, request, question)),
                 back_to="/" if from_list or self.operation == "transfer" else f"/vms/{name}",
-                password_seed=visit.form.get("once") if self.sets_password else None,
+                password_seed=seed_of(visit) if self.sets_password else None,
             )
         except NeedsConfirmationError as needed:
             return self._ask(visit, needed.question)
@@ -57,8 +57,8 @@ class Change:
         """With the VMID too, an old tab cannot reach a newer VM that has the same name."""
         form = visit.form
         vm = {key: form[key] for key in ("vmid", *self.fields) if key in form} | naming(name)
-        if self.sets_password and "once" in form:
-            vm["password"] = password_for(visit, name, form["once"])
+        if self.sets_password and (seed := seed_of(visit)):
+            vm["password"] = password_for(visit, name, seed)
         options = {key: form[key] for key in self.options if key in form}
         return JobRequest.of(self.operation, [vm], **options, **self.fixed)
 

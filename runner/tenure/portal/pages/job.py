@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from tenure.api import JobResult
 from tenure.model.actions import Action
-from tenure.portal.passwords import password_for
+from tenure.portal.passwords import password_for, seed_in_address
 from tenure.portal.visit import Visit
 
 _TITLES = {
@@ -36,13 +36,13 @@ def show_job(visit: Visit) -> Response:
         steps=list(steps.values()),
         result=result,
         is_silent=progress.is_silent and not running,
-        seed=visit.query("login"),
+        seed=seed_in_address(visit),
         passwords=_passwords(visit, result) if result else {},
     )
 
 
 def _passwords(visit: Visit, result: JobResult) -> dict[str, str]:
-    seed = visit.query("login")
+    seed = seed_in_address(visit)
     return {
         vm.name: password_for(visit, vm.name, seed)
         for vm in result.vms

@@ -11,7 +11,7 @@ from tenure.api.catalog import SizeChoice
 from tenure.errors import InvalidError, TenureError
 from tenure.model.job_request import JobRequest
 from tenure.portal.leases import lease_choices
-from tenure.portal.passwords import password_for
+from tenure.portal.passwords import password_for, seed_of
 from tenure.portal.starting import key_of, start_job
 from tenure.portal.visit import Visit, status_of
 
@@ -53,7 +53,7 @@ def show_form(visit: Visit, problem: TenureError | None = None) -> Response:
 
 
 def create(visit: Visit) -> Response:
-    seed = visit.form.get("once") if visit.form.get("access") == "password" else None
+    seed = seed_of(visit) if visit.form.get("access") == "password" else None
     try:
         request = JobRequest.of("create", _requests(visit, seed))
         if not visit.portal.jobs.has_started(key_of(visit)):

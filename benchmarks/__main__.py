@@ -5,10 +5,12 @@ import json
 import os
 import platform
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks import ledgers
+from benchmarks import portal as visitors
 from benchmarks.measure import Command, Meter
 from benchmarks.peer import FIRST_VMID, Peer
 from tenure.clock import Clock
@@ -175,12 +177,40 @@ def large_ledger(runs):
             row(f"audit verify, {rows:,} rows", figure)
 
 
+def portal(runs):
+    with bench(runs, fillers=1000) as made:
+        lab, counts = made.lab, made.cluster.take_counts
+        lab.set_site(users={user: {} for user in visitors.PEOPLE})
+        lab.ok("alice", "create", *(f"alice-{n}" for n in range(10)))
+        lab.ok("admin", "create", *({"name": f"{u}-vm", "owner": u} for u in visitors.PEOPLE))
+        ledgers.add_vms(lab, 10_000)
+        ledgers.grow_audit(lab, 100_000)
+        with visitors.running_portal(lab) as (served, pid):
+            for work, measure in (
+                ("my 10 VMs, 10,000 in the ledger", visitors.one_visitor),
+                ("50 people, a page every 2 s for a minute", visitors.crowd),
+            ):
+                counts()
+                started, loads = time.monotonic(), measure(served)
+                took, asked = time.monotonic() - started, counts()
+                good = [seconds for seconds in loads if seconds is not None]
+                memory = visitors.peak_mib(pid)
+                row(
+                    f"portal: {work}",
+                    f"{visitors.in_ms(good)} | {asked.total():,} | {memory:.0f} MiB",
+                    f"{len(loads):,} pages, {len(loads) - len(good)} errors, "
+                    f"{asked['GET /cluster/resources']} listings in {took:.0f} s",
+                )
+
+
 def start_up(runs):
     with bench(runs) as made:
         row("`tenure --help`", *made.meter.compare((Command([TENURE, "--help"]), nothing)))
 
 
-BENCHMARKS = {f.__name__: f for f in (create, slow_clones, inventory, plan, large_ledger, start_up)}
+BENCHMARKS = {
+    f.__name__: f for f in (create, slow_clones, inventory, plan, large_ledger, portal, start_up)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -188,7 +218,8 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each (3)")
     arguments = parser.parse_args()
     chosen = [BENCHMARKS[name] for name in arguments.names or BENCHMARKS]
-    build_image(find_engine("podman"), IMAGE, progress=lambda _: None)
+    if chosen != [portal]:  # It starts no playbook.
+        build_image(find_engine("podman"), IMAGE, progress=lambda _: None)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| work | median (least-most) | requests | peak memory | |\n|---|---|---|---|---|")
     for benchmark in chosen:

@@ -142,3 +142,13 @@ def test_with_the_cluster_down_a_page_shows_the_ledger(lab, served, path):
     assert "web1" in words(page)
     assert "not answering" in words(page) or "from the ledger alone" in words(page)
     assert lab.row("web1").state is State.ACTIVE
+
+
+def test_a_rebuild_asks_for_the_name_and_keeps_the_address(lab, served):
+    before, alice = lab.create("alice", "web1"), served.visitor("alice")
+    question = alice.send("/vms/web1/rebuild", image="debian-13")
+    assert "fresh boot disk" in words(question)
+    assert lab.audit(action="rebuild") == []
+    alice.confirm(question, typed_name="web1")
+    assert [entry["outcome"] for entry in lab.audit(action="rebuild")] == ["ok"]
+    assert lab.row("web1").ip == before.ip

@@ -110,6 +110,14 @@ CHANGES = {
     "transfer": Change("transfer", "transfer", "Give away", options=("to",), asks_anyway=True),
     "accept": Change("transfer", "transfer", fixed={"accept": True}),
     "decline": Change("transfer", "transfer", fixed={"decline": True}),
+    "rebuild": Change(
+        "rebuild",
+        "rebuild",
+        "Rebuild",
+        fields=("image",),
+        options=("discard_snapshots",),
+        destroys=True,
+    ),
     "delete": Change("delete", "delete", "Delete", options=("now",), destroys=True),
     "undelete": Change("undelete", "undelete", options=("new_name",)),
 }

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from tenure.api import BOOKKEEPING, PAGE_SIZE, AuditFilter, Glance, JobResult
 from tenure.errors import FailedError, InvalidError, RefusedError, TenureError
+from tenure.portal.charts import usage_charts
 from tenure.portal.leases import lease_choices
 from tenure.portal.visit import Visit, status_of
 
@@ -55,10 +56,12 @@ def one_vm(visit: Visit, problem: TenureError | None = None, section: str = "") 
     snapshots, charts = None, None
     if not glance.warning:
         (vm,) = client.show_vm(label).vms
-    if vm.power != "unknown" and vm.state in ("active", "expired"):
+    if glance.may_change and vm.power != "unknown" and vm.state in ("active", "expired"):
         # The page is of use without them.
         with suppress(FailedError, InvalidError):
-            snapshots = client.list_snapshots(label) if glance.may_change else None
+            snapshots = client.list_snapshots(label)
+            points = client.usage_history(label, PERIODS[period])
+            charts = usage_charts(vm, points, now - PERIODS[period], now)
     entries = client.audit_entries(AuditFilter(vm=vm.name), _HISTORY_ENTRIES)
     history = [e for e in entries if e.get("vm_id") == glance.id and e["action"] not in BOOKKEEPING]
     return visit.page(

@@ -3,6 +3,11 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Roll back to a snapshot
-      tenure.pve.vm:
-        operation: rollback
+    - name: Act, and publish a failure too
+      block:
+        - name: Roll back to a snapshot
+          tenure.pve.vm:
+            operation: rollback
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

@@ -3,6 +3,11 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Take a snapshot
-      tenure.pve.vm:
-        operation: snapshot
+    - name: Act, and publish a failure too
+      block:
+        - name: Take a snapshot
+          tenure.pve.vm:
+            operation: snapshot
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

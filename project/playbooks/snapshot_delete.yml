@@ -3,6 +3,11 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Delete a snapshot
-      tenure.pve.vm:
-        operation: snapshot_delete
+    - name: Act, and publish a failure too
+      block:
+        - name: Delete a snapshot
+          tenure.pve.vm:
+            operation: snapshot_delete
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

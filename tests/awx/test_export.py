@@ -90,7 +90,8 @@ def test_every_survey_meets_awxs_rules_and_asks_only_what_playbooks_take(export)
         assert workflow["survey_enabled"] is True
         assert (type(survey["name"]), type(survey["description"])) == (str, str)
         assert len(set(variables)) == len(variables) > 0
-        assert set(variables) <= {*SURVEY_FIELDS, "tenure_to", "tenure_new_name"}
+        options = ("to", "new_name", "snapshot", "discard_snapshots")
+        assert set(variables) <= {*SURVEY_FIELDS, *(f"tenure_{name}" for name in options)}
         for question in survey["spec"]:
             assert (type(question["question_name"]), type(question["required"])) == (str, bool)
             if question["type"] in ("multiplechoice", "multiselect"):

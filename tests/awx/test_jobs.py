@@ -34,6 +34,13 @@ def test_each_workflow_takes_a_vm_through_its_life(lab, awx, image, uid):
     launch("Renew a VM", vm_name="web1", lease="60d")
     assert (lab.row("web1").expires - vm.expires).days >= 45
 
+    for workflow in ("Take a snapshot", "Roll back to a snapshot", "Delete a snapshot"):
+        launch(workflow, vm_name="web1", tenure_snapshot="clean")
+        assert ("clean" in lab.guest("web1").snapshots) == (workflow != "Delete a snapshot")
+    old_disk = lab.guest("web1").config["scsi0"]
+    launch("Rebuild a VM", vm_name="web1", tenure_discard_snapshots="no")
+    assert lab.guest("web1").config["scsi0"] != old_disk
+
     lab.create("alice", "from-shell")
     lab.create("bob", "private")
     listed = launch("List my VMs")

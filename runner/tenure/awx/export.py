@@ -43,6 +43,25 @@ _WORKFLOWS = (
         "Destroy a VM with its disks. This cannot be undone.",
         surveys.which_vm,
     ),
+    Workflow(
+        "Rebuild a VM",
+        "rebuild",
+        "Give a VM a fresh boot disk. All that is on the old one is lost.",
+        surveys.for_rebuild,
+    ),
+    Workflow("Take a snapshot", "snapshot", "Save a VM's present state.", surveys.for_snapshot),
+    Workflow(
+        "Roll back to a snapshot",
+        "rollback",
+        "Put a VM back as it was. Whatever it wrote since is lost.",
+        surveys.for_snapshot,
+    ),
+    Workflow(
+        "Delete a snapshot",
+        "snapshot_delete",
+        "Delete a snapshot. The VM stays as it is.",
+        surveys.for_snapshot,
+    ),
     Workflow("Renew a VM", "renew", "Give a VM a new end date.", surveys.for_renew),
     Workflow("List my VMs", "list", "Show your VMs and your teams'.", surveys.for_list),
     Workflow(
@@ -73,6 +92,7 @@ _WORKFLOWS = (
         "transfers",
     ),
 )
+_SNAPSHOT_PLAYBOOKS = {"create": "snapshot", "rollback": "rollback", "delete": "snapshot_delete"}
 # Each has a template of its own, so that a failing reconcile does not hold up the reaper.
 _MINUTE_OF_UPKEEP = {"reconcile": 0, "reap": 10}
 
@@ -98,10 +118,13 @@ def _workflows_of(site: Site) -> list[Workflow]:
 
 
 def word_remedy(words: Sequence[str]) -> str | None:
-    """The workflow that does what a command does. None takes options but `--now`."""
+    """The workflow that does what a command does. Most options have none."""
     command, *vms = words
     if command == "delete" and "--now" in vms:
         command, vms = "delete_now", [word for word in vms if word not in ("--now", "VMID")]
+    if command == "snapshot":
+        command, vms = _SNAPSHOT_PLAYBOOKS.get("".join(vms[:1]), ""), vms[1:2]
+    vms = [word for word in vms if word != "--discard-snapshots"]  # Its survey asks for that.
     name = next((workflow.name for workflow in _WORKFLOWS if workflow.playbook == command), None)
     if name is None or any(word.startswith("-") for word in vms):
         return None

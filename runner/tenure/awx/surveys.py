@@ -39,6 +39,21 @@ def for_renew(site: Site) -> list[Question]:
     return [*which_vm(site), *_lease(site)]
 
 
+def for_rebuild(site: Site) -> list[Question]:
+    templates = (name for name, image in site.images.items() if image.template)
+    about = "A VM that has snapshots is rebuilt only with yes."
+    return [
+        *which_vm(site),
+        *_choice("base_image", "Image", "Empty: its own.", templates),
+        *_choice("tenure_discard_snapshots", "Discard its snapshots", about, ("no", "yes")),
+    ]
+
+
+def for_snapshot(site: Site) -> list[Question]:
+    about = "A letter, then letters, digits, - and _."
+    return [*which_vm(site), _text("tenure_snapshot", "Snapshot", about, 40, required=True)]
+
+
 def for_undelete(site: Site) -> list[Question]:
     new_name = _text("tenure_new_name", "New name", "Only if its own is taken.", _LONGEST_NAME)
     return [*which_vm(site), new_name]

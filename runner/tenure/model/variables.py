@@ -50,8 +50,9 @@ def read_job_request(
     if "state" in fields:
         raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
     given = {field: variables[name] for name, field in JOB_FIELDS.items() if name in variables}
-    if not _is_given(given.get("new_name")):
-        given.pop("new_name", None)  # A survey asks for it.
+    for asked_by_survey in ("new_name", "discard_snapshots"):
+        if not _is_given(given.get(asked_by_survey)):
+            given.pop(asked_by_survey, None)
     operation = OPERATIONS.get(str(fields["operation"]))
     if operation is None or operation.vms == "found":
         return validate(JobRequest, given | fields)

@@ -1,0 +1,1 @@
+- import_playbook: tenure.pve.snapshot  # noqa: name[play]

@@ -1,0 +1,1 @@
+- import_playbook: tenure.pve.snapshot_delete  # noqa: name[play]

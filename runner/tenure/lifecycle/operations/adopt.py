@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import replace
 
 from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
@@ -11,6 +11,7 @@ from tenure.lifecycle.guest_match import LostError, TemplateError, updated_from
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import BusyError, Planning, in_trash
 from tenure.model.actions import Action
+from tenure.model.cluster import ProxmoxAccess
 from tenure.model.names import check_vm_name
 from tenure.model.owners import check_owner
 from tenure.model.request import VmRequest
@@ -91,23 +92,23 @@ def adopt(planning: Planning) -> list[VmPlan]:
                 f"Two of these guests could be the lost {lost.name}.",
                 "Adopt the real one first.",
             )
-    adopted = (plan.after.vmid for plan in plans.values() if plan.action is Action.ADOPT)
-    planning.warnings += _lines_to_manage(planning, adopted)
+    adopted = (vmid for vmid, plan in plans.items() if plan.action is Action.ADOPT)
+    privileges = planning.cluster.privileges
+    if closed := [v for v in adopted if not privileges(f"/vms/{v}").issuperset(_NEEDED_ON_A_GUEST)]:
+        last = plans[closed[-1]]
+        warning = _how_to_manage(planning.site.proxmox, closed)
+        plans[closed[-1]] = replace(last, warnings=(warning, *last.warnings))
     return list(plans.values())
 
 
-def _lines_to_manage(planning: Planning, vmids: Iterable[int]) -> list[str]:
-    """One warning for all guests, to be pasted once."""
-    access, privileges = planning.site.proxmox, planning.cluster.privileges
-    closed = [v for v in vmids if not privileges(f"/vms/{v}").issuperset(_NEEDED_ON_A_GUEST)]
-    if not closed:
-        return []
+def _how_to_manage(access: ProxmoxAccess, vmids: list[int]) -> str:
+    """One line for all guests, to be pasted once."""
     if access.pool:
-        line = line_to_pool(access.pool, closed)
+        line = line_to_pool(access.pool, vmids)
     else:  # An ACL has one path.
-        line = " && ".join(line_to_manage(access, vmid) for vmid in closed)
-    which = closed[0] if len(closed) == 1 else f"{len(closed)} of these guests"
-    return [f"The token cannot manage {which} yet. On a node, run:\n  {line}"]
+        line = " && ".join(line_to_manage(access, vmid) for vmid in vmids)
+    which = "it" if len(vmids) == 1 else f"{len(vmids)} of these guests"
+    return f"The token cannot manage {which} yet. On a node, run:\n  {line}"
 
 
 def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[str]) -> VmPlan:

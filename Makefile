@@ -37,8 +37,8 @@ engine: ## install podman and a base image (Debian and Ubuntu)
 soak: $(READY) ## run the soak test
 	$(VENV)/bin/python -m tests.soak
 
-bench: $(READY) ## run the benchmarks
-	$(VENV)/bin/python -m benchmarks
+bench: $(READY) ## run the benchmarks, or those in ONLY
+	$(VENV)/bin/python -m benchmarks $(ONLY)
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)

@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from benchmarks import ledgers
 from benchmarks import portal as visitors
@@ -35,7 +36,9 @@ class Bench:
 
     def new_lab(self, name):
         (self.folder / name).mkdir()
-        lab = Lab(self.cluster.connection, self.folder / name)
+        # The cluster is another process, and keeps the real time.
+        access = SimpleNamespace(**vars(self.cluster.connection), follow_clock=lambda _: None)
+        lab = Lab(access, self.folder / name)
         lab.clock = Clock()
         wide = {"bridge": "vmbr0", "subnet": "127.60.0.0/16"}
         lab.set_site(runner={"engine": "podman", "image": IMAGE}, networks={"dev": wide})
@@ -203,14 +206,26 @@ def portal(runs):
                 )
 
 
+def month_report(runs):
+    with bench(runs) as made:
+        month = f"{made.lab.clock.now():%Y-%m}"
+        made.lab.ok("alice", "create", "sample")
+        for rows in (100_000, 1_000_000):
+            ledgers.grow_history(made.lab, rows)
+            command = made.tenure("report", "--month", month, "--json")
+            (figure,) = made.meter.compare((command, nothing))
+            assert len(json.loads(figure.output)["usage"]) > 500
+            row(f"report --month, {rows:,} rows", figure)
+
+
 def start_up(runs):
     with bench(runs) as made:
         row("`tenure --help`", *made.meter.compare((Command([TENURE, "--help"]), nothing)))
 
 
-BENCHMARKS = {
-    f.__name__: f for f in (create, slow_clones, inventory, plan, large_ledger, portal, start_up)
-}
+_ALL = (create, slow_clones, inventory, plan, large_ledger, month_report, portal, start_up)
+_WITHOUT_IMAGE = {inventory, month_report, portal, start_up}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -218,7 +233,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each (3)")
     arguments = parser.parse_args()
     chosen = [BENCHMARKS[name] for name in arguments.names or BENCHMARKS]
-    if chosen != [portal]:  # It starts no playbook.
+    if not _WITHOUT_IMAGE.issuperset(chosen):
         build_image(find_engine("podman"), IMAGE, progress=lambda _: None)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| work | median (least-most) | requests | peak memory | |\n|---|---|---|---|---|")

@@ -32,6 +32,8 @@ CALLS = {
     "choose_vms": lambda c, w: c.choose_vms(Filter(owner="alice")),
     "expiring_vms": lambda c, w: c.expiring_vms(),
     "find_vm": lambda c, w: c.find_vm(HERS),
+    "hosts": lambda c, w: c.hosts("example.org"),
+    "idle_vms": lambda c, w: c.idle_vms(timedelta(days=14)),
     "init_ledger": lambda c, w: c.init_ledger(print),
     "inventory": lambda c, w: c.inventory(lambda _: Isolation(None)),
     "is_gone": lambda c, w: c.is_gone(HERS),
@@ -45,6 +47,7 @@ CALLS = {
     "profile": lambda c, w: c.profile(),
     "log_out": lambda c, w: c.log_out("alice"),
     "make_login_link": lambda c, w: c.make_login_link(dry_run=False),
+    "month_usage": lambda c, w: c.month_usage(f"{w.now:%Y-%m}"),
     "move_ledger": lambda c, w: c.move_ledger("postgresql://127.0.0.1:1/none"),
     "open_console": lambda c, w: c.open_console(HERS),
     "play": lambda c, w: c.play(lambda _: Isolation(None), Play(w.folder / "play.yml", quiet=True)),
@@ -52,11 +55,13 @@ CALLS = {
     "prune_artifacts": lambda c, w: c.prune_artifacts(w.now),
     "quotas": lambda c, w: c.quotas(),
     "rebind_ledger": lambda c, w: c.rebind_ledger(print),
+    "recent_days": lambda c, w: c.recent_days(),
     "record_error": lambda c, w: c.record_error("list", InvalidError("usage", "Bad input.")),
     "report": lambda c, w: c.report(timedelta(days=14)),
     "run": lambda c, w: c.run(order_of("delete", HERS), YES),
     "show_job": lambda c, w: c.show_job(w.job),
     "show_vm": lambda c, w: c.show_vm(HERS),
+    "site_status": lambda c, w: c.site_status(),
     "ssh_config": lambda c, w: c.ssh_config(),
     "ssh_endpoint": lambda c, w: c.ssh_endpoint(HERS, forget_host_key=True),
     "start": lambda c, w: c.start(order_of("stop", HERS), YES),
@@ -72,6 +77,7 @@ CALLS = {
 }
 # These answer bob, with nothing of alice's. All others refuse him.
 ANSWER = {
+    *("hosts", "idle_vms", "month_usage", "recent_days"),
     *("audit_entries", "audit_head", "catalog", "checked", "choose_vms", "expiring_vms"),
     *("inventory", "list_jobs", "list_vms", "play", "quotas", "record_error", "report"),
     *("make_login_link", "overview", "profile"),

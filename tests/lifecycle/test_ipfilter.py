@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from tenure.proxmox import firewall as firewall_calls
+from tenure.proxmox.guest import GuestRef
 from tests.faults.crashing import run_until
 from tests.support.lab import SITE
 
@@ -152,6 +154,15 @@ def test_drift_is_reported_and_fixed_also_for_older_vms(lab):
     assert drift(lab) == []
 
 
+def test_entries_that_were_added_by_hand_are_removed(filtered):
+    vm, proxmox = filtered.create("alice", "web1"), filtered.context("admin").proxmox
+    ref = GuestRef(vm.node, vm.kind, vm.vmid)
+    for cidr in ("127.60.0.1", "127.60.0.0/24", "2001:db8::/64"):
+        proxmox.send(firewall_calls.add_entry(ref, "ipfilter-net0", cidr))
+    assert drift(filtered, fix_ipfilter=True) == ["web1"]
+    assert allowed(filtered, "web1") == {OLD}
+
+
 def test_a_guest_is_not_started_without_its_filter(lab):
     lab.create("alice", "web1", power="stopped")
     turn_on(lab)
@@ -159,6 +170,19 @@ def test_a_guest_is_not_started_without_its_filter(lab):
     assert lab.run("alice", "start", "web1").error["code"] == "missing_privilege"
     assert lab.guest("web1").status == "stopped"
     assert lab.row("web1").pending is None
+
+
+def test_doctor_says_when_the_clusters_firewall_is_off_or_cannot_be_read(filtered):
+    def finding():
+        checks = filtered.cli("doctor", "--json").json["checks"]
+        return next(f"{c['status']}: {c['message']}" for c in checks if c["check"] == "ipfilter")
+
+    filtered.cluster.revoke("Sys.Audit", "/")
+    assert finding().startswith("warning: The token cannot read")
+    filtered.cluster.grant("/", "Sys.Audit")
+    assert finding().startswith("ok")
+    filtered.cluster.set_firewall(None, enable=0)
+    assert finding().startswith("warning: The cluster's firewall is off")
 
 
 def test_it_needs_a_subnet(lab):

@@ -59,6 +59,14 @@ def test_without_a_terminal_only_a_flag_sets_the_trash_and_consent(newcomer, fla
     assert (site.trash, site.transfers) == written
 
 
+@pytest.mark.parametrize("flags", [(), ("--exclusive",)])
+def test_without_a_terminal_only_a_flag_makes_the_range_exclusive(newcomer, flags):
+    assert newcomer.init("--exclusive").status == 2
+    newcomer.set_up("--subnet", "127.60.0.0/24", "--range", "127.60.0.50-127.60.0.60", *flags)
+
+    assert load_site(newcomer.config, {}).site.networks["lan"].exclusive == bool(flags)
+
+
 def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
     cluster = newcomer.cluster
     typist = Typist(
@@ -66,7 +74,7 @@ def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
         *(cluster.url, "y", "a wrong secret", cluster.token_secret, "4242", "9000"),
         *("not a subnet", "127.60.0.0/24", "", "127.60.0.50-60", "127.60.0.50-127.60.0.60"),
         *("", "9999", "60"),
-        *("", "perhaps", "n"),
+        *("", "", "perhaps", "n"),
     )
 
     set_up(newcomer.config, ME, NO_FLAGS, typist)
@@ -74,6 +82,7 @@ def test_prompts_alone_lead_to_a_vm_and_a_slip_is_asked_again(newcomer):
     assert typist.answers == []
     site = load_site(newcomer.config, {}).site
     assert (site.trash, site.transfers) == (timedelta(hours=24), None)
+    assert site.networks["lan"].exclusive
     assert cluster.fingerprint in "".join("".join(typist.told).split())
     assert newcomer.cli("create", "web1").status == 0
     assert cluster.guest(8000).config["ipconfig0"] == "ip=127.60.0.50/24,gw=127.60.0.1"

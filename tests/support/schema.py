@@ -69,7 +69,8 @@ def _problems(schema, request):
     # Proxmox forgives these, which is how a dropped segment comes to destroy a VM.
     if {"", ".", ".."} & set(request.path.split("/")[1:]):
         return ["the path has an empty or dot segment"]
-    match = schema.match(request.path)
+    # Proxmox takes the rest of the path as an IP set's entry, so that it can be a subnet.
+    match = schema.match(re.sub(r"(/firewall/ipset/[^/]+/[^/]+)/\d+$", r"\1", request.path))
     if match is None:
         return ["no such path"]
     if request.method not in match.methods:

@@ -18,10 +18,14 @@ from tenure.api import (
     changes,
     console,
     figures,
+    hosts,
+    idle,
     job_progress,
+    monitoring,
     overview,
     playbooks,
     queries,
+    showback,
     sign_in,
     ssh,
     usage,
@@ -128,6 +132,11 @@ class Client:
     quotas = _method("quota", queries.quotas)
     catalog = _method("catalog", catalog.catalog)
     report = _method("report", figures.gather)
+    month_usage = _method("report", showback.month_usage)
+    recent_days = _method("report", showback.recent_days)
+    idle_vms = _method("report", idle.idle_vms)
+    hosts = _method("hosts", hosts.hosts)
+    site_status = _method("metrics", monitoring.site_status, admin_to="read the metrics")
 
     profile = _method("show", overview.profile)
     glance = _method("show", overview.glance)

@@ -34,6 +34,8 @@ class Figures:
     vms: list[Row]
     owners: list[Row]
     """The largest first."""
+    teams: list[Row]
+    """Their VMs count for their owners too."""
     total: Row
     quotas: list[Row]
     """Of those who have a quota, the fullest first."""
@@ -43,7 +45,7 @@ class Figures:
     warnings: list[str]
 
     def as_json(self) -> Row:
-        kept = ("vms", "owners", "total", "quotas", "expiring", "unowned", "warnings")
+        kept = ("vms", "owners", "teams", "total", "quotas", "expiring", "unowned", "warnings")
         return {"time": timestamp(self.now)} | {key: getattr(self, key) for key in kept}
 
 
@@ -93,6 +95,7 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         None if permissions.is_admin else permissions.user,
         vms=[_row(vm, guests.get(vm.vmid), now) for vm in vms],
         owners=sorted(owners, key=lambda row: -row["memory_mib"]),
+        teams=_by_team([*vms, *in_trash]),
         total=_sum((*vms, *in_trash)),
         quotas=sorted(quotas, key=lambda quota: -max(share(quota, key) for key in AMOUNTS)),
         expiring=sorted(expiring, key=lambda row: row["expires"]),
@@ -114,6 +117,15 @@ def _sum(vms: Iterable[Vm]) -> Row:
     return dict(
         zip(AMOUNTS, (total.vms, total.cores, total.memory, in_gib(total.disk)), strict=True)
     )
+
+
+def _by_team(vms: list[Vm]) -> list[Row]:
+    by_team = defaultdict(list)
+    for vm in vms:
+        if vm.team:
+            by_team[vm.team].append(vm)
+    rows = [{"team": team} | _sum(theirs) for team, theirs in sorted(by_team.items())]
+    return sorted(rows, key=lambda row: -row["memory_mib"])
 
 
 def _is_settled(vm: Vm) -> bool:

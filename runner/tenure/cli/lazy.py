@@ -31,6 +31,7 @@ _MODULES = {
     "play": "tenure.launcher.play",
     "raw_terminal": "tenure.cli.raw_terminal",
     "render": "tenure.cli.render",
+    "report_metrics": "tenure.report.metrics",
     "report_page": "tenure.report.page",
     "report_tables": "tenure.report.tables",
     "request": "tenure.model.request",
@@ -45,6 +46,7 @@ _MODULES = {
     "terminal": "tenure.cli.terminal",
     "textfile": "tenure.model.textfile",
     "units": "tenure.model.units",
+    "usage_tables": "tenure.report.usage_tables",
 }
 
 if TYPE_CHECKING:
@@ -67,8 +69,10 @@ if TYPE_CHECKING:
         units,
     )
     from tenure.provision import endpoint, hostkeys, ssh_access
+    from tenure.report import metrics as report_metrics
     from tenure.report import page as report_page
     from tenure.report import tables as report_tables
+    from tenure.report import usage_tables
     from tenure.setup import doctor, exercise, init
 else:
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from tenure.clock import timestamp
 from tenure.ledger.database import LedgerError
-from tenure.ledger.tables import audit, head, vms
+from tenure.ledger.tables import audit, head, jobs, vms
 
 GENESIS = "0" * 64
 
@@ -52,6 +52,8 @@ class Search:
     """A user and their teams, to whose own rows the search is held."""
     managed: Collection[str] = ()
     """The teams that the reader manages, whose managed VMs' rows they see too."""
+    about_a_vm: bool = False
+    """Only the entries that record a VM's row."""
 
     def conditions(self) -> Iterator[sa.ColumnElement[bool]]:
         if self.vms:
@@ -65,6 +67,8 @@ class Search:
             yield audit.c.time >= timestamp(self.since)
         if self.until:
             yield audit.c.time <= timestamp(self.until)
+        if self.about_a_vm:
+            yield audit.c.owner.is_not(None)
         if self.reader:
             user, teams = self.reader
             own = _done_by(user) | (audit.c.owner == user) | audit.c.team.in_(teams)
@@ -118,6 +122,16 @@ class Chain:
         row = {column: entry[key] for column, key in COLUMNS.items()}
         self._connection.execute(_APPEND, row | {"body": body, "hash": self._locked.hash})
         self._connection.execute(_MOVE_HEAD, vars(self._locked))
+
+    def count_failed_jobs(self) -> dict[str, int]:
+        """By operation."""
+        query = (
+            sa.select(jobs.c.operation, sa.func.count())
+            .join(audit, audit.c.job == jobs.c.id)
+            .where(audit.c.action == "end", audit.c.outcome == "failed")
+            .group_by(jobs.c.operation)
+        )
+        return {operation: int(count) for operation, count in self._connection.execute(query)}
 
     def rows(self, search: Search, *, last: int | None = None) -> Iterator[sa.Row[Any]]:
         """Oldest first, a page at a time, so that memory stays flat."""

@@ -26,11 +26,14 @@ class Network(Model):
     allow: Annotated[tuple[str, ...], Words] | None = None
     ipfilter: bool = False
     """Proxmox's firewall drops what a guest sends from any address but its own."""
+    exclusive: bool = False
+    """Nothing but tenure is given addresses in the range."""
 
     @model_validator(mode="after")
     def _inside_the_subnet(self) -> Self:
-        if self.ipfilter and self.subnet is None:
-            raise FieldError(("ipfilter",), "needs a subnet")
+        for key in ("ipfilter", "exclusive"):
+            if getattr(self, key) and self.subnet is None:
+                raise FieldError((key,), "needs a subnet")
         for key, addresses in (("gateway", [self.gateway]), ("range", self.range or ())):
             for address in filter(None, addresses):
                 if self.subnet is None:

@@ -23,6 +23,7 @@ from tenure.model.names import (
 from tenure.model.network import Network
 from tenure.model.people import NOBODY, People
 from tenure.model.portal import Portal
+from tenure.model.prices import Prices
 from tenure.model.request import NO_TEAM, AnyCase, Options, VmRequest
 from tenure.model.sshkeys import SshKeys
 from tenure.model.units import NEVER, DiskSize, Duration, Lease, Memory, lease_end, parse_moment
@@ -191,6 +192,7 @@ class Site(Model):
     """How long a deleted VM can be brought back. Without it, a delete destroys at once."""
     transfers: Annotated[Literal["accept"], AnyCase] | None = None
     """With `accept`, the receiver of a VM must agree."""
+    prices: Prices | None = None
     services: dict[Key, Annotated[tuple[str, ...], Words]] = Field(default_factory=dict)
     provision: Provision | None = None
     notify: Notify = Field(default_factory=Notify.model_construct)

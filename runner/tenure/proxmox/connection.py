@@ -34,6 +34,10 @@ _TICKET_SECONDS = 3600
 # proxmoxer passes `..` and `/` on, and drops an empty segment. A task's ID ends with a user's name,
 # which may hold anything but white space, `:` and `/`.
 _SEGMENT = re.compile(r"\w[\w.:@!+-]*|UPID:[^\s/]+", re.ASCII)
+# An IP set's entry is named by its subnet or its alias, and only these may hold a slash.
+_IP_SET_ENTRY = re.compile(
+    r"(?:\d+(?:\.\d+){3}|[\da-f]*:[\da-f:.]*)(?:/\d+)?|(?:dc|guest)/\w[\w-]*", re.ASCII
+)
 # Proxmox cuts a token or a ticket at `;`, and then decodes `%xx` in it.
 _SAFE_IN_LOGIN = string.punctuation.replace(";", "").replace("%", "")
 _SECRET_PARAMS = ("cipassword", "password")
@@ -219,7 +223,7 @@ def refuse_untrusted(access: ProxmoxAccess, url: str, cause: BaseException) -> N
 
 
 def _escaped(segment: str | int) -> str:
-    if not _SEGMENT.fullmatch(str(segment)):
+    if not (_SEGMENT.fullmatch(str(segment)) or _IP_SET_ENTRY.fullmatch(str(segment))):
         raise InvalidError("bad_path", f"{segment!r} cannot be part of an API path.")
     return _quoted(str(segment), ":@!")
 

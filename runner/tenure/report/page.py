@@ -1,14 +1,18 @@
 """The report as one HTML page. It loads nothing and runs nothing: the charts are plain CSS."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tenure.api.figures import AMOUNTS, Figures, Row
+from tenure.api.showback import Day, Month
 from tenure.report.tables import Table, Use, amount, for_people
+from tenure.report.usage_tables import month_headers, month_tables
 
 _MOST_BARS = 8
 _FIRST_ROWS = 10
@@ -20,7 +24,8 @@ _HORIZONS = (("expired", 0), ("in 0-7 days", 7), ("in 8-30 days", 30), ("in 31-9
 @dataclass(frozen=True)
 class _Bar:
     label: str
-    value: float
+    value: Any
+    """A number. Hours and costs are a Decimal, so that they print with two decimals."""
     style: str = ""
     drawn: bool = True
 
@@ -31,11 +36,48 @@ class _Chart:
     key: str
     bars: Sequence[_Bar]
 
+    @property
+    def most(self) -> Any:
+        return max(bar.value for bar in self.bars if bar.drawn)
+
     def share(self, bar: _Bar) -> float:
-        return bar.value / max(other.value for other in self.bars if other.drawn) * bar.drawn
+        return float(bar.value / self.most) * bar.drawn
 
 
-def render_page(figures: Figures) -> str:
+def render_page(figures: Figures, days: Sequence[Day] = ()) -> str:
+    return _render(
+        for_people(figures),
+        days,
+        title=f"VMs of {figures.only_of or 'the cluster'}",
+        subtitle=f"Reported by tenure on {figures.now:%Y-%m-%d at %H:%M} UTC.",
+        warnings=figures.warnings,
+        totals=_totals(figures),
+        charts=_charts(figures),
+        numeric=_NUMERIC,
+    )
+
+
+def render_month(month: Month) -> str:
+    headers = month_headers(month)
+    key, label = ("cost", headers[-1]) if "cost" in month.total else ("core_hours", headers[0])
+    charts = [
+        _Chart(f"{label}, by {kind}", key, _largest({n: row[key] for n, row in rows.items()}))
+        for kind, rows in (("owner", month.owners), ("team", month.teams))
+        if any(row[key] for row in rows.values())
+    ]
+    return _render(
+        month_tables(month),
+        month.days,
+        title=f"VMs of {month.only_of or 'the cluster'} in {month.month}",
+        subtitle=f"What was allocated until {month.until:%Y-%m-%d %H:%M} UTC, from tenure's audit.",
+        warnings=(),
+        totals=dict(zip(headers, month.total.values(), strict=True)),
+        charts=charts,
+        numeric=headers,
+    )
+
+
+def _render(tables: Mapping[str, Table], days: Sequence[Day], **values: object) -> str:
     environment = Environment(
         loader=PackageLoader("tenure.report", "."),
         autoescape=True,
@@ -45,14 +87,24 @@ def render_page(figures: Figures) -> str:
     )
     environment.tests["use"] = lambda cell: isinstance(cell, Use)
     return environment.get_template("page.html").render(
-        figures=figures,
-        totals=_totals(figures),
-        charts=_charts(figures),
-        tables=[(table, _rows_shown(name, table)) for name, table in for_people(figures).items()],
+        tables=[(table, _rows_shown(name, table)) for name, table in tables.items()],
+        timelines=_timelines(days),
         amount=amount,
-        numeric=_NUMERIC,
         nearly_full=_NEARLY_FULL,
+        **values,
     )
+
+
+def _timelines(days: Sequence[Day]) -> list[_Chart]:
+    charts = (
+        _Chart(
+            f"{name} allocated, by day",
+            key,
+            [_Bar(str(day.date), round(getattr(day, key), 2)) for day in days],
+        )
+        for name, key in zip(_NUMERIC[1:], AMOUNTS[1:], strict=True)
+    )
+    return [chart for chart in charts if any(bar.value for bar in chart.bars)]
 
 
 def _rows_shown(name: str, table: Table) -> int:
@@ -89,7 +141,11 @@ def _memory_by(key: str, rows: Iterable[Row]) -> list[_Bar]:
     totals: Counter[str] = Counter()
     for row in rows:
         totals[row[key]] += row["memory_mib"]
-    bars = [_Bar(*pair) for pair in totals.most_common()]
+    return _largest(totals)
+
+
+def _largest(values: Mapping[str, float | Decimal]) -> list[_Bar]:
+    bars = [_Bar(*pair) for pair in sorted(values.items(), key=lambda pair: -pair[1])]
     if len(rest := bars[_MOST_BARS:]) < 2:
         return bars
     # Drawn, their sum would dwarf the bars that matter.

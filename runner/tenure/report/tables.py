@@ -31,6 +31,8 @@ class Table:
     if_empty: str
     footer: Sequence[object] = ()
     remark: str = ""
+    is_optional: bool = False
+    """Whether a whole report leaves it out when it has no rows."""
 
 
 def amount(key: str, value: float) -> str:
@@ -62,6 +64,13 @@ def for_people(figures: Figures) -> dict[str, Table]:
             [(row["owner"], *_amounts(row, AMOUNTS)) for row in figures.owners],
             "There are no VMs.",
             footer=("(all)", *_amounts(figures.total, AMOUNTS)) if len(figures.owners) > 1 else (),
+        ),
+        "teams": Table(
+            "Use by team",
+            ("Team", *_AMOUNT_HEADERS),
+            [(row["team"], *_amounts(row, AMOUNTS)) for row in figures.teams],
+            "No VM belongs to a team.",
+            is_optional=True,
         ),
         "quotas": Table(
             "Use against quota",
@@ -113,6 +122,8 @@ def for_spreadsheets(figures: Figures, name: str | None) -> tuple[Sequence[str],
     rows = getattr(figures, name) or [] if name else figures.vms + (figures.unowned or [])
     if name == "owners":
         headers = ("owner", *AMOUNTS)
+    elif name == "teams":
+        headers = ("team", *AMOUNTS)
     elif name == "quotas":
         headers = ("kind", "name", *(h for key in AMOUNTS for h in (key, f"{key}_allowed")))
         rows = [

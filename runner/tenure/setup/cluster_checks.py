@@ -14,6 +14,7 @@ from tenure.proxmox.storage import Storage, storages
 from tenure.setup import required_grants
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
 from tenure.setup.image_checks import ImageChecks
+from tenure.setup.network_checks import check_ipfilter
 
 _ON_A_NODE = "As root on a node, run:"
 _STAGE_OF_ERROR = {
@@ -97,6 +98,7 @@ class _Inspection:
         yield from guarded("pool", self._check_pool())
         yield from guarded("guests", self._check_guests(vms))
         yield from guarded("guests", self._check_adopted(vms))
+        yield from guarded("ipfilter", check_ipfilter(self._proxmox, self._site))
         if self._online:
             yield from guarded("storages", self._check_storages())
             bridges = sorted({link.bridge for link in self._needs.links})

@@ -63,6 +63,7 @@ class Given:
     network: Values
     engine: str | None
     proxy: str | None = None
+    exclusive: bool | None = None
     trash: str | None = None
     transfers: str | None = None
 
@@ -74,6 +75,8 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
     _check_names(given.storage, given.network.get("bridge"))
     if given.trash not in (None, _OFF):
         _check_trash(str(given.trash))
+    if given.exclusive and not given.network.get("subnet") and not dialogue.interactive:
+        raise InvalidError("bad_value", "--exclusive needs a subnet.", "Give --subnet and --range.")
     if given.ca_file:
         read_text(expand_home(given.ca_file))
     if flags := {key: value for key, value in given.network.items() if value}:
@@ -96,6 +99,7 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
         found = _choose_templates(proxmox, given, dialogue)
         templates = found or [_plan_template(proxmox, given, dialogue)]
         network = _choose_network(templates[0], given.network, dialogue)
+        network = _with_exclusive(network, given.exclusive, dialogue)
         # The planned template is made on the chosen storage, so its clones can be linked.
         storage = given.storage if found else None
         draft = Draft(
@@ -284,6 +288,21 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
     return network
 
 
+def _with_exclusive(network: Values, flag: bool | None, dialogue: Dialogue) -> Values:
+    if not network.get("subnet"):
+        return network
+    if flag is None and dialogue.interactive:
+        flag = _agrees(dialogue, "Will only tenure give out addresses in that range?")
+    return {**network, "exclusive": "true" if flag else None}
+
+
+def _agrees(dialogue: Dialogue, question: str) -> bool:
+    while (answer := dialogue.ask(f"{question} [Y/n]").lower()) not in ("", "y", "yes"):
+        if answer in ("n", "no"):
+            return False
+    return True
+
+
 def _check_trash(time: str) -> None:
     try:
         if parse_duration(time) <= timedelta(0):
@@ -296,10 +315,7 @@ def _choose_safety(given: Given, dialogue: Dialogue) -> Values:
     def choose(flag: str | None, question: str, usual: str) -> str | None:
         if flag or not dialogue.interactive:
             return None if flag == _OFF else flag
-        while (answer := dialogue.ask(f"{question} [Y/n]").lower()) not in ("", "y", "yes"):
-            if answer in ("n", "no"):
-                return None
-        return usual
+        return usual if _agrees(dialogue, question) else None
 
     return {
         "trash": choose(given.trash, "Keep deleted VMs in a trash for 24 hours?", "24h"),

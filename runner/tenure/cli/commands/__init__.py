@@ -11,19 +11,9 @@ from tenure.cli.declare import group
 
 # In the order of `tenure --help`. Each has a Typer of its own, called `app`.
 _MODULES = (
-    *(
-        "vms",
-        "rebuilding",
-        "listings",
-        "ssh",
-        "console",
-        "batches",
-        "snapshots",
-        "ownership",
-        "inventory",
-        "report",
-    ),
-    *("maintenance", "audit", "setup", "image", "selfservice", "portal", "demo"),
+    *("vms", "rebuilding", "listings", "ssh", "console", "batches", "snapshots", "ownership"),
+    *("inventory", "report", "exports", "maintenance", "audit", "setup", "image", "selfservice"),
+    *("portal", "demo"),
 )
 
 _HELP = """Proxmox VE VMs with an owner, a quota, an end date and an audit trail.

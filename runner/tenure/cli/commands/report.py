@@ -1,6 +1,7 @@
 """The command that sums up who uses what."""
 
 import sys
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +14,7 @@ from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.text import printable
 
 if TYPE_CHECKING:
+    from tenure.api import Client
     from tenure.report.tables import Table
 
 app = typer.Typer()
@@ -20,14 +22,39 @@ app = typer.Typer()
 _MOST_ROWS = 10
 
 
-@command(app, "report", "report", "report --html report.html", "report --csv --only owners")
+@dataclass(frozen=True)
+class _Form:
+    """How the report is to be printed."""
+
+    only: str | None
+    csv: bool
+    html: str | None
+    common: Common
+
+
+@command(
+    app,
+    "report",
+    "report",
+    "report --html report.html",
+    "report --only idle --within 30d",
+    "report --month 2027-01 --csv",
+)
 def report(
     *,
     only: Annotated[
-        Literal["owners", "quotas", "expiring", "unowned", "vms"] | None,
-        option(metavar="TABLE", help="All of one: owners, quotas, expiring, unowned or vms."),
+        Literal["owners", "teams", "quotas", "expiring", "unowned", "idle", "vms"] | None,
+        option(
+            metavar="TABLE",
+            help="All of one: owners, teams, quotas, expiring, unowned, idle or vms.",
+        ),
     ] = None,
-    within: Annotated[str, option(metavar="TIME", help="What expires soon (14d).")] = "14d",
+    within: Annotated[
+        str, option(metavar="TIME", help="What expires soon, or has been idle (14d).")
+    ] = "14d",
+    month: Annotated[
+        Text, option(metavar="YYYY-MM", help="What was allocated in a month, and its cost.")
+    ] = None,
     csv: Annotated[bool, option("--csv", help="Print CSV: a row a guest, or one table.")] = False,
     html: Annotated[Text, option(metavar="FILE", help="Write one page; - prints it.")] = None,
     common: Common,
@@ -36,27 +63,64 @@ def report(
 
     Admins see everything, and others their own VMs and their teams'.
     """
-    if sum(map(bool, (common.json, csv or only, html))) > 1:
+    # Idle VMs are in no other JSON, since finding them costs requests for each VM.
+    as_table = csv or (only and not (only == "idle" and common.json))
+    if sum(map(bool, (common.json, as_table, html))) > 1:
         hint = "Choose one of --json, --html, and --csv or --only."
         raise InvalidError("usage", "The report is asked for in two forms.", hint)
+    if month is not None and only not in (None, "owners", "teams"):
+        raise InvalidError("usage", f"A month has no table {only}.", "Choose owners or teams.")
+    form = _Form(only, csv, html, common)
     with lazy.session.open_session(common, "report") as session:
         if html not in (None, "-") and not session.at_shell:
             raise RefusedError("gate", "A file on this host cannot be named.", "Give --html -.")
-        figures = session.client.report(_duration(within), needs_unowned=only == "unowned")
+        if month is not None:
+            _report_month(session.client, month, form)
+        elif only == "idle":
+            _report_idle(session.client, _duration(within), form)
+        else:
+            _report_today(session.client, _duration(within), form)
+
+
+def _report_today(client: "Client", within: timedelta, form: _Form) -> None:
+    only = form.only
+    figures = client.report(within, needs_unowned=only == "unowned")
     for warning in figures.warnings:
         output.note(f"warning: {warning}")
     if only == "unowned" and figures.unowned is None:
         raise FailedError("unreachable", "Unowned guests are not known.", "Run `tenure doctor`.")
-    if common.json:
+    if form.common.json:
         output.print_json(**figures.as_json())
-    elif csv:
+    elif form.csv:
         output.print_csv(*lazy.report_tables.for_spreadsheets(figures, only))
-    elif html:
-        _write(html, lazy.report_page.render_page(figures))
-        if html != "-" and sys.stdout.isatty() and not common.quiet:
-            output.say(f"Wrote {html}. Open it in a browser.")
+    elif form.html:
+        _write(form.html, lazy.report_page.render_page(figures, client.recent_days()), form.common)
     else:
         _print_tables(lazy.report_tables.for_people(figures), only)
+
+
+def _report_month(client: "Client", name: str, form: _Form) -> None:
+    month = client.month_usage(name)
+    if form.common.json:
+        output.print_json(**month.as_json())
+    elif form.csv:
+        output.print_csv(*lazy.usage_tables.month_spreadsheet(month, form.only))
+    elif form.html:
+        _write(form.html, lazy.report_page.render_month(month), form.common)
+    else:
+        _print_tables(lazy.usage_tables.month_tables(month), form.only, most_rows=None)
+
+
+def _report_idle(client: "Client", within: timedelta, form: _Form) -> None:
+    idle = client.idle_vms(within)
+    for warning in idle.warnings:
+        output.note(f"warning: {warning}")
+    if form.common.json:
+        output.print_json(**idle.as_json())
+    elif form.csv:
+        output.print_csv(*lazy.usage_tables.idle_spreadsheet(idle))
+    else:
+        _print_tables({"idle": lazy.usage_tables.idle_table(idle)}, "idle")
 
 
 def _duration(text: str) -> timedelta:
@@ -66,7 +130,7 @@ def _duration(text: str) -> timedelta:
         raise InvalidError("bad_value", f"--within: {error}.", "Correct it.") from None
 
 
-def _write(name: str, page: str) -> None:
+def _write(name: str, page: str, common: Common) -> None:
     # In ASCII, it comes through a pipe of any encoding unharmed.
     text = printable(page).encode("ascii", "xmlcharrefreplace").decode()
     if name == "-":
@@ -75,14 +139,19 @@ def _write(name: str, page: str) -> None:
         lazy.textfile.expand_home(name).write_text(text + "\n")
     except OSError as error:
         raise lazy.files.unwritable(lazy.textfile.expand_home(name), error) from None
+    if sys.stdout.isatty() and not common.quiet:
+        output.say(f"Wrote {name}. Open it in a browser.")
     return None
 
 
-def _print_tables(tables: dict[str, "Table"], only: str | None) -> None:
-    names = [only] if only else [name for name in tables if name != "vms"]
+def _print_tables(
+    tables: dict[str, "Table"], only: str | None, most_rows: int | None = _MOST_ROWS
+) -> None:
+    shown = (name for name, table in tables.items() if table.rows or not table.is_optional)
+    names = [only] if only else [name for name in shown if name != "vms"]
     for name in names:
         table = tables[name]
-        rows = table.rows if only else table.rows[:_MOST_ROWS]
+        rows = table.rows if only else table.rows[:most_rows]
         if not only:
             output.say("\n" * (name != names[0]) + table.title)
         if rows:

@@ -56,6 +56,10 @@ def init(
     ] = None,
     storage: Annotated[Text, option(metavar="NAME", help="Default: the template's.")] = None,
     network: NetworkOptions,
+    exclusive: Annotated[
+        bool | None,
+        option("--exclusive/--no-exclusive", help="Nothing else gets addresses in the range."),
+    ] = None,
     trash: Annotated[
         Text, option(metavar="TIME", help="Keep deleted VMs that long, such as 24h; or none.")
     ] = None,
@@ -85,6 +89,7 @@ def init(
         storage=storage,
         network=asdict(network),
         engine=engine,
+        exclusive=exclusive,
         trash=trash,
         transfers=transfers,
     )

@@ -1,10 +1,13 @@
 """Plans `reconcile`: settle what jobs left unfinished, and compare the rest with the cluster."""
 
 from contextlib import suppress
+from itertools import product
 
+from tenure.clock import timestamp
 from tenure.errors import FailedError
 from tenure.lifecycle.guest_match import LostError, TemplateError, foreign_guest, marker_of
 from tenure.lifecycle.planning.ipfilter_checks import fixing_ipfilter, report_ipfilter_drift
+from tenure.lifecycle.planning.outside_addresses import outside_addresses
 from tenure.lifecycle.planning.plan import Drift, VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.model.actions import Action
@@ -28,6 +31,8 @@ def reconcile(planning: Planning) -> list[VmPlan]:
     plans = [plan for vm in idle if (plan := _compare(planning, vm))]
     _report_unowned(planning, {vm.vmid for vm in vms if vm.state is not State.LOST}, plans)
     _report_shared_addresses(planning, idle)
+    _report_trespassers(planning, vms)
+    planning.facts["last-reconcile"] = timestamp(planning.now)
     return [*_settlements(planning, vms), *_with_ip_filters(planning, idle, plans)]
 
 
@@ -101,6 +106,25 @@ def _report_unowned(planning: Planning, owned: set[int], plans: list[VmPlan]) ->
                 if planning.db.vms.is_foreign(planning.cluster.ask(marker_of, guest.ref)):
                     message = foreign_guest(vmid, guest.name)
             planning.drift.append(Drift("unowned", vmid, guest.name, message))
+
+
+def _report_trespassers(planning: Planning, vms: list[Vm]) -> None:
+    """A create on an `exclusive` network trusts what was last read, so this reads all anew."""
+    exclusive = {name: n for name, n in planning.site.networks.items() if n.exclusive}
+    if not exclusive:
+        return
+    lost = {drift.vmid for drift in planning.drift if drift.kind == "lost"}
+    ours, listed = {vm.vmid for vm in vms} - lost, planning.cluster.listing().guests
+    outsiders = [guest for vmid, guest in sorted(listed.items()) if vmid not in ours]
+    for key, addresses in outside_addresses(planning, outsiders).items():
+        guest_name = listed[int(key)].name if int(key) in listed else None
+        for address, (name, network) in product(addresses, exclusive.items()):
+            if network.hands_out(address):
+                message = (
+                    f"Guest {key} ({guest_name or 'unnamed'}) has {address}, in the exclusive "
+                    f"range of {name}. Give it another address, or see `tenure adopt`."
+                )
+                planning.drift.append(Drift("trespasser", int(key), guest_name, message))
 
 
 def _report_shared_addresses(planning: Planning, vms: list[Vm]) -> None:

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.errors import InvalidError, RefusedError
 from tenure.ledger import key_values
+from tenure.lifecycle.planning.outside_addresses import (
+    is_still_there,
+    outside_addresses,
+    read_listed,
+)
 from tenure.lifecycle.planning.planning import Planning
 from tenure.model.vm import State, Vm
 from tenure.policy import allocation
-from tenure.proxmox.errors import ForbiddenError
-from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest
 
 
@@ -30,6 +33,8 @@ class Allocator:
         requests = planning.job_request.vms
         self._asked_vmids = {request.vmid for request in requests if request.vmid}
         self._asked_addresses = {request.ip for request in requests if request.ip}
+        self._given_addresses: set[str] = set()
+        self._in_use: dict[bool, set[str]] = {}
 
     def check_name(self, name: str) -> None:
         """A listed name may be stale or still missing, so the guest itself is asked."""
@@ -37,8 +42,8 @@ class Allocator:
             if self._ours.get(listed.ref.vmid) == name:
                 continue  # It is in the trash, or the ledger would have refused the name.
             if listed.name is None or listed.name.lower() == name:
-                guest = self._read(listed)
-                if guest.name.lower() == name if guest else self._still_there(listed):
+                guest = read_listed(self._planning, listed)
+                if guest.name.lower() == name if guest else is_still_there(self._planning, listed):
                     raise name_taken(name)
 
     def vmid(self, asked: int | None) -> int:
@@ -62,11 +67,11 @@ class Allocator:
         if asked is None:
             cursor, taken = (
                 key_values.last_address(name),
-                self._taken_addresses | self._asked_addresses,
+                self._taken_addresses(exclusive=network.exclusive) | self._asked_addresses,
             )
             address = allocation.next_address(name, network, self._fact(cursor), taken)
             self._planning.facts[cursor] = address
-            self._taken_addresses.add(address)
+            self._given_addresses.add(address)
             return address
         if not network.hands_out(asked):
             self._planning.permissions.require_admin(f"use {asked}, outside the range of {name}")
@@ -80,9 +85,10 @@ class Allocator:
         return asked
 
     def hold_address(self, address: str) -> None:
-        if address in self._taken_addresses:
+        exclusive = any(n.exclusive and n.hands_out(address) for n in self._site.networks.values())
+        if address in self._taken_addresses(exclusive=exclusive):
             raise RefusedError("address_taken", f"{address} is taken.", "Choose another.")
-        self._taken_addresses.add(address)
+        self._given_addresses.add(address)
 
     def node(self, nodes: Sequence[str], memory: int) -> str:
         capacity = {name: node.memory_mib for name, node in self._cluster.listing().nodes.items()}
@@ -159,31 +165,13 @@ class Allocator:
                 committed[guest.ref.node] += guest.memory_mib
         return committed
 
-    @cached_property
-    def _taken_addresses(self) -> set[str]:
-        """The ledger's addresses and every outsider's. One out of reach keeps what it last had."""
-        remembered = self._db.key_values.get(key_values.OUTSIDE_ADDRESSES) or {}
-        self._cluster.prefetch(self._read, self._outsiders)
-        seen = {}
-        for listed in self._outsiders:
-            key = str(listed.ref.vmid)
-            if guest := self._read(listed):
-                is_template = listed.template or guest.flag("template")
-                seen[key] = [] if is_template else sorted(guest.addresses)
-            elif key in remembered:
-                seen[key] = remembered[key]
-            elif not listed.template and self._still_there(listed):
-                self._planning.warnings.append(
-                    f"Guest {key} on {listed.ref.node} cannot be read, so its address is not known."
-                )
-        # A guest that the token cannot see may exist all the same.
-        for key, addresses in remembered.items():
-            hidden = int(key) not in self._cluster.listing().guests and int(key) not in self._ours
-            if addresses and hidden and not self._cluster.vmid_is_free(int(key)):
-                seen[key] = addresses
-        if seen != remembered:
-            self._planning.facts[key_values.OUTSIDE_ADDRESSES] = seen
-        return self._db.vms.addresses().union(*seen.values(), *self._held_until_stop())
+    def _taken_addresses(self, *, exclusive: bool) -> set[str]:
+        """The ledger's addresses, every outsider's, and those that this plan has given."""
+        if exclusive not in self._in_use:
+            outside = outside_addresses(self._planning, self._outsiders, only_new=exclusive)
+            held = (*outside.values(), *self._held_until_stop())
+            self._in_use[exclusive] = self._db.vms.addresses().union(*held)
+        return self._in_use[exclusive] | self._given_addresses
 
     def _held_until_stop(self) -> Iterable[list[str]]:
         def may_run(vmid: int) -> bool:
@@ -195,14 +183,3 @@ class Allocator:
         if kept != held:
             self._planning.facts[key_values.ADDRESSES_UNTIL_STOP] = kept
         return kept.values()
-
-    def _read(self, listed: ListedGuest) -> Guest | None:
-        if not self._cluster.listing().is_online(listed.ref.node):
-            return None
-        try:
-            return self._cluster.guest(listed.ref)
-        except (FailedError, ForbiddenError):
-            return None
-
-    def _still_there(self, listed: ListedGuest) -> bool:
-        return listed.name is not None and not self._cluster.vmid_is_free(listed.ref.vmid)

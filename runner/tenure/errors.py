@@ -1,7 +1,7 @@
 """The three ways in which a request ends badly."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Literal
 
 from tenure.text import shortened
 
@@ -17,7 +17,7 @@ _MOST_CHARACTERS = 4000
 class TenureError(Exception):
     """`message` names the cause, `hint` says what to do, and `code` is for programs."""
 
-    status: ClassVar[Status]
+    status: Status
 
     def __init__(self, code: str, message: str, hint: str = "") -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class TenureError(Exception):
 class FailedError(TenureError):
     """Something was tried and did not work."""
 
-    status: ClassVar[Status] = "failed"
+    status: Status = "failed"
 
 
 class InvalidError(TenureError):

@@ -15,7 +15,7 @@ from tenure.lifecycle import restored_ledger
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution import admission, jobs
 from tenure.lifecycle.execution.admission import Confirmed
-from tenure.lifecycle.execution.waiting import retry_when_idle
+from tenure.lifecycle.execution.waiting import after_settling, retry_when_idle
 from tenure.lifecycle.planning.plan import Plan
 from tenure.lifecycle.planning.planning import BusyError
 from tenure.lifecycle.planning.quota_usage import Quota
@@ -128,7 +128,7 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
             log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
     plan = _when_idle(context, runner, request, admission.preview, settled)
     if may_ask and _needs_confirming(request, plan):
-        _confirm(context, request, plan, consent)
+        _confirm(context, request, plan, consent, settled)
     if consent.confirmed is not None:
         return Admitted(request, plan, consent.confirmed, settled)
     confirmed = None if operation.is_maintenance else admission.confirmation(plan)
@@ -240,16 +240,19 @@ def _needs_confirming(request: JobRequest, plan: Plan) -> bool:
     return any(request.definition.always_asks or vm.restarts or vm.destroys for vm in changing)
 
 
-def _confirm(context: Context, request: JobRequest, plan: Plan, consent: Consent) -> None:
+def _confirm(
+    context: Context, request: JobRequest, plan: Plan, consent: Consent, settled: list[str]
+) -> None:
     deletes = any(
         vm.destroys or (vm.action is Action.DELETE and vm.after.state is State.DELETED)
         for vm in plan.vms
     )
     question = Question(_expected(context, request, plan), deletes, admission.confirmation(plan))
     if consent.ask is None:
-        raise NeedsConfirmationError(request, question)
+        raise after_settling(settled, NeedsConfirmationError(request, question))
     if not consent.ask(question):
-        raise FailedError("declined", "Nothing was changed.")
+        message = "Nothing else was changed." if settled else "Nothing was changed."
+        raise after_settling(settled, FailedError("declined", message))
 
 
 def _expected(context: Context, request: JobRequest, plan: Plan) -> JobResult:

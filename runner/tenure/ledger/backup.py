@@ -14,7 +14,7 @@ from tenure.ledger import tables
 from tenure.ledger.connect import migrate
 from tenure.ledger.database import Database
 from tenure.ledger.entries import AuditOrigin
-from tenure.ledger.key_values import MOVED_TO
+from tenure.ledger.key_values import FROM_BACKUP, MOVED_TO
 from tenure.ledger.ledger import Ledger, LedgerSession
 from tenure.ledger.verify import verify_chain
 
@@ -47,6 +47,7 @@ def _write_backup(ledger: Ledger, path: Path) -> None:
         migrate(backup, asked=True)
         with ledger.snapshot() as source, backup.write() as target:
             _copy(source, target)
+            target.key_values.set(FROM_BACKUP, True)
             target.sign_ins.end_all()  # A restore must not revive a session that has ended since.
             for vm in (*target.vms.all(), *target.vms.in_trash()):
                 if vm.pending:

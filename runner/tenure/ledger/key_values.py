@@ -8,6 +8,8 @@ from tenure.ledger.tables import facts
 
 CLUSTER = "cluster"
 """The identity of the cluster that this ledger belongs to."""
+FROM_BACKUP = "from-backup"
+"""Set in a backup, and cleared by the first change after it is restored."""
 LAST_VMID = "last-vmid"
 LAST_REAP = "last-reap"
 MOVED_TO = "moved-to"

@@ -4,8 +4,8 @@ It has forgotten renewals and undeletes, which leave no trace on the cluster.
 """
 
 from contextlib import suppress
-from datetime import datetime
 
+from tenure.ledger import key_values
 from tenure.ledger.database import LedgerError
 from tenure.ledger.stamp import Stamp
 from tenure.lifecycle.context import Context
@@ -23,14 +23,17 @@ def note_progress(context: Context) -> None:
 
 
 def distrust_if_restored(context: Context) -> list[str]:
-    """Begin every countdown to a deletion again, and return a warning if that was needed."""
+    """Call off every countdown to a deletion, and return a warning if that was needed."""
     stamp, now = Stamp(context.file.state_dir), context.clock.now()
-    if not stamp.is_ahead_of(context.ledger):
+    with context.ledger.read() as db:
+        is_a_backup = db.key_values.get(key_values.FROM_BACKUP)
+    if not (is_a_backup or stamp.is_ahead_of(context.ledger)):
         return []
     with context.ledger.write() as db:
+        db.key_values.set(key_values.FROM_BACKUP, False)
         claims = db.jobs.live_claims()
         vms = [vm for vm in (*db.vms.all(), *db.vms.in_trash()) if vm.id not in claims]
-        changed = [(vm, after) for vm in vms if (after := _with_new_countdown(vm, now)) != vm]
+        changed = [(vm, after) for vm in vms if (after := _without_countdown(vm)) != vm]
         db.audit.append(context.origin.entry(now, "ledger_restored"))
         for before, after in changed:
             db.vms.save(after)
@@ -38,13 +41,13 @@ def distrust_if_restored(context: Context) -> list[str]:
         head = db.audit.head()
     stamp.write(head)
     return [
-        "The ledger has been replaced by an older copy. No unfinished delete is finished, and the "
-        f"time until deletion starts again. That affects {counted(len(changed), 'VM')}."
+        "The ledger has been replaced by an older copy. No unfinished delete is finished, every "
+        "grace period starts again, and what is in the trash is kept until it is deleted again. "
+        f"That affects {counted(len(changed), 'VM')}."
     ]
 
 
-def _with_new_countdown(vm: Vm, now: datetime) -> Vm:
+def _without_countdown(vm: Vm) -> Vm:
+    """The owner of an expired VM gets a new notice. One who undeleted a VM would get none."""
     vm = vm.replace(reaped=None).with_pending(from_backup=True)
-    if vm.trashed and vm.delete_after:
-        return vm.replace(delete_after=max(vm.delete_after, now + (vm.delete_after - vm.trashed)))
-    return vm
+    return vm.replace(delete_after=None) if vm.trashed else vm

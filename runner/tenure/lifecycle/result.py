@@ -212,7 +212,8 @@ class JobResult:
 
     def after_settling(self, notes: Sequence[str]) -> Self:
         """With what was settled before the job itself could run."""
-        return replace(self, warnings=[*notes, *self.warnings])
+        status = "failed" if notes and self.error else self.status
+        return replace(self, status=status, warnings=[*notes, *self.warnings])
 
     def reworded(self, wording: Wording) -> Self:
         """With the remedies of its hints and warnings in the words of one front."""

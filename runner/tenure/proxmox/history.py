@@ -4,7 +4,7 @@ A node keeps only its last 500 to 1,100 tasks, and without Sys.Audit it shows a 
 So a task that is listed proves something, and one that is missing may not.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +21,9 @@ OTHER_USES = (
     *("qmsnapshot", "vzsnapshot", "qmrollback", "vzrollback", "qmdelsnapshot", "vzdelsnapshot"),
     *("qmigrate", "vzmigrate", "hamigrate", "qmmove", "move_volume"),
 )
+
+# A rollback replaces the disks, and starts a VM with no task of its own if memory was saved.
+_REVIVALS = (*STARTS, *RESTORES, "qmrollback", "vzrollback")
 
 _ALL = 2000
 _KILLED = ("", "unknown", "unexpected status", "RUNNING", "running")
@@ -58,9 +61,18 @@ def tasks_until(proxmox: Proxmox, node: str, until: int) -> list[PastTask]:
 
 
 def has_run_since(proxmox: Proxmox, ref: GuestRef, moment: datetime) -> bool:
-    """Whether the node lists a start or a restore after that moment."""
+    """Whether the node lists a start, a restore or a rollback after that moment."""
     tasks = tasks_since(proxmox, ref, int(moment.timestamp()) + 1)
-    return any(task.type in STARTS + RESTORES and not task.failed for task in tasks)
+    return any(task.type in _REVIVALS and not task.failed for task in tasks)
+
+
+def has_run_anywhere_since(proxmox: Proxmox, ref: GuestRef, moment: datetime) -> bool:
+    """A guest's tasks stay behind when it moves, so this asks every node that is online."""
+    online = {row["node"] for row in proxmox.api.get("nodes") if row.get("status") == "online"}
+    return any(
+        has_run_since(proxmox, replace(ref, node=node), moment)
+        for node in sorted({ref.node, *online})
+    )
 
 
 def shows_all_tasks(proxmox: Proxmox, node: str) -> bool:

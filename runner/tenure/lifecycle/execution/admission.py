@@ -99,6 +99,8 @@ def _destroyed_guest(vm: VmPlan) -> str | None:
         return f"{guest} loses {', '.join(vm.destroys)}"
     if vm.action is Action.DELETE and vm.after.state is State.TRASHED:
         return f"{guest} into the trash"
+    if vm.before and vm.before.trashed:
+        guest += " from the trash"  # That yes does not hold once it has been brought back.
     return guest if vm.pending is not None and vm.after.state is State.DELETED else None
 
 

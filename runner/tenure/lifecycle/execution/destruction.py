@@ -200,7 +200,7 @@ def _date_passed(case: Case) -> dict[str, Any]:
         raise case.kept(f"its owner was given until {timestamp(vm.delete_after)}")
     if any(intent.outcome == "ok" for intent in case.sent(StepName.DESTROY)):
         raise case.kept("it has been restored since its delete began")
-    if state.running or history.has_run_since(state.proxmox, state.guest.ref, stopped):
+    if state.running or history.has_run_anywhere_since(state.proxmox, state.guest.ref, stopped):
         raise case.kept(f"it has run or been restored since {timestamp(stopped)}")
     return {
         "in_trash_since" if vm.trashed else "stopped_since": timestamp(stopped),

@@ -125,6 +125,12 @@ def keep_guest(runner: StepRunner, kept: KeptError) -> FinalState:
         runner.warnings.append(warning)
         _drop_delete(runner)
         return _restore(runner)
+    if runner.pending.action is Action.TRASH:
+        # Its onboot is put back. Somebody else has used it since, so its power is theirs.
+        runner.warnings.append(warning)
+        runner.vm = runner.vm.with_pending(power=None).replace(reaped=None)
+        _drop_delete(runner)
+        return _restore(runner)
     if runner.vm.trashed and runner.pending.action is Action.REAP:
         runner.vm = runner.vm.replace(delete_after=None)
     return _record_as_it_is(runner, warning)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenure.errors import FailedError, TenureError
+from tenure.errors import FailedError, RefusedError, TenureError
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.planning.planning import BusyError
@@ -41,15 +41,19 @@ def retry_when_idle(
             for vm in left:
                 if vm.id in settled:
                     error = settled[vm.id].error
-                    raise _with(notes, FailedError(**error.as_json()) if error else busy) from None
+                    cause = FailedError(**error.as_json()) if error else busy
+                    raise after_settling(notes, cause) from None
         except TenureError as error:
-            _with(notes, error)
+            after_settling(notes, error)
             raise
         if left:
             requests = tuple(VmRequest.model_construct(name=vm.name, vmid=vm.vmid) for vm in left)
-            result = settle(
-                JobRequest.model_construct(operation="reconcile", vms=requests, keep_vms=keep)
-            )
+            job = JobRequest.model_construct(operation="reconcile", vms=requests, keep_vms=keep)
+            try:
+                result = settle(job)
+            except RefusedError:
+                # The caller may name it, as the receiver of an offer can, but not settle it.
+                raise after_settling(notes, BusyError(left)) from None
             settled |= {vm.id: result for vm in left}
             notes += (
                 " ".join((f"{vm.name} had an unfinished job, and is now {vm.state}.", *vm.warnings))
@@ -58,8 +62,11 @@ def retry_when_idle(
             )
 
 
-def _with(notes: list[str], error: TenureError) -> TenureError:
-    error.message = " ".join((*notes[:_MOST_NOTES_IN_AN_ERROR], error.message))
+def after_settling(notes: list[str], error: TenureError) -> TenureError:
+    """Tell what was settled first. `refused` and `invalid` would promise that nothing was."""
+    if notes:
+        error.message = " ".join((*notes[:_MOST_NOTES_IN_AN_ERROR], error.message))
+        error.status = "failed"
     return error
 
 

@@ -20,7 +20,7 @@ from tenure.model.vm import Pending, State, Vm
 from tenure.policy import lease
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.errors import ForbiddenError
-from tenure.proxmox.history import cluster_time, has_run_since
+from tenure.proxmox.history import cluster_time, has_run_anywhere_since, has_run_since
 
 MOST_CLOCK_DIFFERENCE = timedelta(minutes=10)
 
@@ -102,7 +102,7 @@ def _expired(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
         # Whatever happens to it meanwhile goes unwatched, so the grace starts over.
         action = Action.SPARE if vm.reaped else Action.NONE
         return VmPlan(action, vm, vm.replace(reaped=None), state.power, warnings=(warning,))
-    if vm.reaped is None or _has_run(planning, state, vm.reaped) or _owes_notice(planning, vm):
+    if vm.reaped is None or _has_run(planning, vm, state, vm.reaped) or _owes_notice(planning, vm):
         return VmPlan(
             Action.EXPIRE,
             vm,
@@ -126,9 +126,9 @@ def _expired(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
 
 
 def _trashed(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
-    if vm.delete_after is None or (vm.trashed and _has_run(planning, state, vm.trashed)):
+    if vm.delete_after is None or (vm.trashed and _has_run(planning, vm, state, vm.trashed)):
         warning = (
-            "It has run since it went into the trash, so it is kept. "
+            "It has run since it went into the trash, or the ledger was restored, so it is kept. "
             f"Run `tenure undelete {vm.vmid}`, or delete it again."
         )
         action = Action.SPARE if vm.delete_after else Action.NONE
@@ -141,8 +141,10 @@ def _trashed(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
     return _destroy(planning, vm, vm)
 
 
-def _has_run(planning: Planning, state: GuestState, since: datetime) -> bool:
-    return state.running or planning.cluster.ask(has_run_since, state.guest.ref, since)
+def _has_run(planning: Planning, vm: Vm, state: GuestState, since: datetime) -> bool:
+    """Cron asks every hour, so the other nodes are asked only once the answer decides."""
+    question = has_run_anywhere_since if _is_due(planning, vm) else has_run_since
+    return state.running or planning.cluster.ask(question, state.guest.ref, since)
 
 
 def _is_due(planning: Planning, vm: Vm) -> bool:

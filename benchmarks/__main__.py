@@ -7,6 +7,7 @@ import platform
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from benchmarks import ledgers
 from benchmarks import portal as visitors
 from benchmarks.measure import Command, Meter
 from benchmarks.peer import FIRST_VMID, Peer
+from benchmarks.people import PEOPLE, added_cpu_seconds
 from tenure.clock import Clock
 from tenure.launcher.engine import find_engine
 from tenure.launcher.image import build_image
@@ -218,12 +220,20 @@ def month_report(runs):
             row(f"report --month, {rows:,} rows", figure)
 
 
+def people(runs):
+    with bench(runs) as made:
+        command = partial(made.meter.run, made.tenure("quota", "--as", "user0"))
+        for suffix in (".csv", ".yml"):
+            added = added_cpu_seconds(made.lab, command, suffix, runs)
+            row(f"{PEOPLE:,} people, {suffix}", f"{added:.2f} s | | ", "CPU time added to `quota`")
+
+
 def start_up(runs):
     with bench(runs) as made:
         row("`tenure --help`", *made.meter.compare((Command([TENURE, "--help"]), nothing)))
 
 
-_ALL = (create, slow_clones, inventory, plan, large_ledger, month_report, portal, start_up)
+_ALL = (create, slow_clones, inventory, plan, large_ledger, people, month_report, portal, start_up)
 _WITHOUT_IMAGE = {inventory, month_report, portal, start_up}
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from tenure.api.queries import quotas as all_quotas
@@ -23,6 +24,8 @@ GUEST_KEYS = (
     *("vmid", "name", "owner", "team", "state", "power", "node", "kind", "ip"),
     *("cores", "memory_mib", "disk_gib", "expires"),
 )
+CLUE_KEYS = ("tags", "pool", "notes")
+"""What helps an admin to tell whose an unowned guest is."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,16 @@ class Figures:
     quotas: list[Row]
     """Of those who have a quota, the fullest first."""
     expiring: list[Row]
+    orphaned: list[Row]
+    """The VMs of owners who have left the site."""
     unowned: list[Row] | None
     """None where it is not known, or not the caller's to know."""
     warnings: list[str]
 
     def as_json(self) -> Row:
         kept = ("vms", "owners", "teams", "total", "quotas", "expiring", "unowned", "warnings")
-        return {"time": timestamp(self.now)} | {key: getattr(self, key) for key in kept}
+        tables = {key: getattr(self, key) for key in (*kept, "orphaned")}
+        return {"time": timestamp(self.now)} | tables
 
 
 def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) -> Figures:
@@ -78,7 +84,11 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
     if listing and permissions.is_admin:
         owned = {vm.vmid for vm in (*vms, *in_trash) if vm.state is not State.LOST}
         strangers = (guest for vmid, guest in sorted(listing.guests.items()) if vmid not in owned)
-        unowned = [_unowned_row(guest) for guest in strangers if not guest.template]
+        found = [guest for guest in strangers if not guest.template]
+        unowned = [_unowned_row(guest) for guest in found]
+        if needs_unowned:  # Notes cost a request for each guest.
+            clues = context.proxmox.each(partial(_clues_to_owner, context), found)
+            unowned = [row | more for row, more in zip(unowned, clues, strict=True)]
     by_owner = defaultdict(list)
     for vm in (*vms, *in_trash):
         by_owner[vm.owner].append(vm)
@@ -99,6 +109,9 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         total=_sum((*vms, *in_trash)),
         quotas=sorted(quotas, key=lambda quota: -max(share(quota, key) for key in AMOUNTS)),
         expiring=sorted(expiring, key=lambda row: row["expires"]),
+        orphaned=[
+            _row(vm, guests.get(vm.vmid), now) for vm in vms if context.site.has_left(vm.owner)
+        ],
         unowned=unowned,
         warnings=warnings,
     )
@@ -180,6 +193,14 @@ def _unowned_row(guest: ListedGuest) -> Row:
         "memory_mib": guest.memory_mib,
         "disk_gib": in_gib(int(guest.row.get("maxdisk") or 0) // 2**20) or None,
     }
+
+
+def _clues_to_owner(context: Context, listed: ListedGuest) -> Row:
+    notes = None
+    if _power(listed) != "unknown":
+        with suppress(TenureError):
+            notes = context.proxmox.guest(listed.ref).notes.text.strip().partition("\n")[0]
+    return dict(zip(CLUE_KEYS, (";".join(listed.tags), listed.pool, notes), strict=True))
 
 
 def _power(guest: ListedGuest | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from tenure.api.figures import AMOUNTS, GUEST_KEYS, Figures, Row, share
+from tenure.api.figures import AMOUNTS, CLUE_KEYS, GUEST_KEYS, Figures, Row, share
 from tenure.model.units import GIB
 
 _AMOUNT_HEADERS = ("VMs", "Cores", "Memory", "Disk")
@@ -85,6 +85,19 @@ def for_people(figures: Figures) -> dict[str, Table]:
             [_expiry_cells(row, figures.now) for row in figures.expiring],
             "Nothing.",
         ),
+        "orphaned": Table(
+            "VMs whose owner has left",
+            ("Name", "VMID", "Owner", "Team", *_SIZE_HEADERS),
+            [
+                (row["name"], row["vmid"], row["owner"], row["team"], *_amounts(row, AMOUNTS[1:]))
+                for row in figures.orphaned
+            ],
+            "None.",
+            remark="To hand them on, run: tenure transfer --owner OWNER --to USER"
+            if figures.orphaned
+            else "",
+            is_optional=True,
+        ),
     }
     if figures.unowned is not None:
         tables["unowned"] = Table(
@@ -124,6 +137,8 @@ def for_spreadsheets(figures: Figures, name: str | None) -> tuple[Sequence[str],
         headers = ("owner", *AMOUNTS)
     elif name == "teams":
         headers = ("team", *AMOUNTS)
+    elif name == "unowned":
+        headers = (*GUEST_KEYS, *CLUE_KEYS)
     elif name == "quotas":
         headers = ("kind", "name", *(h for key in AMOUNTS for h in (key, f"{key}_allowed")))
         rows = [

@@ -43,10 +43,11 @@ class _Form:
 def report(
     *,
     only: Annotated[
-        Literal["owners", "teams", "quotas", "expiring", "unowned", "idle", "vms"] | None,
+        Literal["owners", "teams", "quotas", "expiring", "unowned", "orphaned", "idle", "vms"]
+        | None,
         option(
             metavar="TABLE",
-            help="All of one: owners, teams, quotas, expiring, unowned, idle or vms.",
+            help="One of owners, teams, quotas, expiring, unowned, orphaned, idle or vms.",
         ),
     ] = None,
     within: Annotated[

@@ -29,7 +29,7 @@ _STEPS: tuple[tuple[str, str, list[dict[str, Any]], dict[str, Any]], ...] = (
 def demo_site(engine: str) -> Iterator[SiteFile]:
     with (
         tempfile.TemporaryDirectory(prefix="tenure-demo-") as folder,
-        cluster_process(Path(folder), latency=0.005, clone_seconds=0.5) as cluster,
+        cluster_process(Path(folder), latency=0.005, clone_seconds=0.5, screen=1) as cluster,
     ):
         config = Path(folder) / "tenure.yml"
         config.write_text(site_text(cluster.connection, engine) + _MORE_OF_THE_SITE)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from tenure_demo.cluster import running_cluster
 from tenure_demo.records import Request
+from tenure_demo.screen import echoing_screen
 
 _VARIABLE_SEGMENTS = {
     r"^/nodes/[^/]+": "/nodes/{node}",
@@ -33,11 +34,19 @@ def main() -> None:
     parser.add_argument("--version", type=int, choices=(8, 9), default=9, help="of Proxmox VE")
     parser.add_argument("--fillers", type=int, default=0, help="how many other guests to add")
     parser.add_argument("--audit-all", type=int, default=0, help="1 grants Sys.Audit on /")
+    parser.add_argument("--screen", type=int, default=0, help="1 gives consoles a screen")
     parser.add_argument("--detached", action="store_true", help="ignore the input; end on SIGTERM")
     options = vars(parser.parse_args())
     detached, audit_all = options.pop("detached"), options.pop("audit_all")
+    screen = echoing_screen() if options.pop("screen") else contextlib.nullcontext()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), running_cluster(**options) as cluster:
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        screen as port,
+        running_cluster(**options) as cluster,
+    ):
+        if port:
+            cluster.serve_vnc_from("127.0.0.1", port, "any")
         if audit_all:
             cluster.grant("/", "Sys.Audit")
         print(json.dumps(dataclasses.asdict(cluster.connection), default=str), flush=True)

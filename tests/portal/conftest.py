@@ -1,5 +1,6 @@
 import pytest
 
+from tests.portal.screen import running_screen
 from tests.portal.serving import serving
 
 
@@ -16,3 +17,10 @@ def served(lab):
     )
     with serving(lab) as served:
         yield served
+
+
+@pytest.fixture
+def screen(lab):
+    with running_screen(lab.folder) as screen:
+        lab.cluster.serve_vnc_from("127.0.0.1", screen.port, screen.password)
+        yield screen

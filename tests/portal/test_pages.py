@@ -1,6 +1,7 @@
 """What the forms do to the cluster and the ledger. No script runs here."""
 
 import re
+from datetime import timedelta
 
 import pytest
 
@@ -152,3 +153,12 @@ def test_a_rebuild_asks_for_the_name_and_keeps_the_address(lab, served):
     alice.confirm(question, typed_name="web1")
     assert [entry["outcome"] for entry in lab.audit(action="rebuild")] == ["ok"]
     assert lab.row("web1").ip == before.ip
+
+
+def test_the_report_has_a_months_hours(lab, served):
+    lab.create("alice", "web1", cores=2)
+    lab.clock.skip("70d")
+    month = f"{lab.clock.now() - timedelta(days=35):%Y-%m}"
+    hours = lab.client("admin").month_usage(month).owners["alice"]["core_hours"]
+    assert f"alice {hours:,}" in words(served.visitor("admin").get(f"/report?month={month}"))
+    assert "alice" not in words(served.visitor("bob").get(f"/report?month={month}"))

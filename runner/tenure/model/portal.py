@@ -60,5 +60,4 @@ class Portal(Model):
     admin_subjects: dict[UserName, str] = Field(default_factory=dict)
     novnc: Path = Path("/usr/share/novnc")
     max_jobs: Annotated[int, Field(ge=1)] = 16
-    max_consoles: Annotated[int, Field(ge=1)] = 100
-    """Both count what one `serve` has open at the same time."""
+    """How many one `serve` runs at the same time."""

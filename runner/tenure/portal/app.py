@@ -4,12 +4,12 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from tenure.api import LINK_PATH
 from tenure.portal.guards import SecurityHeaders
-from tenure.portal.pages import admin, changes, job, new_vm, sign_in, vms
+from tenure.portal.pages import admin, changes, console, job, new_vm, sign_in, vms
 from tenure.portal.state import Portal
 from tenure.portal.visit import Arrival, plain_error, public, signed_in
 
@@ -33,12 +33,21 @@ def application(portal: Portal) -> Starlette:
             Route(f"/vms/{{name}}/{verb}", signed_in(change.send), methods=_POST)
             for verb, change in changes.CHANGES.items()
         ),
+        Route("/vms/{name}/console", signed_in(console.show_console)),
+        WebSocketRoute("/vms/{name}/console/socket", console.relay),
         Route("/jobs/{job}", signed_in(job.show_job)),
         Route("/everyone", signed_in(admin.everyone)),
         Route("/report", signed_in(admin.report)),
         Route("/audit", signed_in(admin.audit)),
         Mount("/static", StaticFiles(packages=[("tenure.portal", "static")])),
     ]
+    if portal.novnc:
+        # Its library, and none of its own pages. Debian links some of these files to others.
+        routes += (
+            Mount(f"/novnc/{part}", StaticFiles(directory=portal.novnc / part, follow_symlink=True))
+            for part in ("core", "vendor")
+            if (portal.novnc / part).is_dir()
+        )
     app = Starlette(
         routes=routes,
         middleware=[Middleware(SecurityHeaders, is_https=portal.is_https)],

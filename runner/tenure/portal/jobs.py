@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tenure.api import Client, Consent, OpenSite, Runner, RunningJob
 from tenure.model.caller import Caller
 from tenure.model.job_request import JobRequest
-from tenure.portal.limits import check_room
+from tenure.portal.limits import TooManyError
 
 MOST_JOBS_OF_A_USER = 4
 _MOST_REMEMBERED = 200
@@ -75,4 +75,8 @@ class JobBoard:
         for key in ended[:-_MOST_REMEMBERED]:
             del self._entries[key]
         users = [entry.user for entry in self._entries.values() if entry.is_running]
-        check_room("jobs running", users.count(user), MOST_JOBS_OF_A_USER, len(users), in_all)
+        hint = "Try again when one has ended."
+        if (theirs := users.count(user)) >= MOST_JOBS_OF_A_USER:
+            raise TooManyError(f"You have {theirs} jobs running, which is the limit.", hint)
+        if len(users) >= in_all:
+            raise TooManyError("The portal is running as many jobs as it may.", hint)

@@ -2,8 +2,6 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ipaddress import ip_network
 
 from tenure.clock import Clock
@@ -16,32 +14,6 @@ _WINDOW_SECONDS = 60
 class TooManyError(FailedError):
     def __init__(self, message: str, hint: str) -> None:
         super().__init__("too_many", message, hint)
-
-
-def check_room(what: str, theirs: int, for_each_user: int, everyones: int, in_all: int) -> None:
-    hint = "Try again when one has ended."
-    if theirs >= for_each_user:
-        raise TooManyError(f"You have {theirs} {what}, which is the limit.", hint)
-    if everyones >= in_all:
-        raise TooManyError(f"The portal has {everyones} {what}, which is its limit.", hint)
-
-
-class Slots:
-    """For the event loop's thread only."""
-
-    def __init__(self, what: str, *, for_each_user: int) -> None:
-        self._what = what
-        self._for_each_user = for_each_user
-        self._taken: Counter[str] = Counter()
-
-    @contextmanager
-    def take(self, user: str, *, in_all: int) -> Iterator[None]:
-        check_room(self._what, self._taken[user], self._for_each_user, self._taken.total(), in_all)
-        self._taken[user] += 1
-        try:
-            yield
-        finally:
-            self._taken -= Counter([user])
 
 
 class FailureLimit:

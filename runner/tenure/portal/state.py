@@ -11,10 +11,11 @@ from tenure.clock import Clock
 from tenure.errors import InvalidError
 from tenure.files import make_shared_file, make_state_folder
 from tenure.model.caller import Caller
+from tenure.model.portal import NOVNC_ENTRY
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.model.textfile import read_secret
 from tenure.portal.jobs import JobBoard
-from tenure.portal.limits import FailureLimit, Slots
+from tenure.portal.limits import FailureLimit
 
 _SHORTEST_SECRET = 32
 
@@ -30,8 +31,9 @@ class Portal:
         self.url = file.site.portal.url or listens_at
         self.clock = clock or Clock()
         self.secret = _secret_of(file)
+        novnc = file.resolve(file.site.portal.novnc)
+        self.novnc = novnc if (novnc / NOVNC_ENTRY).is_file() else None
         self.jobs = JobBoard(new_runner)
-        self.consoles = Slots("consoles open", for_each_user=4)
         self.failed_sign_ins = FailureLimit(self.clock)
         self._loading = threading.Lock()
         self._site = self._open(file)

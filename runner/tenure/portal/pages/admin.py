@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from starlette.responses import Response
 
@@ -25,10 +25,13 @@ def everyone(visit: Visit) -> Response:
 
 def report(visit: Visit) -> Response:
     figures = visit.client.report(_EXPIRING_WITHIN)
+    months = _last_months(visit.portal.clock.now())
     counted = [row for row in figures.vms if row["state"] != "lost"]
     return visit.page(
         "report.html",
         figures=figures,
+        month=visit.client.month_usage(visit.query("month")[:20] or months[0]),
+        months=months,
         bars={
             "Memory by owner": _memory_by("owner", counted),
             "Memory by node": _memory_by("node", counted),
@@ -44,6 +47,12 @@ def audit(visit: Visit) -> Response:
     entries = visit.client.audit_entries(search, _AUDIT_ENTRIES)
     shown = [entry for entry in entries if entry["action"] not in BOOKKEEPING]
     return visit.page("audit.html", entries=shown[: -_AUDIT_ROWS - 1 : -1], form=chosen)
+
+
+def _last_months(now: datetime) -> list[str]:
+    """This one first."""
+    months = (divmod(now.year * 12 + now.month - 1 - back, 12) for back in range(13))
+    return [f"{year}-{month + 1:02}" for year, month in months]
 
 
 def _memory_by(key: str, rows: Iterable[Row]) -> list[tuple[str, int]]:

@@ -51,6 +51,8 @@ class Watch:
                 self.offences.append(f"{caller} wrote to a template: {request}")
             return
         row = next((vm for vm in live_rows(self.lab) if is_guest_of(vm, guest)), None)
+        if row is None and not guest.has_run:
+            row = next((vm for vm in live_rows(self.lab) if is_spare_of(vm, guest)), None)
         is_power = "/status/" in request.path and row and caller in row.shared_with
         if not (is_power or (row and has_every_right(self.lab.site, caller, row))):
             self.offences.append(f"{caller} wrote to another's guest: {request}")
@@ -87,6 +89,12 @@ def is_guest_of(vm, guest):
     if vm.fingerprint is None:
         return marker_line(vm.id, vm.vmid) in guest.config.get("description", "")
     return vm.fingerprint in guest.config.get("smbios1" if vm.kind == "qemu" else "net0").lower()
+
+
+def is_spare_of(vm, guest):
+    """The copy of a template that a rebuild takes its new disk from."""
+    is_recorded = vm.pending and vm.pending.spare_vmid == guest.vmid
+    return is_recorded and vm.id in guest.config.get("description", "")
 
 
 def address_in(config):

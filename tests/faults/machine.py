@@ -57,6 +57,7 @@ faults = st.none() | st.one_of(
     st.tuples(st.just("kill"), st.integers(3, 18)),
     st.tuples(st.sampled_from(["lose", "drop", "refuse", "lock"]), st.integers(0, 2)),
 )
+long_faults = faults | st.tuples(st.just("kill"), st.integers(19, 40))
 
 
 class Site(RuleBasedStateMachine):
@@ -74,6 +75,7 @@ class Site(RuleBasedStateMachine):
             quotas={"default": {"vms": 3, "cores": 6}},
             leases={"default": "3d", "warn": "1d", "grace": "2d"},
         )
+        self.cluster.grant("/pool/tenure", "VM.Clone")
         self.watch = Watch(self.lab, [*USERS, MANAGER, "admin"])
         self.outsiders = set()
         self.judge = DestroyJudge(self.cluster)
@@ -104,6 +106,9 @@ class Site(RuleBasedStateMachine):
         else:
             result = lab.run(self.context(user), operation, *vms, **options)
         cluster.wait_for_tasks()
+        if result is None and operation == "rebuild":
+            # Its spare guest is left to an admin where the task list can no longer be trusted.
+            self.outsiders |= {vm.pending.spare_vmid for vm in live_rows(lab) if vm.pending}
         cluster.clear_faults()
         self.watch.start()
         self.judge.check()
@@ -295,6 +300,35 @@ class Site(RuleBasedStateMachine):
         self.on_vm(trashed[pick % len(trashed)], caller, fault, "undelete")
 
     @precondition(has_vms)
+    @rule(pick=picks, caller=callers, discard=st.booleans(), fault=long_faults)
+    def rebuild(self, pick, caller, discard, fault):
+        self.on_vm(pick, caller, fault, "rebuild", discard_snapshots=discard)
+
+    @precondition(has_vms)
+    @rule(
+        pick=picks,
+        caller=callers,
+        operation=st.sampled_from(["clone", "rename"]),
+        name=names,
+        fault=long_faults,
+    )
+    def under_a_new_name(self, pick, caller, operation, name, fault):
+        self.on_vm(pick, caller, fault, operation, new_name=name)
+
+    @precondition(has_vms)
+    @rule(pick=picks, caller=callers, fault=long_faults)
+    def add_or_remove_a_disk(self, pick, caller, fault):
+        if slots := self.vm(pick).extra_disks:
+            self.on_vm(pick, caller, fault, "configure", remove_disk=slots[-1])
+        else:
+            self.on_vm(pick, caller, fault, "configure", {"disks": ["1G"]})
+
+    @precondition(has_vms)
+    @rule(pick=picks, fault=faults)
+    def force_stop_as_an_admin(self, pick, fault):
+        self.on_vm(pick, "admin", fault, "stop", force=True)
+
+    @precondition(has_vms)
     @rule(pick=picks, by_owner=st.booleans(), to=users)
     def wait_at_the_prompt(self, pick, by_owner, to):
         """While an admin is asked about a delete, an owner takes a VM out of its filter."""
@@ -374,6 +408,14 @@ class Site(RuleBasedStateMachine):
     def a_guest_that_has_run_is_destroyed_only_when_asked_or_due(self):
         self.counts["steps"] += 1
         self.judge.check()
+
+    @invariant()
+    def no_vm_has_lost_its_boot_disk(self):
+        volumes = self.cluster.volumes()
+        for vm in live_rows(self.lab):
+            if vm.state != "creating" and (guest := self.guest_of(vm)):
+                drive = guest.config.get("scsi0") or guest.config["rootfs"]
+                assert drive.partition(",")[0] in volumes, vm
 
     @invariant()
     def every_write_was_the_caller_s_to_make(self):

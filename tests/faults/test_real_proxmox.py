@@ -60,7 +60,9 @@ def test_a_refused_change_of_network_leaves_the_guest_as_it_was(lab, power):
     lab.cluster.add_bridge("vmbr1")
     row, before = lab.create("alice", "web1", power=power), settings(lab.guest("web1"))
     lab.cluster.grant("/sdn/zones/localnetwork/vmbr1", "SDN.Use")
-    lab.cluster.revoke("SDN.Use", "/sdn/zones/localnetwork/vmbr0")
+    # The plan would see a grant that is missing from the start.
+    old_bridge = "/sdn/zones/localnetwork/vmbr0"
+    lab.cluster.before("PUT", "*/config", lambda _: lab.cluster.revoke("SDN.Use", old_bridge))
     started_with = []
     lab.cluster.before(
         "POST", "*/start", lambda _: started_with.append(settings(lab.guest("web1")))
@@ -121,7 +123,7 @@ def test_a_failed_start_shows_its_cause_and_the_vm_runs_as_before(lab):
 
 def test_a_missing_privilege_at_the_end_of_a_task_exits_2(lab):
     lab.create("alice", "web1", power="stopped")
-    lab.cluster.revoke("Datastore.AllocateSpace")
+    lab.cluster.before("PUT", "*/resize", lambda _: lab.cluster.revoke("Datastore.AllocateSpace"))
     result = lab.cli("configure", "web1", "--disk", "50G", "--json", user="alice")
     assert (result.status, result.json["error"]["code"]) == (2, "missing_privilege")
     assert "Datastore.AllocateSpace" in result.stderr

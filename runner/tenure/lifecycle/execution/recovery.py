@@ -71,7 +71,7 @@ def _finish_ip_filter(runner: StepRunner) -> TenureError | None:
     runner.heeds_cancel = False
     try:
         runner.set_ip_filter()
-    except (ProxmoxError, ForbiddenError, LockedError) as error:
+    except (ProxmoxError, InvalidError, LockedError) as error:
         if error.code == "no_quorum":
             raise
         runner.warnings.append(f"Its IP filter could not be set. {error.message}")

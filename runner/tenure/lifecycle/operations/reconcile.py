@@ -5,6 +5,7 @@ from itertools import product
 
 from tenure.clock import timestamp
 from tenure.errors import FailedError
+from tenure.ledger import key_values
 from tenure.lifecycle.guest_match import LostError, TemplateError, foreign_guest, marker_of
 from tenure.lifecycle.planning.ipfilter_checks import fixing_ipfilter, report_ipfilter_drift
 from tenure.lifecycle.planning.outside_addresses import outside_addresses
@@ -32,7 +33,7 @@ def reconcile(planning: Planning) -> list[VmPlan]:
     _report_unowned(planning, {vm.vmid for vm in vms if vm.state is not State.LOST}, plans)
     _report_shared_addresses(planning, idle)
     _report_trespassers(planning, vms)
-    planning.facts["last-reconcile"] = timestamp(planning.now)
+    planning.facts[key_values.LAST_RECONCILE] = timestamp(planning.now)
     return [*_settlements(planning, vms), *_with_ip_filters(planning, idle, plans)]
 
 

@@ -20,7 +20,7 @@ def outside_addresses(
     """
     stored, cluster = planning.db.key_values, planning.cluster
     remembered = stored.get(key_values.OUTSIDE_ADDRESSES) or {}
-    traits_then = stored.get("outside-traits") or {}
+    traits_then = stored.get(key_values.OUTSIDE_TRAITS) or {}
     by_key = {str(listed.ref.vmid): listed for listed in outsiders}
     known = {
         key
@@ -53,7 +53,7 @@ def outside_addresses(
     if seen != remembered:
         planning.facts[key_values.OUTSIDE_ADDRESSES] = seen
     if traits != traits_then and any(n.exclusive for n in planning.site.networks.values()):
-        planning.facts["outside-traits"] = traits
+        planning.facts[key_values.OUTSIDE_TRAITS] = traits
     return seen
 
 

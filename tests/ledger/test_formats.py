@@ -148,7 +148,9 @@ def test_a_backup_taken_in_mid_job_is_whole_and_can_be_restored(lab):
     assert lab.cli("ledger", "backup", backup, "--json").json["error"]["code"] == "file_exists"
     assert backup.stat().st_mode & 0o077 == 0
     with closing(Database.single_file(backup)) as copy:
-        assert contents(copy) | {"vms": None} == contents(lab.ledger.database) | {"vms": None}
+        copied = contents(copy)
+    copied["facts"].remove(("from-backup", True))
+    assert copied | {"vms": None} == contents(lab.ledger.database) | {"vms": None}
     restore(lab, backup)
     marked = web2.replace(
         pending=replace(web2.pending, from_backup=True), revision=web2.revision + 1

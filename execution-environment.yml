@@ -69,6 +69,9 @@ additional_build_steps:
       $($PYCMD -c 'import sysconfig as s; print(s.get_path("stdlib"), s.get_path("purelib"))')
       && echo /opt/tenure > "$($PYCMD -c 'import site; print(site.getsitepackages()[0])')/tenure.pth"
       && touch /etc/tenure-image
+    - >-
+      RUN printf '#!/bin/sh\nexec %s -P -m tenure "$@"\n' "$PYCMD" > /usr/local/bin/tenure
+      && chmod 755 /usr/local/bin/tenure
     # /tmp is the one home that every uid can write. Ansible and ssh look root's up in /etc/passwd.
     - RUN sed -i '/^root:/s|:/root:|:/tmp:|' /etc/passwd
     - ENV HOME=/tmp LANG=C.UTF-8

@@ -1,7 +1,7 @@
 ---
 namespace: tenure
 name: pve
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors:
   - The tenure project
@@ -13,3 +13,7 @@ tags:
   - infrastructure
   - proxmox
 dependencies: {}
+# Galaxy demands an address. The release workflow puts the repository's own in place of this one.
+repository: https://git.example.org/tenure
+build_ignore:
+  - "*__pycache__"

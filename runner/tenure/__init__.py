@@ -1,3 +1,3 @@
 """Proxmox VE VMs with an owner, a quota, an end date and an audit trail."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 DEFINITION = "execution-environment.yml"
 IMAGE_FILES = (DEFINITION, "requirements.yml", "requirements.txt", "bindep.txt")
+IMAGE_COLLECTIONS = Path("/usr/share/ansible/collections")
+"""Where the image keeps the collections that a site adds."""
 
 _PACKAGE = Path(__file__).resolve().parent
 _IMAGE_MARKER = Path("/etc/tenure-image")
-_HOST_ONLY = ("cli", "portal", "report", "setup")
+_NOT_IN_JOBS = ("cli", "portal", "report", "setup")
 _COLLECTION_CODE = ("playbooks", "plugins", "roles")
 
 
@@ -54,7 +56,7 @@ def code_hash(sources: Sources | None = None) -> str:
     files = {
         f"package/{name}": package / name
         for name in _files_under(package)
-        if name.endswith(".py") and name.partition("/")[0] not in _HOST_ONLY
+        if name.endswith(".py") and name.partition("/")[0] not in _NOT_IN_JOBS
     }
     for folder in _COLLECTION_CODE:
         for name in _files_under(collection / folder):

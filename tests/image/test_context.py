@@ -116,3 +116,21 @@ def test_the_hash_follows_only_what_a_job_runs(tmp_path, path, counts):
     hashes.add(code_hash(sources))
 
     assert len(hashes) == (4 if counts else 1)
+
+
+def test_a_sites_cas_enter_the_image_without_a_key(tmp_path):
+    key = CERTIFICATE.replace("CERTIFICATE", "PRIVATE KEY")
+    (tmp_path / "bundle.pem").write_text(CERTIFICATE + key + CERTIFICATE)
+    (tmp_path / "key.pem").write_text(key)
+
+    build = write_context(tmp_path / "context", extra_ca=tmp_path / "bundle.pem")
+
+    assert [file.read_text() for file in (build / "ca").iterdir()] == [CERTIFICATE] * 2
+    with pytest.raises(InvalidError, match="holds no certificate"):
+        write_context(tmp_path / "context", extra_ca=tmp_path / "key.pem")
+
+
+@pytest.mark.parametrize("platform", ["", "amd64", "linux/amd64,linux/arm64"])
+def test_a_bad_platform_is_refused(tmp_path, platform):
+    with pytest.raises(InvalidError, match="not a platform"):
+        write_context(tmp_path, platform=platform)

@@ -48,7 +48,7 @@ def test_the_code_hash_is_the_same_inside_outside_and_on_the_label(podman, image
 
 def test_the_image_compiles_nothing_at_start_and_holds_only_what_jobs_need(podman, image):
     trace = run_in(podman, image, "sh", "-c", f"python3 -v -c '{IMPORTS}' 2>&1").splitlines()
-    unwanted = ("tenure_demo", "typer", "rich", "docker", "ansible_builder", "fakepve")
+    unwanted = ("tenure_demo", "tenure.portal", "starlette", "docker", "ansible_builder", "fakepve")
     script = f"from importlib.util import find_spec; print(*filter(find_spec, {unwanted}))"
 
     loaded = [line for line in trace if line.startswith("# code object from")]
@@ -155,3 +155,37 @@ def test_a_failed_build_names_its_cause(tmp_path, output, error, complaint):
     with pytest.raises(error, match=complaint):
         build_image(engine, progress=lines.append)
     assert f"Building localhost/tenure-ee from {LOCAL_BASE} with podman" in lines
+
+
+def test_mail_and_webhooks_trust_the_sites_ca(podman, image, build, cluster):
+    host, port = cluster.url.removeprefix("https://").rstrip("/").split(":")
+    script = f"""
+import certifi, socket, ssl
+for bundle in (None, certifi.where()):
+    with socket.create_connection(("{host}", {port})) as connection:
+        try:
+            context = ssl.create_default_context(cafile=bundle)
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context.wrap_socket(connection, server_hostname="{host}").close()
+            print("trusted")
+        except ssl.SSLCertVerificationError:
+            print("unknown")
+"""
+    with_ca = build(
+        extra_ca=cluster.ca_file, platform=f"linux/{podman.inspect(image).architecture}"
+    )
+
+    assert run_in(podman, image, "python3", "-c", script).split() == ["unknown"] * 2
+    assert run_in(podman, with_ca, "python3", "-c", script).split() == ["trusted"] * 2
+
+
+def test_a_base_of_another_platform_is_never_used(podman, image, monkeypatch):
+    commands = []
+    monkeypatch.setattr(
+        "tenure.launcher.image._run", lambda _, words, __: commands.append(words) or ["offline"]
+    )
+
+    with pytest.raises(InvalidError, match="not here for s390x"):
+        build_image(podman, base=image, platform="linux/s390x", progress=print)
+
+    assert commands == [["pull", "--platform=linux/s390x", image]]

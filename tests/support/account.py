@@ -86,18 +86,18 @@ def _install(python, venv):
     pip = (venv / "bin" / "pip", "install", "--quiet")
     with tempfile.TemporaryDirectory() as folder:
         wheel = build_wheel(folder)
-        _when_changed(
+        when_changed(
             ROOT / "pyproject.toml",
             venv / "dependencies.sha256",
             [(python, "-m", "venv", venv), (*pip, f"{wheel}[demo]")],
         )
         # hatchling's wheels are reproducible: the same code gives the same bytes.
-        _when_changed(
+        when_changed(
             wheel, venv / "wheel.sha256", [(*pip, "--force-reinstall", "--no-deps", wheel)]
         )
 
 
-def _when_changed(source, stamp, commands):
+def when_changed(source, stamp, commands):
     digest = hashlib.sha256(source.read_bytes()).hexdigest()
     if not stamp.exists() or stamp.read_text() != digest:
         for command in commands:

@@ -31,6 +31,8 @@ _REPOSITORY = "localhost/tenure-test"
 _KEPT_IMAGES = 12
 _DESCRIBE_SOURCES = """
 from tenure.sources import IMAGE_FILES, code_hash, find_sources
+# The hash leaves out the command line, which the image has too.
+print([file.read_text() for file in sorted(find_sources().package.rglob("*.py"))])
 print(code_hash(), [(find_sources().image_files / name).read_text() for name in IMAGE_FILES])
 """
 _BUILD = """

@@ -63,8 +63,6 @@ def test_digits_for_a_name_mean_a_vmid_except_for_a_new_vm():
     [
         ({"operation": "stop"}, {"vm_name": "a", "tenure_vms": [{"name": "b"}]}),
         ({"operation": "stop", "state": "absent"}, {"vm_name": "a"}),
-        ({"state": "gone", "vms": [{"name": "a"}]}, {}),
-        ({"state": "absent"}, {"vm_name": "a"}),
     ],
 )
 def test_a_missing_or_doubtful_request_is_bad_input(arguments, variables):

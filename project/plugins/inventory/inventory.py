@@ -1,5 +1,7 @@
 """Translates between Ansible and tenure.inventory, and evaluates the file's own expressions."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Mapping
@@ -9,16 +11,28 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
-from ansible.template import trust_as_template
 
-from tenure.errors import EXIT_CODES, TenureError
-from tenure.inventory.build import Hooks, Inventory, build
-from tenure.inventory.readings import Readings, take_readings
-from tenure.inventory.source import LOGIN_KEYS, Source, missing_facts, open_source
-from tenure.model.validation import suggest
+from ..plugin_utils.package import package_problem
+
+try:
+    from ansible.template import trust_as_template
+
+    from tenure.errors import EXIT_CODES, TenureError
+    from tenure.inventory.build import Hooks, Inventory, build
+    from tenure.inventory.readings import Readings, take_readings
+    from tenure.inventory.source import LOGIN_KEYS, Source, missing_facts, open_source
+    from tenure.model.validation import suggest
+except ImportError as error:
+    _PROBLEM = package_problem(error)
+else:
+    _PROBLEM = package_problem(None)
 
 DOCUMENTATION = """
 name: inventory
+version_added: 0.1.0
+author: The tenure project
+requirements:
+  - The Python package tenure, of the same version as this collection, in Ansible's own Python
 short_description: Proxmox VE guests, grouped by service, network and owner
 description:
   - Reads a file whose name ends in C(.tenure.yml).
@@ -160,6 +174,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
+        if _PROBLEM:
+            self.display.error(_PROBLEM)
+            raise SystemExit(2)
         try:
             source = self._open(path)
             found = self._readings(source, path, may_reuse=cache)

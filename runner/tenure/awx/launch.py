@@ -14,6 +14,8 @@ from tenure.model.caller import Caller
 IDENTITY_VARIABLE = "TENURE_IDENTITY"
 USERS, SCHEDULER = "awx", "scheduler"
 """The values of TENURE_IDENTITY, one for each credential."""
+USER_PREFIX = "user:"
+"""Starts a value that is not for AWX. See launcher/container.py."""
 
 _BY_A_PERSON = ("manual", "relaunch")
 _RUN_IT_YOURSELF = "Launch one of tenure's workflows yourself."
@@ -25,7 +27,8 @@ def identity(environment: Mapping[str, str]) -> str:
 
 
 def under_awx(environment: Mapping[str, str]) -> bool:
-    return bool(identity(environment) or environment.get("JOB_ID"))
+    value = identity(environment)
+    return bool(environment.get("JOB_ID") or (value and not value.startswith(USER_PREFIX)))
 
 
 def job_number(environment: Mapping[str, str]) -> str | None:

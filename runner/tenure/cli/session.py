@@ -1,6 +1,7 @@
 """What a command works with: the client and the terminal."""
 
 import logging
+import os
 import signal
 import sys
 import termios
@@ -8,12 +9,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tenure.api import Client, OpenSite
+from tenure import sources
+from tenure.api import Client, InProcess, OpenSite
 from tenure.cli.gate.allowed import gate_user
 from tenure.cli.image_build import build_for
 from tenure.cli.options import Change, Common
 from tenure.cli.progress import ProgressDisplay
 from tenure.errors import InvalidError, RefusedError
+from tenure.launcher import container
 from tenure.launcher.isolation import ImageError, Isolation, find_isolation
 from tenure.launcher.launch import Launcher
 from tenure.model import textfile
@@ -37,7 +40,7 @@ class Session:
     @property
     def at_shell(self) -> bool:
         """Whether the caller is an account here, and may so name files on this host."""
-        return self.client.caller.source == "shell"
+        return self.client.caller.holds_token
 
     @property
     def interactive(self) -> bool:
@@ -128,28 +131,53 @@ def open_session(common: Common, action: str, change: Change | None = None) -> I
     """Run a command, whose refusals the audit will call `action`."""
     dry_run = change is not None and change.dry_run
     with (
-        unchecked_session(common, changes=change is not None and not dry_run) as session,
+        unchecked_session(common, action, changes=change is not None and not dry_run) as session,
         session.client.checked(action, dry_run=dry_run),
     ):
         yield session
 
 
 @contextmanager
-def unchecked_session(common: Common, *, changes: bool) -> Iterator[Session]:
+def unchecked_session(
+    common: Common, action: str = "identify", *, changes: bool
+) -> Iterator[Session]:
     """It opens no ledger until the client needs one. The client's methods still check the caller.
 
     Only a real change creates a ledger. So does the gate, where every refusal is recorded.
     """
-    caller = current_caller(common)
-    site = OpenSite(load_site(common.config), create=changes or caller.source == "gate")
+    file = load_site(common.config)
+    try:
+        caller = current_caller(common, file)
+    except RefusedError as refusal:
+        with closing(OpenSite(file, create=False)) as site:
+            Client(site, container.unproven(os.environ), InProcess()).record_error(action, refusal)
+        raise
+    site = OpenSite(file, create=changes or caller.source == "gate")
     with progress_display(common) as display, closing(site):
         yield Session(common, site, caller, display)
 
 
-def current_caller(common: Common) -> Caller:
+def current_caller(common: Common, file: SiteFile | None = None) -> Caller:
+    """`file` is the site file, if it has been read already."""
+    caller = None
+    if _names_itself():
+        container.claimed_caller(os.environ)  # This refusal needs no site file.
+        file = file or load_site(common.config)
+        caller = container.trusted_caller(file, os.environ, common.acting_as)
     if user := gate_user.get():
         return Caller(user, "gate", common.acting_as)
-    return Caller(process_account(), "shell", common.acting_as)
+    return caller or Caller(process_account(), "shell", common.acting_as)
+
+
+def first_admin(common: Common) -> Caller:
+    """For `init`, when there is no site yet that could trust a name."""
+    if _names_itself():
+        return container.claimed_caller(os.environ, common.acting_as)
+    return current_caller(common)
+
+
+def _names_itself() -> bool:
+    return sources.in_image() or container.claims_a_name(os.environ)
 
 
 @contextmanager

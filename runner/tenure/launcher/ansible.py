@@ -12,7 +12,7 @@ from tenure.ansible_text import inert_json
 from tenure.errors import InvalidError
 from tenure.launcher.isolation import Isolation
 from tenure.launcher.runfolder import RunFolder
-from tenure.sources import collections_path
+from tenure.sources import IMAGE_COLLECTIONS, collections_path, in_image
 
 _SETTINGS = {
     "ANSIBLE_NOCOLOR": "1",
@@ -107,10 +107,11 @@ def run_playbook(
 
 def own_ansible(home: Path) -> dict[str, str]:
     """Use the Ansible that is installed with tenure, whatever the PATH and the home hold."""
+    collections = [collections_path(), *([IMAGE_COLLECTIONS] if in_image() else [])]
     return {
         "PATH": path_with_own_ansible(),
         "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
-        "ANSIBLE_COLLECTIONS_PATH": str(collections_path()),
+        "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join(map(str, collections)),
         "ANSIBLE_HOME": str(home),
         "PYTHONWARNINGS": "ignore:DSA is deprecated",
     }

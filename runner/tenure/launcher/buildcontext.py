@@ -29,6 +29,7 @@ class Additions:
     python: Path | None = None
     system: Path | None = None
     pip_cert: Path | None = None
+    ca: Path | None = None
 
 
 def default_base() -> str:
@@ -55,7 +56,9 @@ def write_context(context: Path, base: str, additions: Additions) -> None:
         if additions.system:
             _append(additions.system, root / "bindep.txt")
         if additions.pip_cert:
-            _trust(additions.pip_cert, root, definition)
+            _trust_in_build(additions.pip_cert, root, definition)
+        if additions.ca:
+            _trust_in_jobs(additions.ca, root, definition)
         (root / DEFINITION).write_text(yaml.safe_dump(definition))
         _run_builder(root / DEFINITION, context)
 
@@ -165,14 +168,33 @@ def _is_collection(folder: Path) -> bool:
     return (folder / "galaxy.yml").exists() or (folder / "MANIFEST.json").exists()
 
 
-def _trust(bundle: Path, root: Path, definition: dict[str, Any]) -> None:
-    """Have pip and ansible-galaxy trust a CA bundle, for the length of the build."""
-    hint = "Give --pip-cert or PIP_CERT a PEM file of CA certificates."
-    # Certificates only: a PEM file can hold a private key too, and this one enters a layer.
-    certificates = _CERTIFICATE.findall(_read(bundle, hint))
-    if not certificates:
+def _certificates(bundle: Path, named_by: str) -> list[str]:
+    """Certificates only: a PEM file can hold a private key too, and these enter a layer."""
+    hint = f"Give {named_by} a PEM file of CA certificates."
+    if not (certificates := _CERTIFICATE.findall(_read(bundle, hint))):
         raise InvalidError("bad_build_file", f"{bundle} holds no certificate.", hint)
-    (root / "ca.pem").write_text("\n".join(certificates) + "\n")
+    return [f"{certificate}\n" for certificate in certificates]
+
+
+def _trust_in_jobs(bundle: Path, root: Path, definition: dict[str, Any]) -> None:
+    """Add CAs to the system's, which mail uses, and to certifi's, which webhooks use."""
+    (root / "ca").mkdir()
+    for number, certificate in enumerate(_certificates(bundle, "--ca or runner.extra.ca")):
+        (root / "ca" / f"{number}.crt").write_text(certificate)
+    definition["additional_build_files"].append({"src": "ca", "dest": "ca"})
+    folder = "/usr/local/share/ca-certificates/tenure"
+    steps = definition["additional_build_steps"]["append_final"]
+    before_code = steps.index("COPY _build/code /opt/tenure")
+    steps[before_code:before_code] = [
+        f"COPY _build/ca {folder}",
+        f"RUN chmod -R a+rX {folder} && update-ca-certificates"
+        f' && cat {folder}/*.crt >> "$($PYCMD -m certifi)"',
+    ]
+
+
+def _trust_in_build(bundle: Path, root: Path, definition: dict[str, Any]) -> None:
+    """Have pip and ansible-galaxy trust a CA bundle, for the length of the build."""
+    (root / "ca.pem").write_text("".join(_certificates(bundle, "--pip-cert or PIP_CERT")))
     # ansible-builder gives its scripts folder to every stage, and removes it at the end.
     definition["additional_build_files"].append({"src": "ca.pem", "dest": "scripts"})
     steps = definition["additional_build_steps"]

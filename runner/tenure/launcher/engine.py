@@ -37,6 +37,7 @@ class ImageInfo:
     id: str
     code_hash: str | None
     base: str | None
+    architecture: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Engine(ABC):
                 id="sha256:" + record["Id"].removeprefix("sha256:"),
                 code_hash=labels.get(CODE_HASH_LABEL) or None,
                 base=labels.get(BASE_LABEL),
+                architecture=record.get("Architecture"),
             )
         return self._images.get(image)
 

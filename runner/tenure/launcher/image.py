@@ -19,6 +19,8 @@ LOCAL_BASE = "localhost/debian:trixie"
 Progress = Callable[[str], None]
 
 _IMAGE_NAME = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
+_PLATFORM = re.compile(r"linux/[a-z0-9]+(/v[0-9]+)?")
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 # podman, Docker's classic builder and BuildKit each announce a step in their own way.
 _STEP = re.compile(r"(\[\d+/\d+\] STEP \d+/\d+:|Step \d+/\d+ :|#\d+ \[.*?\]) (RUN|COPY) ")
 _CAUSE = re.compile(r"(ERROR|E|fatal)[:!] |\[ERROR\]: ")
@@ -36,6 +38,8 @@ def build_image(
     extra_galaxy: Path | None = None,
     extra_python: Path | None = None,
     extra_system: Path | None = None,
+    extra_ca: Path | None = None,
+    platform: str | None = None,
     network: str | None = None,
     progress: Progress,
 ) -> ImageInfo | None:
@@ -47,21 +51,25 @@ def build_image(
         if not _IMAGE_NAME.fullmatch(name):
             message = f"{name!r} is not the name of an image."
             raise InvalidError("bad_image_name", message, f"Use a name like {DEFAULT_IMAGE}.")
+    if platform is not None and not _PLATFORM.fullmatch(platform):
+        message = f"{platform!r} is not a platform."
+        raise InvalidError("bad_value", message, "Name one, such as linux/amd64 or linux/arm64.")
     if pip_cert is None and os.environ.get("PIP_CERT"):
         pip_cert = Path(os.environ["PIP_CERT"])
-    additions = Additions(extra_galaxy, extra_python, extra_system, pip_cert)
+    additions = Additions(extra_galaxy, extra_python, extra_system, pip_cert, extra_ca)
     if context_only is not None:
         write_context(context_only, base or default_base(), additions)
         return None
     if engine is None:
         raise ValueError("only context_only works without an engine")
 
-    base = _provide_base(engine, tag, base, progress)
+    base = _provide_base(engine, tag, base, platform, progress)
     with tempfile.TemporaryDirectory(prefix="tenure-context-") as folder:
         write_context(Path(folder), base, additions)
         progress(f"Building {tag} from {base} with {engine.name}")
         # The host's network needs no bridge or firewall rule, and reaches what the host's pip does.
         options = [f"--network={network or 'host'}", f"--file={folder}/{CONTAINERFILE}"]
+        options += [f"--platform={platform}"] if platform else []
         if output := _run(
             engine, ["build", "--force-rm", f"--tag={tag}", *options, folder], progress
         ):
@@ -77,24 +85,35 @@ def build_image(
     return engine.inspect(tag, refresh=True)
 
 
-def _provide_base(engine: Engine, tag: str, chosen: str | None, progress: Progress) -> str:
-    """Return the name of a base image that the engine now has."""
-    base = chosen or default_base()
-    if engine.inspect(base):
+def _provide_base(
+    engine: Engine, tag: str, chosen: str | None, platform: str | None, progress: Progress
+) -> str:
+    """Return the name of a base image that the engine now has, for the platform."""
+    base, machine = chosen or default_base(), os.uname().machine
+    architecture = platform.split("/")[1] if platform else _ARCHITECTURES.get(machine, machine)
+
+    def is_here(name: str) -> bool:
+        # A pull for another platform leaves its image under the same name.
+        image = engine.inspect(name)
+        return image is not None and image.architecture in (None, architecture)
+
+    if is_here(base):
         return base
-    has_fallback = chosen is None and engine.inspect(LOCAL_BASE) is not None
+    has_fallback = chosen is None and is_here(LOCAL_BASE)
     # The last build had to fall back: another attempt to pull would only slow each rebuild.
     if has_fallback and (last := engine.inspect(tag)) and last.base == LOCAL_BASE:
         return LOCAL_BASE
     progress(f"Pulling {base}")
-    if not (output := _run(engine, ["pull", base], progress)):
+    options = [f"--platform={platform}"] if platform else []
+    if not (output := _run(engine, ["pull", *options, base], progress)):
         return base
     if has_fallback:
         progress(f"Cannot pull {base}; using {LOCAL_BASE}")
         return LOCAL_BASE
     raise InvalidError(
         "no_base_image",
-        f"The base image {base} is not here and cannot be pulled: {_last(output)}.",
+        f"The base image {base} is not here for {architecture}, and cannot be pulled: "
+        f"{_last(output)}.",
         "Name a Debian 13 image with --base, or make one with `make engine` in a checkout.",
     )
 
@@ -129,6 +148,12 @@ def _last(output: list[str]) -> str:
 
 
 def _build_error(output: list[str]) -> InvalidError | FailedError:
+    if any("exec format error" in line.lower() for line in output):
+        return InvalidError(
+            "no_emulator",
+            "This machine cannot run programs of the image's platform.",
+            "Install qemu-user-static, or build on a machine of that platform.",
+        )
     if any("CERTIFICATE_VERIFY_FAILED" in line for line in output):
         return InvalidError(
             "build_tls",

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from tenure import sources
 from tenure.errors import InvalidError
 from tenure.launcher.engine import Engine, find_engine
 from tenure.model.site import Runner
-from tenure.sources import code_hash
 
 
 class ImageError(InvalidError):
@@ -23,18 +23,21 @@ class Isolation:
 
     @property
     def name(self) -> str:
-        return self.engine.name if self.engine else "none"
+        if self.engine:
+            return self.engine.name
+        return "container" if sources.in_image() else "none"
 
 
 def find_isolation(runner: Runner) -> Isolation:
     """Raises where there is none to be had. Only the site file can do without."""
-    if runner.engine == "none":
+    # Inside the image a job runs in place: the container is its isolation.
+    if runner.engine == "none" or sources.in_image():
         return Isolation(None)
     engine = find_engine(runner.engine, runner.image)
     if (image := engine.inspect(runner.image)) is None:
         raise ImageError("no_image", f"{engine.name} has no image {runner.image}.", engine)
     # An image from plain ansible-builder has no label. Its worker compares the hash itself.
-    if image.code_hash not in (None, code_hash()):
+    if image.code_hash not in (None, sources.code_hash()):
         message = f"The image {runner.image} holds another version of tenure."
         raise ImageError("stale_image", message, engine)
     return Isolation(engine, image.id)

@@ -8,7 +8,7 @@ from typing import Literal
 from tenure.errors import InvalidError
 from tenure.model.names import check_user_name
 
-Source = Literal["shell", "gate", "awx", "scheduler", "portal"]
+Source = Literal["shell", "gate", "awx", "scheduler", "portal", "container"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Caller:
                     raise ValueError(f"{name!r} has spaces around it")
             except ValueError as error:
                 raise InvalidError("bad_user", f"{error}.", "Correct the name.") from None
+
+    @property
+    def holds_token(self) -> bool:
+        """Whether they run tenure themselves, and so can read the site's files and secrets."""
+        return self.source in ("shell", "container")
 
     @property
     def user(self) -> str:

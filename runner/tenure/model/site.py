@@ -155,6 +155,7 @@ class ImageExtras(Model):
     galaxy: Path | None = None
     python: Path | None = None
     system: Path | None = None
+    ca: Path | None = None
 
 
 class Runner(Model):
@@ -163,6 +164,8 @@ class Runner(Model):
     network: Annotated[str, Field(pattern=r"^\w[\w.:=,-]*$")] = "host"
     engine_in_vm: bool | None = None
     """Whether containers run in a VM that SQLite's locks cannot reach. Default: not on Linux."""
+    trust_identity: Annotated[tuple[UserName, ...], Words] = ()
+    """Who may name themselves with TENURE_IDENTITY inside the image."""
     extra: ImageExtras = Field(default_factory=ImageExtras.model_construct)
     mounts: tuple[Annotated[str, Field(pattern=r"^[^:]+:/[^:]*(:(ro|rw))?$")], ...] = ()
 

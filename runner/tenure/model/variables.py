@@ -1,4 +1,4 @@
-"""Reads a job's request from a playbook's variables, or from the action's own arguments."""
+"""Reads a job's request from the variables of one of the collection's playbooks."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,13 +9,6 @@ from tenure.model.operations import OPERATIONS
 from tenure.model.request import VmRequest
 from tenure.model.validation import validate
 
-OPERATION_OF_STATE = {
-    "present": "ensure",
-    "started": "start",
-    "stopped": "stop",
-    "restarted": "reboot",
-    "absent": "delete",
-}
 # For one VM: each survey name, and the field of the request that it fills.
 SURVEY_FIELDS = {
     "vm_name": "name",
@@ -39,14 +32,8 @@ STATS = (
 def read_job_request(
     arguments: Mapping[str, Any], variables: Mapping[str, Any], extra_vars: Collection[str] = ()
 ) -> JobRequest:
-    """With `operation`, variables fill what the arguments leave out. With `state` they do not."""
+    """For a call with `operation`. Variables fill what the arguments leave out."""
     fields = dict(arguments)
-    if "operation" not in fields:
-        state = fields.pop("state", None) or "present"
-        if not isinstance(state, str) or state not in OPERATION_OF_STATE:
-            hint = f"Choose from {', '.join(OPERATION_OF_STATE)}."
-            raise InvalidError("bad_value", f"{state!r} is not a state.", hint)
-        return validate(JobRequest, fields | {"operation": OPERATION_OF_STATE[state]})
     if "state" in fields:
         raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
     given = {field: variables[name] for name, field in JOB_FIELDS.items() if name in variables}

@@ -49,7 +49,7 @@ class Permissions:
     @cached_property
     def is_admin(self) -> bool:
         """Never through the gate, which reaches one's own VMs only."""
-        may_be = self.caller.source in ("shell", "awx") or self.caller.admin_sign_in
+        may_be = self.caller.source in ("shell", "container", "awx") or self.caller.admin_sign_in
         return may_be and self.site.is_admin(self.user)
 
     def check_caller(self, action: str) -> None:
@@ -154,7 +154,7 @@ class Permissions:
 
         At a shell the caller holds the token anyway, and a user need not be listed anywhere.
         """
-        if self.caller.source != "shell" and not self.site.lists(user):
+        if not self.caller.holds_token and not self.site.lists(user):
             raise RefusedError(
                 "unknown_user", f"{user} is not among the site's users.", "Check the name."
             )

@@ -85,6 +85,9 @@ def check_engine(runner: Runner) -> Iterator[Finding]:
     except ImageError as error:
         engine, image = error.engine, from_error("image", error)
     else:
+        if isolation.name == "container":
+            yield ok("engine", "Jobs run in this container")
+            return
         if isolation.engine is None:
             hint = "To isolate them, install podman and remove runner.engine from the site file."
             yield warning("engine", "Jobs run on this host, without isolation.", hint)

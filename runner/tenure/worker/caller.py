@@ -3,15 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tenure import sources
 from tenure.awx import launch
 from tenure.errors import RefusedError
+from tenure.launcher import container
 from tenure.launcher.channel import JOB_VARIABLE
-from tenure.model.caller import Caller, Source, process_account
-from tenure.sources import in_image
+from tenure.model.caller import Caller, process_account
+from tenure.model.sitefile import SiteFile
 
 
-def identify(environment: Mapping[str, str], launch_record: Mapping[str, Any]) -> Caller:
+def identify(
+    file: SiteFile, environment: Mapping[str, str], launch_record: Mapping[str, Any]
+) -> Caller:
     """`launch_record` holds the extra vars, untemplated."""
+    if container.claims_a_name(environment):
+        return container.trusted_caller(file, environment)
     if launch.under_awx(environment) and environment.get(JOB_VARIABLE, "").strip():
         raise RefusedError(
             "no_identity",
@@ -20,17 +26,12 @@ def identify(environment: Mapping[str, str], launch_record: Mapping[str, Any]) -
         )
     if launch.identity(environment):
         return launch.launched_by(environment, launch_record)
-    if in_image() or launch.under_awx(environment):
+    if sources.in_image() or launch.under_awx(environment):
         # Containers run as root, so there the uid says nothing about who is asking.
         raise RefusedError(
             "no_identity",
             "This playbook cannot tell who is running it.",
-            "Run it through the `tenure` command, or in AWX with tenure's credential.",
+            "In AWX, give it tenure's credential. Elsewhere, set TENURE_IDENTITY=user:NAME and "
+            "list NAME in runner.trust_identity.",
         )
     return Caller(process_account())
-
-
-def unproven(environment: Mapping[str, str]) -> Caller:
-    """Stands in the audit for a caller who could not be named."""
-    source: Source = "awx" if launch.under_awx(environment) else "shell"
-    return Caller("_unproven", source, awx_job=launch.job_number(environment))

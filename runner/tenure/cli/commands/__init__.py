@@ -7,7 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from tenure import __version__
+from tenure.cli import lazy
 from tenure.cli.declare import group
+from tenure.errors import InvalidError
 
 # In the order of `tenure --help`. Each has a Typer of its own, called `app`.
 _MODULES = (
@@ -15,6 +17,7 @@ _MODULES = (
     *("inventory", "report", "exports", "maintenance", "audit", "setup", "image", "selfservice"),
     *("portal", "demo"),
 )
+_NOT_IN_IMAGE = ("demo", "ee", "serve")
 
 _HELP = """Proxmox VE VMs with an owner, a quota, an end date and an audit trail.
 
@@ -35,6 +38,9 @@ def application(arguments: Sequence[str]) -> Any:
             raise typer.Exit
         if context.invoked_subcommand is None:
             print(context.get_help())
+        elif context.invoked_subcommand in _NOT_IN_IMAGE and lazy.sources.in_image():
+            message = f"The image does not have the command {context.invoked_subcommand}."
+            raise InvalidError("not_in_image", message, "Install tenure on a host for that.")
 
     parts = [import_module(f"{__name__}.{name}").app for name in _MODULES]
     # Building a command takes Typer some milliseconds, so only the one that is called is built.

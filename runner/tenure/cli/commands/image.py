@@ -32,6 +32,13 @@ def build(
     pip_cert: Annotated[
         Path | None, option(metavar="FILE", help="A CA bundle for pip. Default: $PIP_CERT.")
     ] = None,
+    ca: Annotated[
+        Path | None,
+        option("--ca", metavar="FILE", help="CAs that jobs trust. Default: runner.extra.ca."),
+    ] = None,
+    platform: Annotated[
+        Text, option(metavar="OS/ARCH", help="Such as linux/amd64. Default: this machine's.")
+    ] = None,
     network: Annotated[Text, option(metavar="MODE", help="The network of the build.")] = None,
     common: Common,
 ) -> None:
@@ -54,7 +61,9 @@ def build(
         push=push,
         context_only=folder,
         pip_cert=pip_cert,
+        platform=platform,
         network=network,
+        **({"extra_ca": ca} if ca else {}),
     )
     if common.json:
         output.print_json(changed=True, image=image and image.id, context=folder and str(folder))

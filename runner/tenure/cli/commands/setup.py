@@ -76,7 +76,7 @@ def init(
     On a terminal it asks for what the options leave open. It changes nothing on the cluster and
     overwrites nothing here. The file is ~/.config/tenure/tenure.yml, unless --config names another.
     """
-    admin, path = lazy.session.current_caller(common).user, _new_site_file(common)
+    admin, path = lazy.session.first_admin(common).user, _new_site_file(common)
     given = lazy.init.Given(
         token_id=token_id,
         pool=pool,

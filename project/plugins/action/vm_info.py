@@ -1,0 +1,7 @@
+"""The action `tenure.pve.vm_info`. Its documentation is in modules/vm_info.py."""
+
+from ..plugin_utils.action import ReadVms
+
+
+class ActionModule(ReadVms):
+    pass

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from urllib.parse import unquote
 
 import pytest
 
@@ -29,7 +30,7 @@ def test_a_user_without_a_key_takes_a_password_that_is_stored_nowhere(lab, serve
 def test_a_pasted_key_reaches_the_guest(lab, served):
     key = public_key("pasted")
     served.visitor("dana").send("/new", name="web1", access="key", ssh_keys=f"{key}\r\n")
-    assert key.split()[1][:30] in lab.guest("web1").config["sshkeys"]
+    assert key.split()[1] in unquote(lab.guest("web1").config["sshkeys"])
     assert {entry["source"] for entry in lab.audit(vms=["web1"])} == {"portal"}
 
 

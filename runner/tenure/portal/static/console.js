@@ -3,6 +3,8 @@ import RFB from "/novnc/core/rfb.js";
 
 const ENTER = 0xff0d;
 const SHIFT = 0xffe1;
+const CONTROL_LEFT = 0xffe3;
+const CONTROL_RIGHT = 0xffe4;
 const UNICODE_KEYS = 0x01000000;
 const [screen, status, again, line] = ["screen", "status", "again", "line"].map((id) =>
   document.getElementById(id),
@@ -32,6 +34,9 @@ screen.addEventListener(
   (event) => {
     if (event.ctrlKey && (event.key === "]" || event.code === "BracketRight")) {
       event.stopPropagation();
+      // Ctrl is let go on the page, where the guest would not see it.
+      viewer.sendKey(CONTROL_LEFT, "ControlLeft", false);
+      viewer.sendKey(CONTROL_RIGHT, "ControlRight", false);
       line.focus();
     }
   },

@@ -139,7 +139,7 @@ def test_each_method_refuses_a_user_who_acts_as_another(lab, world, victim):
 
 
 def test_each_operation_refuses_another_users_vm(lab, world):
-    options = {"snapshot": "first", "to": "bob", "batch": "lab"}
+    options = {"snapshot": "first", "to": "bob", "batch": "lab", "with_user": "bob"}
     for name, operation in OPERATIONS.items():
         needed = {option: options[option] for option in operation.needs}
         result = lab.run("bob", name, {"name": HERS, "vmid": 8000}, **needed)

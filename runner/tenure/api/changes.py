@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from tenure.api import passwords
 from tenure.api.queries import with_consoles
 from tenure.api.runner import InProcess, Runner
 from tenure.errors import FailedError, InvalidError, RefusedError, TenureError
@@ -102,6 +103,7 @@ class Admitted:
 
 
 def preview(context: Context, request: JobRequest) -> Preview:
+    request = passwords.with_generated(context.caller, request)
     if not request.definition.planner:
         return Preview(with_consoles(context, provisioning.preview(context, request)), list)
     plan = admission.preview(context, request)
@@ -113,6 +115,7 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     operation = request.definition
     may_ask = not consent.yes and consent.confirmed is None
     context.permissions.check_operation(operation, names_vms=bool(request.vms))
+    request = passwords.with_generated(context.caller, request)
     settled = restored_ledger.distrust_if_restored(context)
     # A refusal inside a job leaves the job's entries, so a loop of them is refused before it.
     if not runner.is_costly and not may_ask and not context.omits_refusals():
@@ -147,6 +150,7 @@ def carry_out(
         return _run(context, runner, admit(context, runner, steps, Consent(yes=True)))
 
     result = _run(context, runner, admitted, on_begin).after_settling(admitted.settled)
+    result = passwords.revealed(admitted.request, result)
     restored_ledger.note_progress(context)
     return with_consoles(context, provision_new(context, admitted.request, result, run_steps))
 

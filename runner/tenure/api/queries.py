@@ -22,6 +22,7 @@ from tenure.policy.quota import Account
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.inventory_reads import leased_address
 from tenure.proxmox.listing import Listing
+from tenure.proxmox.live_usage import live_usage
 
 # Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
 _MOST_LIVE_LOOKS = 500
@@ -50,6 +51,9 @@ class _Observed:
 def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> JobResult:
     """A warning means that the cluster could not be asked about some or all of them."""
     vms, now = visible_rows(context, chosen, any_state=True), context.clock.now()
+    # No filter takes a VM that is only shared, so no change can reach one by accident.
+    shared = _shared(context) if with_offers and chosen == Filter() else []
+    vms = sorted([*vms, *shared], key=lambda vm: vm.name)
     cluster, warnings = ClusterCache(context), []
     try:
         listing = context.proxmox.listing(only="node")
@@ -71,12 +75,20 @@ def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> J
     shown = [
         seen
         for seen in observed
-        if chosen.takes_power(seen.power) and takes_row(chosen, context.permissions, seen.vm, now)
+        if (shared and context.permissions.is_sharer(seen.vm))
+        or (chosen.takes_power(seen.power) and takes_row(chosen, context.permissions, seen.vm, now))
     ]
     infos = [_info(context, seen) for seen in shown]
     if with_offers and chosen == Filter():
         infos += offers_to_caller(context, besides={vm.id for vm in vms})
     return JobResult(vms=infos, warnings=warnings)
+
+
+def _shared(context: Context) -> list[Vm]:
+    permissions = context.permissions
+    with context.ledger.read() as db:
+        vms = db.vms.shared_with(permissions.user)
+    return [vm for vm in vms if not permissions.counts_as_own(vm)]
 
 
 def offers_to_caller(context: Context, besides: set[str]) -> list[VmInfo]:
@@ -113,7 +125,7 @@ def expiring_vms(context: Context) -> list[str]:
 
 
 def visible_rows(context: Context, chosen: Filter, *, any_state: bool = False) -> list[Vm]:
-    """`any_state` is for a caller that reads the guests first, and may so find one lost."""
+    """`any_state` is for a caller that reads the guests first, and may find one lost or moved."""
     permissions, now = context.permissions, context.clock.now()
     if chosen.everyone:
         permissions.require_admin("list everyone's VMs")
@@ -126,13 +138,15 @@ def visible_rows(context: Context, chosen: Filter, *, any_state: bool = False) -
             vms = db.vms.in_batch(permissions.user, chosen.batch)
         else:
             vms = db.vms.of(permissions.user, permissions.teams, permissions.managed_teams)
+    if any_state:
+        chosen = replace(chosen, node=None)
     if any_state and chosen.state != "trashed":
         chosen = replace(chosen, state=None)
     return [vm for vm in vms if takes_row(chosen, permissions, vm, now)]
 
 
 def show_vm(context: Context, name: str | VmRequest) -> JobResult:
-    vm, cluster = find_vm(context, name, or_trashed=True), ClusterCache(context)
+    vm, cluster = find_vm(context, name, or_trashed=True, or_shared=True), ClusterCache(context)
     seen = _observe(context, cluster, vm)
     info = _info(context, seen)
     # A ledger of the first release has no date until its next `reap`.
@@ -140,7 +154,10 @@ def show_vm(context: Context, name: str | VmRequest) -> JobResult:
         info = info.replace(
             earliest_deletion=lease.promised(context.site, vm, vm.reaped).delete_after
         )
+    info = info.replace(template=vm.template, usage=None)
     if guest := seen.guest:
+        with suppress(FailedError):
+            info = info.replace(usage=live_usage(context.proxmox, guest.ref))
         info = info.replace(
             tags=list(guest.tags),
             notes=guest.notes.text,
@@ -152,13 +169,23 @@ def show_vm(context: Context, name: str | VmRequest) -> JobResult:
 
 
 def find_vm(
-    context: Context, name: str | VmRequest, *, or_trashed: bool = False, or_deleted: bool = False
+    context: Context,
+    name: str | VmRequest,
+    *,
+    or_trashed: bool = False,
+    or_deleted: bool = False,
+    or_shared: bool = False,
 ) -> Vm:
     """The ledger's row, by name or VMID. It does not ask the cluster."""
     request = request_for(name) if isinstance(name, str) else name
     with context.ledger.read() as db:
         return resolve_vm(
-            db, context.permissions, request, or_trashed=or_trashed, or_deleted=or_deleted
+            db,
+            context.permissions,
+            request,
+            or_trashed=or_trashed,
+            or_deleted=or_deleted,
+            or_shared=or_shared,
         )
 
 

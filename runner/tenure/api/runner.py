@@ -11,6 +11,7 @@ from tenure.lifecycle.execution.admission import Confirmed
 from tenure.lifecycle.execution.executor import execute
 from tenure.lifecycle.result import JobResult
 from tenure.model.job_request import JobRequest
+from tenure.provision.authorized_keys import edit_in_guest
 
 
 class Runner(Protocol):
@@ -74,7 +75,7 @@ class InProcess:
         self, context: Context, job: Job, request: JobRequest, confirmed: Confirmed | None
     ) -> JobResult:
         if request.definition.planner:
-            return execute(context, job, request, confirmed)
+            return execute(context, job, request, edit_in_guest, confirmed)
         from tenure.provision.job import provision  # Other jobs need not pay for the import.
 
         return provision(context, job, request, self.extra_vars)

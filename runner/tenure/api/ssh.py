@@ -50,7 +50,8 @@ def wait(
 
 
 def _named(context: Context, names: Sequence[str], *, forget: bool) -> list[Vm]:
-    vms = [find_vm(context, name) for name in names]
+    # Everyone who logs in relies on the kept host keys, so a share gives no right to drop them.
+    vms = [find_vm(context, name, or_shared=not forget) for name in names]
     return [hostkeys.forget(context, vm) for vm in vms] if forget else vms
 
 

@@ -32,7 +32,7 @@ def on_vms(
     """A whole command: run an operation on the VMs that are named, or that the filters choose."""
     with open_session(common, operation, change) as session:
         vms = [vm | (fields or {}) for vm in _chosen(session, names, filters)]
-        chosen_by = None if names else Filter(**vars(filters))
+        chosen_by = None if names else Filter(**filters.as_fields())
         if chosen_by and not vms:
             return print_result(session, change, JobResult(warnings=_missed(session, chosen_by)))
         return change_vms(session, change, operation, vms, filter=chosen_by, **options)
@@ -80,6 +80,9 @@ def print_result(
         render.print_outcomes(result.vms)
         if not result.vms and not result.error and not result.drift:
             output.say("Nothing to do.")
+    for vm in () if common.json else result.vms:
+        if vm.password:  # Even with --quiet, since it cannot be had again.
+            output.say(f"{vm.name}: password (shown only this once): {vm.password}")
     for drift in () if common.json else result.drift:
         output.say(drift.message)
     print_problems(result)
@@ -105,7 +108,7 @@ def remind_of_leases(session: Session) -> None:
 
 
 def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list[dict[str, Any]]:
-    narrowed = replace(filters, everyone=False) != Filters()
+    narrowed = replace(filters, everyone=False).any_given
     if filters.everyone and not (names or narrowed):
         hint = "Add one such as --state running or --tag."
         raise InvalidError("usage", "--all chooses no VM: it widens another filter.", hint)
@@ -114,7 +117,7 @@ def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list
         raise InvalidError("usage", "Give either VMs or filters.", hint)
     if names:
         return [naming(name) for name in names]
-    found = session.client.choose_vms(Filter(**vars(filters)))
+    found = session.client.choose_vms(Filter(**filters.as_fields()))
     return [{"name": vm.name, "vmid": vm.vmid} for vm in found]
 
 

@@ -48,6 +48,11 @@ class Fields:
     ssh_keys: Annotated[
         Texts, option("--ssh-key", metavar="KEY", help="A public key, its file, or -. Repeat.")
     ] = None
+    password: Annotated[bool, option("--password", help="Ask for the login's password.")] = False
+    password_file: Annotated[Text, option(metavar="FILE", help="Read it from a file, or -.")] = None
+    generate_password: Annotated[
+        bool, option("--generate-password", help="Make a random one, and print it once.")
+    ] = False
     agent: Annotated[Flag, option("--agent/--no-agent", help="The QEMU guest agent.")] = None
     boot: Annotated[Text, option(metavar="ORDER", help="Such as scsi0,net0.")] = None
     vga: Annotated[Text, option(metavar="TYPE", help="Such as std or serial0.")] = None
@@ -57,9 +62,9 @@ class Fields:
     meta: Annotated[
         Texts, option(metavar="KEY=VALUE", help="Inventory metadata; KEY= removes. Repeat.")
     ] = None
-    team: Annotated[
-        Text, option("--team", metavar="TEAM", help="Share it with a team, or none.")
-    ] = None
+    team: Annotated[Text, option("--team", metavar="TEAM", help="Give it to a team, or none.")] = (
+        None
+    )
     power: Annotated[Text, option(metavar="STATE", help="running or stopped.")] = None
     options: Annotated[
         Texts,
@@ -67,7 +72,11 @@ class Fields:
     ] = None
 
     def as_request(self, session: "Session") -> dict[str, Any]:
-        request = dict(vars(self))
+        request: dict[str, Any] = dict(vars(self)) | {"password": None, "password_file": None}
+        request["generate_password"] = self.generate_password or None
+        if self.generate_password and (self.password or self.password_file):
+            message = "--generate-password contradicts a password of your own."
+            raise InvalidError("usage", message, "Keep one.")
         if self.ssh_keys:
             request["ssh_keys"] = [key for text in self.ssh_keys for key in _keys(session, text)]
         if self.disks:
@@ -81,6 +90,10 @@ class Fields:
             raise InvalidError("bad_value", f"--meta {joined} holds several keys.", hint)
         for name in ("meta", "options"):
             request[name] = request[name] and _pairs(f"--{name}", request[name])
+        if self.password_file:
+            request["password"] = session.read(self.password_file).rstrip("\n")
+        elif self.password:
+            request["password"] = session.ask_password()
         return request
 
 
@@ -97,8 +110,6 @@ class NewFields:
         Flag, option("--full/--no-full", " /--linked", help="Default: linked if possible.")
     ] = None
     owner: Annotated[Text, option(metavar="USER", help="Admins, managers: its owner.")] = None
-    password: Annotated[bool, option("--password", help="Ask for the login's password.")] = False
-    password_file: Annotated[Text, option(metavar="FILE", help="Read it from a file, or -.")] = None
     no_start: Annotated[bool, option("--no-start", help="Leave it stopped.")] = False
     provision: Annotated[
         Texts, option("--provision", metavar="STEP", help="Run a step of the catalog. Repeat.")
@@ -108,7 +119,7 @@ class NewFields:
     ] = False
 
     def as_request(self, session: "Session") -> dict[str, Any]:
-        request = dict(vars(self)) | {"password": None, "password_file": None}
+        request = dict(vars(self))
         if request.pop("no_start"):
             request["power"] = "stopped"
         if request.pop("no_provision"):
@@ -117,10 +128,6 @@ class NewFields:
             request["provision"] = []
         elif self.provision:
             request["provision"] = ",".join(self.provision)
-        if self.password_file:
-            request["password"] = session.read(self.password_file).rstrip("\n")
-        elif self.password:
-            request["password"] = session.ask_password()
         return request
 
 

@@ -61,3 +61,13 @@ class Filters:
         Text, option("--state", metavar="STATE", help="In this state, or running or stopped.")
     ] = None
     expiring: Annotated[bool, option("--expiring", help="Expired, or soon to.")] = False
+    node: Annotated[Text, option("--node", metavar="NAME", help="On this node.")] = None
+    made_from: Annotated[Text, option("--image", metavar="NAME", help="Of this image.")] = None
+
+    def as_fields(self) -> dict[str, Any]:
+        """Those of a `Filter`."""
+        return {"image" if key == "made_from" else key: value for key, value in vars(self).items()}
+
+    @property
+    def any_given(self) -> bool:
+        return any(value not in (None, False) for value in vars(self).values())

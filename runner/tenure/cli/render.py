@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from tenure.api import Quota, VmInfo
@@ -44,9 +44,9 @@ def ssh_line(vm: VmInfo) -> str | None:
     return f"ssh {port}{vm.login + '@' if vm.login else ''}{vm.ip}"
 
 
-def print_vms(vms: Sequence[VmInfo], me: str) -> None:
+def print_vms(vms: Sequence[VmInfo], me: str, *, with_nodes: bool = False) -> None:
     if own := [vm for vm in vms if not vm.is_only_offered]:
-        _print_vm_table(own, me)
+        _print_vm_table(own, me, with_nodes=with_nodes)
     for vm in vms:
         if vm.offered_to == me:
             size = f"{counted(vm.cores, 'core')}, {format_size(vm.memory_mib)}, {gib(vm.disk_gib)}"
@@ -56,7 +56,7 @@ def print_vms(vms: Sequence[VmInfo], me: str) -> None:
             output.say(f"{vm.name} is offered to {vm.offered_to}.")
 
 
-def _print_vm_table(vms: Sequence[VmInfo], me: str) -> None:
+def _print_vm_table(vms: Sequence[VmInfo], me: str, *, with_nodes: bool) -> None:
     """Kept within 80 columns for usual names: `show` and `--json` have the rest."""
     in_trash = all(vm.state == "trashed" for vm in vms)
     others = any(vm.owner != me for vm in vms)
@@ -64,6 +64,7 @@ def _print_vm_table(vms: Sequence[VmInfo], me: str) -> None:
         (
             "NAME",
             "VMID",
+            "NODE",
             "OWNER",
             "STATE",
             "ADDRESS",
@@ -76,6 +77,7 @@ def _print_vm_table(vms: Sequence[VmInfo], me: str) -> None:
             (
                 vm.name,
                 vm.vmid,
+                vm.node if with_nodes else None,
                 vm.owner if others else None,
                 vm.power if vm.state == "active" else vm.state,
                 vm.ip or "dhcp",
@@ -98,6 +100,9 @@ def print_vm(vm: VmInfo) -> None:
             "guest": f"{vm.kind} {vm.vmid} on {vm.node}",
             "state": f"{vm.state}, {vm.power}" + (", protected" if vm.protected else ""),
             **{key: getattr(vm, key) for key in ("owner", "team", "batch", "image")},
+            "template": vm.template,
+            "shared with": ", ".join(vm.shared_with),
+            **_usage(vm),
             "cores": vm.cores,
             "memory": format_size(vm.memory_mib),
             "disks": disks or gib(vm.disk_gib),
@@ -113,6 +118,17 @@ def print_vm(vm: VmInfo) -> None:
             "notes": vm.notes,
         }
     )
+
+
+def _usage(vm: VmInfo) -> dict[str, str]:
+    if (usage := vm.usage) is None:
+        return {}
+    received, sent = (n / 2**20 for n in (usage.network_in_bytes, usage.network_out_bytes))
+    return {
+        "uptime": str(timedelta(seconds=usage.uptime_seconds)),
+        "in use": f"{usage.cpu_percent:g}% of its CPU, {usage.memory_mib} MiB of memory",
+        "traffic": f"{received:,.1f} MiB in, {sent:,.1f} MiB out since its start",
+    }
 
 
 def console_line(vm: VmInfo) -> str | None:

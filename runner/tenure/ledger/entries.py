@@ -17,7 +17,15 @@ from tenure.text import shortened
 BOOKKEEPING = ("begin", "reserve", "end", "seal")
 """Actions that frame a job's real work."""
 
-_UNRECORDED = ("revision", "pending", "host_keys", "volumes", "installed_keys", "former_keys")
+_UNRECORDED = (
+    "revision",
+    "pending",
+    "host_keys",
+    "volumes",
+    "installed_keys",
+    "former_keys",
+    "removed_keys",
+)
 
 # The audit is kept for good, so what a caller has typed is cut to these lengths.
 MOST_TEXT = 1000

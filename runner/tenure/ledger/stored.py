@@ -53,7 +53,7 @@ VM_FIELDS = _stored_as(
     *("rekeys_at_boot", "batch", "batch_owner", "expires", "warned", "reaped", "pending"),
     *("revision", "delete_after", "trashed", "had_onboot", "offered_to", "offered_by"),
     *("managed_team", "manager", "manager_snapshots", "size"),
-    *("shared_with", "given_keys", "installed_keys", "former_keys"),
+    *("shared_with", "given_keys", "installed_keys", "former_keys", "removed_keys", "template"),
     "unfiltered",
 )
 """The columns of the table `vms`, and the keys of an audit entry's `before` and `after`."""

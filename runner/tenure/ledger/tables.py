@@ -113,6 +113,8 @@ vms = sa.Table(
     _optional("given_keys", _JSON),
     _optional("installed_keys", _JSON),
     _required("former_keys", _JSON),
+    _required("removed_keys", _JSON),
+    _optional("template", sa.Integer),
     _optional("offered_by"),
 )
 

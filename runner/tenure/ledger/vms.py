@@ -60,6 +60,10 @@ class Vms:
         in_teams = vms.c.team.in_(teams) | vms.c.managed_team.in_(managed)
         return self._where((vms.c.owner == user) | in_teams)
 
+    def shared_with(self, user: str) -> list[Vm]:
+        mentions = sa.cast(vms.c.shared_with, sa.Text).contains(f'"{user}"', autoescape=True)
+        return [vm for vm in self._where(mentions) if user in vm.shared_with]
+
     def in_batch(self, user: str, batch: str) -> list[Vm]:
         return self._where(vms.c.batch == batch, vms.c.batch_owner == user)
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import PlainSerializer
+from pydantic import Field, PlainSerializer
 
 from tenure.errors import Status, TenureError
 from tenure.lifecycle.planning.plan import Changes, Drift, Plan, VmPlan
@@ -13,6 +13,7 @@ from tenure.model.actions import Action
 from tenure.model.record import Gib, Record, Time
 from tenure.model.units import in_gib
 from tenure.model.vm import Kind, Vm
+from tenure.proxmox.live_usage import LiveUsage
 from tenure.remedies import Wording, reword
 
 
@@ -66,6 +67,9 @@ class VmInfo(Record):
     earliest_deletion: Time | None = None
     """Of a VM in the trash, or one that the reaper has stopped."""
     offered_to: str | None = None
+    shared_with: list[str] = Field(default_factory=list)
+    password: str | None = Field(default=None, repr=False)
+    """Only one that was generated and set. No stored result has it."""
 
     # Only from `show`.
     tags: list[str] | None = None
@@ -73,6 +77,8 @@ class VmInfo(Record):
     meta: dict[str, Any] | None = None
     disks: dict[str, Gib] | None = None
     protected: bool | None = None
+    template: int | None = None
+    usage: LiveUsage | None = None
 
     console: str | None = None
     """Where a guest made from an ISO is installed."""
@@ -134,6 +140,7 @@ class VmResult:
             ssh_port=vm.ssh_port,
             earliest_deletion=vm.earliest_deletion,
             offered_to=vm.offered_to,
+            shared_with=list(vm.shared_with),
             action=self.action,
             changes={
                 name: [list(value) if isinstance(value, tuple) else value for value in change]

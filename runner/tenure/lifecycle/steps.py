@@ -151,6 +151,17 @@ class SetPassword(Step):
 
 
 @dataclass(frozen=True)
+class EditAuthorizedKeys(Step):
+    """It sends Proxmox no request: the job's `KeyEditor` takes it, over SSH. A repeat is safe."""
+
+    verb = "updating its SSH keys"
+    add: tuple[str, ...]
+    remove: tuple[str, ...]
+    seconds: int
+    """How long the guest may take to let the provisioning key in."""
+
+
+@dataclass(frozen=True)
 class Grow(Step):
     stored_as = StepName.GROW
     verb = "growing a disk"

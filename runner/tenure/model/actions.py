@@ -51,6 +51,9 @@ class Action(StrEnum):
     """A disk's removal while it is under way. Results and the audit call it `configure`."""
     RENAME = "rename", "renamed", Recovery.RENAME
     PROVISION = "provision", "provisioned"
+    SHARE = "share", "shared"
+    UNSHARE = "unshare", "share ended"
+    SYNC_KEYS = "sync_keys", "keys updated", Recovery.RESTORE_POWER
     RENEW = "renew", "renewed"
     TRANSFER = "transfer", "transferred"
     OFFER = "offer", "offered"

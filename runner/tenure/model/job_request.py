@@ -44,6 +44,8 @@ class JobRequest(Model):
     """configure: the extra disk to destroy."""
     new_name: VmName | None = None
     to: UserName | None = None
+    with_user: UserName | None = None
+    """share and unshare."""
     accept: bool = False
     decline: bool = False
     """transfer: refuse an offer, or withdraw one's own."""

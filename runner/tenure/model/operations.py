@@ -166,6 +166,27 @@ _ALL = (
         asks_for_vm=True,
     ),
     Operation(
+        name="share",
+        planner="share.share",
+        command="share",
+        writes_to_cluster=False,
+        needs=("with_user",),
+    ),
+    Operation(
+        name="unshare",
+        planner="share.unshare",
+        command="unshare",
+        writes_to_cluster=False,
+        needs=("with_user",),
+    ),
+    Operation(
+        name="sync_keys",
+        planner="sync_keys.sync_keys",
+        command="sync-keys",
+        playbook="job",
+        verb="restart a VM",
+    ),
+    Operation(
         name="adopt",
         planner="adopt.adopt",
         command="adopt",

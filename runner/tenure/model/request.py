@@ -169,6 +169,7 @@ class VmRequest(Model):
     ssh_keys: SshKeys | None = None
     password: Password | None = None
     password_file: Path | None = None
+    generate_password: bool | None = None
     agent: bool | None = None
     boot: Annotated[str, AfterValidator(_boot_order)] | None = None
     vga: Annotated[str, AfterValidator(_display)] | None = None
@@ -195,6 +196,8 @@ class VmRequest(Model):
     def _one_password(self) -> Self:
         if self.password and self.password_file:
             raise FieldError(("password_file",), "cannot be given together with password")
+        if self.generate_password and (self.password or self.password_file):
+            raise FieldError(("generate_password",), "cannot be given together with a password")
         return self
 
     @property
@@ -211,6 +214,10 @@ class VmRequest(Model):
     def over(self, base: "VmRequest") -> "VmRequest":
         """This request, with `base` filling what it leaves out. Mappings merge key by key."""
         merged = base.given() | self.given()
+        if self.password or self.password_file:
+            merged.pop("generate_password", None)
+        elif self.generate_password:
+            merged |= {"password": None, "password_file": None}
         for name in ("meta", "options"):
             if name in merged:
                 merged[name] = (getattr(base, name) or {}) | (getattr(self, name) or {})

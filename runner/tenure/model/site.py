@@ -216,7 +216,7 @@ class Site(Model):
         for field in ("image", "size", "network"):
             if (name := getattr(self.defaults, field)) is not None:
                 _check_known(("defaults", field), name, getattr(self, f"{field}s"))
-        for field in ("name", "vmid", "owner", "password", "password_file"):
+        for field in ("name", "vmid", "owner", "password", "password_file", "generate_password"):
             if getattr(self.defaults, field) is not None:
                 raise FieldError(("defaults", field), "cannot have a default")
         return self

@@ -147,7 +147,11 @@ class Vm:
     installed_keys: tuple[str, ...] | None = None
     """The SSH keys that tenure last wrote. None where that was never recorded."""
     former_keys: tuple[str, ...] = ()
-    """Keys that tenure wrote before those, and that may still be on a disk or in a snapshot."""
+    """Keys that tenure wrote before those, and that may still be in the guest."""
+    removed_keys: tuple[str, ...] = ()
+    """Keys that tenure has taken out. A rollback can bring them back."""
+    template: int | None = None
+    """The VMID of the template that its boot disk came from."""
     offered_by: str | None = None
     managed_team: str | None = None
     """The team whose managers may use it, since one of them made it for a member."""

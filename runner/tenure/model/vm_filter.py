@@ -40,6 +40,10 @@ class Filter:
     def by_power(self) -> bool:
         return self.state in _POWERS
 
+    @property
+    def asks_the_guest(self) -> bool:
+        return bool(self.tag or self.node or self.by_power)
+
     def takes_power(self, power: str) -> bool:
         """A paused VM is still in memory, so `running` takes it too."""
         return not self.by_power or self.state == power or (self.state, power) == _POWERS[:2]

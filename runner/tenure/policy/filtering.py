@@ -7,6 +7,8 @@ from tenure.model.vm_filter import Filter
 from tenure.policy import lease
 from tenure.policy.access import Permissions
 
+_BY_FIELD = ("owner", "batch", "node", "image")
+
 
 def is_among_everyone(chosen: Filter, permissions: Permissions) -> bool:
     return chosen.everyone or (permissions.is_admin and bool(chosen.owner or chosen.team))
@@ -27,6 +29,6 @@ def takes_row(chosen: Filter, permissions: Permissions, vm: Vm, now: datetime) -
         and permissions.may_use(vm)
         and (bool(vm.trashed) if chosen.state == "trashed" else has_state and not vm.trashed)
         and chosen.team in (None, *teams)
-        and all(getattr(chosen, key) in (None, getattr(vm, key)) for key in ("owner", "batch"))
+        and all(getattr(chosen, key) in (None, getattr(vm, key)) for key in _BY_FIELD)
         and (not chosen.expiring or lease.expires_soon(permissions.site, vm, now))
     )

@@ -12,20 +12,25 @@ from tenure.model.vm import Vm
 
 Keys = tuple[str, ...]
 
+RECORD = ("installed_keys", "former_keys", "removed_keys")
+"""The fields of a row that say which keys are in its guest."""
+
 
 def keys_of(site: Site, people: Iterable[str]) -> Keys:
-    return _once(key for name in people if name in site.users for key in site.users[name].ssh_keys)
+    return _once(key for name in people for key in site.keys_of(name))
 
 
 def people_with_access(site: Site, vm: Vm) -> tuple[str, ...]:
-    return _once((vm.owner, *site.teams.get(vm.team or "", ()), *vm.shared_with))
+    return _once((vm.owner, *(site.members(vm.team) if vm.team else ()), *vm.shared_with))
 
 
 def given_keys(site: Site, vm: Vm, in_cloud_init: Keys, secret: str | None) -> Keys:
     """Without a record, a key counts as given unless the site knows whose it is."""
     if vm.given_keys is not None:
         return vm.given_keys
-    known = {*keys_of(site, site.users), *_provisioning_keys(vm, secret)}
+    if not in_cloud_init:
+        return ()
+    known = {*keys_of(site, site.known_users()), *_provisioning_keys(vm, secret)}
     return tuple(key for key in in_cloud_init if key not in known)
 
 
@@ -37,10 +42,13 @@ def present_keys(site: Site, vm: Vm, in_cloud_init: Keys, secret: str | None) ->
     return _once((*given, *stand_in, *people, *_provisioning_keys(vm, secret)))
 
 
+def last_written(vm: Vm, in_cloud_init: Keys) -> Keys:
+    return in_cloud_init if vm.installed_keys is None else vm.installed_keys
+
+
 def keys_put_in(vm: Vm, in_cloud_init: Keys) -> Keys:
     """Those that tenure may take out again. Any other key was added by hand."""
-    installed = in_cloud_init if vm.installed_keys is None else vm.installed_keys
-    return _once((*installed, *vm.former_keys))
+    return _once((*last_written(vm, in_cloud_init), *vm.former_keys))
 
 
 def with_keys(
@@ -52,9 +60,35 @@ def with_keys(
     return vm.replace(given_keys=given, installed_keys=keys, former_keys=former)
 
 
-def for_new_owner(vm: Vm) -> Vm:
+def with_former_keys_removed(vm: Vm) -> Vm:
+    return vm.replace(former_keys=(), removed_keys=_once((*vm.removed_keys, *vm.former_keys)))
+
+
+def while_writing(before: Vm, after: Vm, in_cloud_init: Keys) -> Vm:
+    """The row during a change that may break off: any old key or new one may be in the guest."""
+    installed = last_written(before, in_cloud_init) if in_cloud_init else before.installed_keys
+    maybe = (*before.former_keys, *(after.installed_keys or ()))
+    return after.replace(
+        installed_keys=installed,
+        former_keys=_once(key for key in maybe if key not in (installed or ())),
+        removed_keys=before.removed_keys,
+    )
+
+
+def rolled_back(vm: Vm) -> Vm:
+    """A snapshot may hold any key that the VM ever had, and may lack any that it has now."""
+    if vm.installed_keys is None:
+        return vm
+    ever = _once((*vm.installed_keys, *vm.former_keys, *vm.removed_keys))
+    return vm.replace(installed_keys=(), former_keys=ever, removed_keys=())
+
+
+def for_new_owner(site: Site, vm: Vm) -> Vm:
     """A change of owner ends all shares, and the keys that the former owner gave."""
-    return vm.replace(shared_with=(), given_keys=())
+    # Without a record, the keys that the site has of that owner are all that can be known.
+    unrecorded = keys_of(site, [vm.owner]) if vm.installed_keys is None else ()
+    former = _once((*vm.former_keys, *unrecorded))
+    return vm.replace(shared_with=(), given_keys=(), former_keys=former)
 
 
 def _provisioning_keys(vm: Vm, secret: str | None) -> Keys:

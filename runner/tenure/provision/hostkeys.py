@@ -34,13 +34,16 @@ def with_host_keys(endpoint: Endpoint) -> Endpoint:
     return replace(endpoint, vm=endpoint.vm.replace(host_keys=_scan(endpoint)))
 
 
-def pin(context: Context, origin: AuditOrigin, seen: Vm) -> Vm:
-    """Keep the keys that were seen, and return the row. The first to be kept stay."""
+def pin(context: Context, origin: AuditOrigin, seen: Vm, job: str | None = None) -> Vm:
+    """Keep the keys that were seen, and return the row. The first to be kept stay.
+
+    Here and below, `job` is the job that is changing the VM, where that job itself is the caller.
+    """
     if not seen.host_keys:
         return seen
     with context.ledger.write() as db:
         row = db.vms.get(seen.id)
-        if row.host_keys or row.pending or row.key_epoch != seen.key_epoch:
+        if row.host_keys or (row.pending and not job) or row.key_epoch != seen.key_epoch:
             return row
         pinned = db.vms.save(row.replace(host_keys=seen.host_keys))
         keys = [_fingerprint(key) for key in seen.host_keys.splitlines()]
@@ -49,7 +52,7 @@ def pin(context: Context, origin: AuditOrigin, seen: Vm) -> Vm:
     return pinned
 
 
-def without_outdated_keys(context: Context, endpoint: Endpoint) -> Endpoint:
+def without_outdated_keys(context: Context, endpoint: Endpoint, job: str | None = None) -> Endpoint:
     """Forget the kept keys if the guest shows others, and a change in Proxmox explains that.
 
     The keys stay until then, since the change takes effect only at the guest's next start.
@@ -65,7 +68,7 @@ def without_outdated_keys(context: Context, endpoint: Endpoint) -> Endpoint:
     if noted.get("epoch") == row.key_epoch and row.host_keys:
         if noted["instance"] == endpoint.instance or not have_changed(endpoint):
             return endpoint
-        endpoint = replace(endpoint, vm=forget(context, row))
+        endpoint = replace(endpoint, vm=forget(context, row, job))
     if (note := {"epoch": endpoint.vm.key_epoch, "instance": endpoint.instance}) != noted:
         with context.ledger.write() as db:
             db.key_values.set(name, note)
@@ -85,11 +88,13 @@ def have_changed(endpoint: Endpoint) -> bool:
     return bool(shown) and pinned[0] not in str(shown).splitlines()
 
 
-def forget(context: Context, vm: Vm) -> Vm:
+def forget(context: Context, vm: Vm, job: str | None = None) -> Vm:
     with context.ledger.write() as db:
         row = db.vms.get(vm.id)
-        # A job's last save would bring the keys back.
-        if row.pending or row.id in db.jobs.live_claims():
+        if job:
+            db.jobs.require_claim(job, row.id)
+        # Another job's last save would bring the keys back.
+        elif row.pending or row.id in db.jobs.live_claims():
             raise BusyError([row])
         context.rates(db).count_change(vms=1)
         fresh = db.vms.save(row.with_new_host_keys().replace(rekeys_at_boot=row.rekeys_at_boot))

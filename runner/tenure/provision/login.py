@@ -60,20 +60,28 @@ class Login:
 
 
 def log_in(
-    context: Context, origin: AuditOrigin, vm: Vm, folder: Path, seconds: int | None
+    context: Context,
+    origin: AuditOrigin,
+    vm: Vm,
+    folder: Path,
+    seconds: int | None,
+    job: str | None = None,
 ) -> Login:
-    """Wait until the VM lets its key in. Only then are host keys that were first seen pinned."""
+    """Wait until the VM lets its key in. Only then are host keys that were first seen pinned.
+
+    A job that has a change pending on the VM names itself as `job`.
+    """
     secret = str(context.file.provision_secret())
     key_file, denials = _write_key(secret, vm, folder), 0
 
     def attempt(endpoint: Endpoint) -> Login:
         nonlocal denials
-        endpoint = hostkeys.without_outdated_keys(context, endpoint)
+        endpoint = hostkeys.without_outdated_keys(context, endpoint, job)
         login = Login(hostkeys.with_host_keys(endpoint), key_file, folder / f"{vm.id}.hosts")
         if not login.endpoint.vm.host_keys:
             raise _not_ready(login, "it shows no host key")
         login.known_hosts_file.write_text("\n".join([*known_hosts(login.endpoint.vm), ""]))
-        status, said = _probe(login)
+        status, said = run_command(login, _HAS_BOOTED)
         if "Host key verification failed" in said and endpoint.vm.host_keys:
             raise hostkeys.HostKeyChangedError(endpoint)
         if "Permission denied" in said:
@@ -85,7 +93,7 @@ def log_in(
         return login
 
     login = await_ssh(context, vm, seconds, attempt)
-    kept = hostkeys.pin(context, origin, login.endpoint.vm).host_keys
+    kept = hostkeys.pin(context, origin, login.endpoint.vm, job).host_keys
     if kept and set(kept.splitlines()).isdisjoint(str(login.endpoint.vm.host_keys).splitlines()):
         raise hostkeys.HostKeyChangedError(login.endpoint)
     return login
@@ -100,14 +108,14 @@ def _write_key(secret: str, vm: Vm, folder: Path) -> Path:
     return path
 
 
-def _probe(login: Login) -> tuple[int, str]:
-    """Return ssh's exit status, and its last words."""
+def run_command(login: Login, command: str, text: str = "") -> tuple[int, str]:
+    """`text` is its input. Return ssh's exit status, and its last words."""
     endpoint = login.endpoint
     target = ["-l", login.user, "-p", str(endpoint.vm.ssh_port), endpoint.address]
     try:
         done = subprocess.run(
-            ["ssh", *login.ssh_arguments, *target, _HAS_BOOTED],
-            stdin=subprocess.DEVNULL,
+            ["ssh", *login.ssh_arguments, *target, command],
+            input=text.encode(),
             capture_output=True,
             timeout=30,
         )

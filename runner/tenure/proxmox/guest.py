@@ -134,6 +134,11 @@ class Guest:
         return tuple(sorted(set(re.findall(r"[^;,\s]+", self.text("tags").lower()))))
 
     @property
+    def takes_cloud_init_login(self) -> bool:
+        """Whether the keys and password in its settings reach it. A user snippet replaces them."""
+        return self.has_cloud_init and "user" not in properties.parse(self.text("cicustom"))
+
+    @property
     def ssh_keys(self) -> tuple[str, ...]:
         """Without their comments, unless a line starts with options."""
         lines = (line.split() for line in unquote(self.text("sshkeys")).splitlines())

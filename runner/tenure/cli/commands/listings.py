@@ -17,11 +17,13 @@ app = typer.Typer()
 def list_vms(filters: Filters, common: Common) -> None:
     """List your VMs and your teams'."""
     with lazy.session.open_session(common, "list") as session:
-        result = session.client.list_vms(lazy.api.Filter(**vars(filters)))
+        result = session.client.list_vms(lazy.api.Filter(**filters.as_fields()))
         if common.json:
             output.print_json(**result.as_json())
         elif result.vms:
-            lazy.render.print_vms(result.vms, session.client.caller.user)
+            user = session.client.caller.user
+            is_admin = session.at_shell and session.client.site.file.site.is_admin(user)
+            lazy.render.print_vms(result.vms, user, with_nodes=is_admin)
         elif not common.quiet:
             output.note(
                 f"No VMs. `{command_line(['create', 'NAME'])}` makes one."

@@ -1,27 +1,30 @@
-"""Commands that change whose a VM is."""
+"""Commands that change whose a VM is, and who else may use it."""
 
 from typing import Annotated, Any
 
 import typer
 
 from tenure.cli import lazy
-from tenure.cli.arguments import Vms
+from tenure.cli.arguments import Vms, VmsOrFilter
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, Filters, Text, Texts, argument, option
 from tenure.errors import InvalidError
 
 app = typer.Typer()
 
+User = Annotated[str, option("--with", metavar="USER", help="The other user.")]
+
 
 @command(app, "transfer", "transfer web1 --to bob", "transfer web1 --accept")
 def transfer(
     *,
-    vms: Vms,
+    vms: VmsOrFilter = None,
     to: Annotated[Text, option(metavar="USER", help="The new owner.")] = None,
     accept: Annotated[bool, option("--accept", help="Take a VM that is offered to you.")] = False,
     decline: Annotated[
         bool, option("--decline", help="Refuse an offer, or withdraw your own.")
     ] = False,
+    filters: Filters,
     change: Change,
     common: Common,
 ) -> int:
@@ -31,8 +34,28 @@ def transfer(
     """
     if (to is not None) + accept + decline != 1:
         raise InvalidError("usage", "Give one of --to, --accept and --decline.")
+    if accept and filters.any_given:
+        raise InvalidError("usage", "Filters do not choose offers.", "Name the VMs to accept.")
     options: dict[str, Any] = {"to": to, "accept": accept, "decline": decline}
-    return lazy.changes.on_vms("transfer", vms, Filters(), change, common, **options)
+    return lazy.changes.on_vms("transfer", vms, filters, change, common, **options)
+
+
+@command(app, "share", "share web1 --with bob")
+def share(vms: Vms, user: User, change: Change, common: Common) -> int:
+    """Let someone list, show, start, stop and reboot VMs, and use their SSH and console.
+
+    `sync-keys` then puts that user's SSH keys into the guest.
+    """
+    return lazy.changes.on_vms("share", vms, Filters(), change, common, with_user=user)
+
+
+@command(app, "unshare", "unshare web1 --with bob")
+def unshare(vms: Vms, user: User, change: Change, common: Common) -> int:
+    """End a share.
+
+    `sync-keys` then takes that user's SSH keys out of the guest.
+    """
+    return lazy.changes.on_vms("unshare", vms, Filters(), change, common, with_user=user)
 
 
 @command(

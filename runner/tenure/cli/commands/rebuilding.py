@@ -16,10 +16,10 @@ NewName = Annotated[str, argument("NEW", "The new name.")]
 
 
 @dataclass(frozen=True)
-class ImageAndFilters(Filters):
-    """Here --image says what to rebuild from, so it is no filter."""
+class RebuildFilters(Filters):
+    """Here --image says what to rebuild from, so the filter has another name."""
 
-    image: Annotated[Text, option("--image", metavar="NAME", help="Default: its own.")] = None
+    made_from: Annotated[Text, option("--from-image", metavar="NAME", help="Of this image.")] = None
 
 
 @command(app, "rebuild", "rebuild web1", "rebuild --batch lab --discard-snapshots --yes")
@@ -30,7 +30,8 @@ def rebuild(
         bool, option("--discard-snapshots", help="Destroy its snapshots too.")
     ] = False,
     timeout: Timeout = None,
-    chosen: ImageAndFilters,
+    image: Annotated[Text, option("--image", metavar="NAME", help="Default: its own.")] = None,
+    filters: RebuildFilters,
     change: Change,
     common: Common,
 ) -> int:
@@ -38,12 +39,10 @@ def rebuild(
 
     The name, address, size, lease, owner and extra disks stay. Provisioning steps run again.
     """
-    filters = dict(vars(chosen))
-    image = filters.pop("image")
     return lazy.changes.on_vms(
         "rebuild",
         vms,
-        Filters(**filters),
+        filters,
         change,
         common,
         {"image": image},

@@ -1,32 +1,61 @@
 """Commands for snapshots."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import typer
 
 from tenure.cli import lazy, output
-from tenure.cli.arguments import OneVm
+from tenure.cli.arguments import OneVm, complete_vm
 from tenure.cli.declare import command, group
-from tenure.cli.options import Change, Common, Filters, Text, argument
+from tenure.cli.options import Change, Common, Filters, Text, argument, option
 from tenure.clock import Clock
+from tenure.errors import InvalidError
 
 app = typer.Typer()
 snapshot = group("Take, list, roll back to and delete snapshots.")
 app.add_typer(snapshot, name="snapshot")
 
-Name = Annotated[str, argument("NAME", "The snapshot.")]
+
+@dataclass(frozen=True)
+class Target:
+    """One VM and a snapshot's name, or only --name where filters choose the VMs."""
+
+    vm: Annotated[
+        Text, argument("[VM]", "A name or a VMID, or else filters.", autocompletion=complete_vm)
+    ] = None
+    name: Annotated[Text, argument("[NAME]", "The snapshot.")] = None
+    name_option: Annotated[
+        Text, option("--name", metavar="NAME", help="The snapshot, where filters choose the VMs.")
+    ] = None
+
+    @property
+    def vms(self) -> list[str] | None:
+        return None if self.vm is None else [self.vm]
+
+    def snapshot(self, default: str | None = None) -> str:
+        if self.name is not None and self.name_option is not None:
+            raise InvalidError("usage", "The snapshot is named twice.", "Leave --name out.")
+        for name in (self.name, self.name_option, default):
+            if name is not None:
+                return name
+        hint = "Put its name after the VM. With filters, use --name."
+        raise InvalidError("usage", "No snapshot is named.", hint)
 
 
-@command(snapshot, "create", "snapshot create web1 before-upgrade")
-def create(
-    vm: OneVm,
-    change: Change,
-    common: Common,
-    name: Annotated[Text, argument("[NAME]", "Default: one made from the time.")] = None,
-) -> int:
-    """Take a snapshot of a VM's disks and settings."""
-    named = f"snap-{Clock().now():%Y%m%d-%H%M%S}" if name is None else name
-    return lazy.changes.on_vms("snapshot", [vm], Filters(), change, common, snapshot=named)
+@command(
+    snapshot,
+    "create",
+    "snapshot create web1 before-upgrade",
+    "snapshot create --batch lab --name clean",
+)
+def create(*, target: Target, filters: Filters, change: Change, common: Common) -> int:
+    """Take a snapshot of a VM's disks and settings.
+
+    Without a name, it gets one made from the time.
+    """
+    name = target.snapshot(f"snap-{Clock().now():%Y%m%d-%H%M%S}")
+    return lazy.changes.on_vms("snapshot", target.vms, filters, change, common, snapshot=name)
 
 
 @command(snapshot, "list", "snapshot list web1")
@@ -43,16 +72,25 @@ def list_snapshots(vm: OneVm, common: Common) -> None:
         output.note("No snapshots.")
 
 
-@command(snapshot, "rollback", "snapshot rollback web1 before-upgrade")
-def rollback(vm: OneVm, name: Name, change: Change, common: Common) -> int:
+@command(
+    snapshot,
+    "rollback",
+    "snapshot rollback web1 before-upgrade",
+    "snapshot rollback --batch lab --name clean",
+)
+def rollback(*, target: Target, filters: Filters, change: Change, common: Common) -> int:
     """Put a VM back as it was. Whatever it wrote since is lost.
 
     Its old size and address come back too, so they must fit the quota and be free.
     """
-    return lazy.changes.on_vms("rollback", [vm], Filters(), change, common, snapshot=name)
+    name = target.snapshot()
+    return lazy.changes.on_vms("rollback", target.vms, filters, change, common, snapshot=name)
 
 
 @command(snapshot, "delete", "snapshot delete web1 before-upgrade")
-def delete(vm: OneVm, name: Name, change: Change, common: Common) -> int:
+def delete(*, target: Target, filters: Filters, change: Change, common: Common) -> int:
     """Delete a snapshot. The VM stays as it is."""
-    return lazy.changes.on_vms("snapshot_delete", [vm], Filters(), change, common, snapshot=name)
+    name = target.snapshot()
+    return lazy.changes.on_vms(
+        "snapshot_delete", target.vms, filters, change, common, snapshot=name
+    )

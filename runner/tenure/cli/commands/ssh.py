@@ -11,10 +11,10 @@ from typing import Annotated
 import typer
 
 from tenure.cli import lazy, output
-from tenure.cli.arguments import OneVm, Vms, complete_vm
+from tenure.cli.arguments import OneVm, VmsOrFilter, complete_vm
 from tenure.cli.declare import command
 from tenure.cli.fields import SshTimeout
-from tenure.cli.options import Change, Common, Texts, argument, option
+from tenure.cli.options import Change, Common, Filters, Texts, argument, option
 from tenure.errors import EXIT_CODES, InvalidError
 
 app = typer.Typer()
@@ -71,6 +71,28 @@ def ssh_config(
         output.note(f"warning: left out: {why}")
 
 
+@command(app, "sync-keys", "sync-keys web1", "sync-keys --team web")
+def sync_keys(
+    *,
+    vms: VmsOrFilter = None,
+    timeout: Annotated[
+        int | None,
+        option("--timeout", metavar="SECONDS", help="Time for SSH, or for a clean shutdown (60)."),
+    ] = None,
+    filters: Filters,
+    change: Change,
+    common: Common,
+) -> int:
+    """Give VMs the SSH keys of those who have access now, and take out the others'.
+
+    With the site's provisioning key this needs no restart. Otherwise it goes through cloud-init,
+    asks before the restart, and cannot take old keys out.
+    """
+    return lazy.changes.on_vms(
+        "sync_keys", vms, filters, change, common, timeout=timeout, ssh_timeout=timeout
+    )
+
+
 @command(app, "play", "play site.yml", "play site.yml -- --limit svc_ldap --check")
 def play(
     *,
@@ -104,11 +126,12 @@ def play(
 @command(app, "provision", "provision web1 web2 --step zabbix")
 def provision(
     *,
-    vms: Vms,
+    vms: VmsOrFilter = None,
     steps: Annotated[
         Texts, option("--step", metavar="STEP", help="A step from `tenure catalog`. Repeat.")
     ] = None,
     timeout: SshTimeout = None,
+    filters: Filters,
     change: Change,
     common: Common,
 ) -> int:
@@ -116,11 +139,10 @@ def provision(
 
     A step that fails leaves the VM up, and can be run again.
     """
-    with lazy.session.open_session(common, "provision", change) as session:
-        requests = [
-            lazy.request.naming(vm) | {"provision": steps and ",".join(steps)} for vm in vms
-        ]
-        return lazy.changes.change_vms(session, change, "provision", requests, ssh_timeout=timeout)
+    fields = {"provision": steps and ",".join(steps)}
+    return lazy.changes.on_vms(
+        "provision", vms, filters, change, common, fields, ssh_timeout=timeout
+    )
 
 
 def _run_ssh(command_line: list[str]) -> int:

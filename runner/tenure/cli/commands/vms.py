@@ -1,5 +1,6 @@
 """Commands that make, change and delete VMs."""
 
+import secrets
 from typing import Annotated
 
 import typer
@@ -26,6 +27,7 @@ def create(
     names: Annotated[list[str], argument("NAME...", "DNS labels or names.")],
     new: NewFields,
     fields: Fields,
+    unique: Annotated[bool, option("--unique", help="Add a random suffix to each name.")] = False,
     wait: Annotated[bool, option("--wait", help="Return when SSH answers.")] = False,
     timeout: SshTimeout = None,
     change: Change,
@@ -36,6 +38,7 @@ def create(
     A VM that cannot be finished is removed again. Repeating the command changes nothing.
     """
     with lazy.session.open_session(common, "create", change) as session:
+        names = [_with_random_suffix(name) for name in names] if unique else names
         request = fields.as_request(session) | new.as_request(session)
         job_request = lazy.changes.request_of(
             "create", [request | {"name": n} for n in names], ssh_timeout=timeout
@@ -46,6 +49,11 @@ def create(
         status = lazy.changes.run(session, change, job_request, wait=wait)
         lazy.changes.remind_of_leases(session)
         return status
+
+
+def _with_random_suffix(name: str) -> str:
+    host, dot, domain = name.strip().partition(".")
+    return f"{host}-{secrets.token_hex(4)}{dot}{domain}"
 
 
 @command(
@@ -106,10 +114,17 @@ def stop(
     return lazy.changes.on_vms("stop", vms, filters, change, common, force=force, timeout=timeout)
 
 
-@command(app, "reboot", "reboot web1")
-def reboot(vms: Vms, change: Change, common: Common, timeout: Timeout = None) -> int:
+@command(app, "reboot", "reboot web1", "reboot --node pve2")
+def reboot(
+    *,
+    vms: VmsOrFilter = None,
+    timeout: Timeout = None,
+    filters: Filters,
+    change: Change,
+    common: Common,
+) -> int:
     """Reboot VMs, which applies pending changes."""
-    return lazy.changes.on_vms("reboot", vms, Filters(), change, common, timeout=timeout)
+    return lazy.changes.on_vms("reboot", vms, filters, change, common, timeout=timeout)
 
 
 @command(

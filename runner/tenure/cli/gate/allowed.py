@@ -12,11 +12,11 @@ gate_user: ContextVar[str | None] = ContextVar("gate_user", default=None)
 _HELP = ("-h", "--help")
 _ALWAYS = "--json --quiet"
 _CHANGE = "--dry-run --yes"
-_FILTERS = "--team --tag --batch --state --expiring"
+_FILTERS = "--team --tag --batch --state --expiring --node --image"
 _FIELDS = """--size --cores --sockets --vcpus --memory --balloon --disk --disks --network --ip
     --nameserver --searchdomain --firewall --user --ssh-key --agent --boot --vga --onboot --tags
-    --notes --meta --team --power"""
-_NEW_FIELDS = """--image --lease --vmid --node --storage --full --password --password-file
+    --notes --meta --team --power --password --password-file --generate-password"""
+_NEW_FIELDS = """--image --lease --vmid --node --storage --full --unique
     --no-start --provision --no-provision --wait --timeout"""
 
 OPTIONS = {
@@ -26,15 +26,18 @@ OPTIONS = {
         "configure": f"{_CHANGE} {_FIELDS} --no-restart --timeout --remove-disk",
         "start": f"{_CHANGE} {_FILTERS}",
         "stop": f"{_CHANGE} {_FILTERS} --force --timeout",
-        "reboot": f"{_CHANGE} --timeout",
+        "reboot": f"{_CHANGE} {_FILTERS} --timeout",
         "delete": f"{_CHANGE} {_FILTERS} --now --if-exists",
         "undelete": f"{_CHANGE} --name",
-        "rebuild": f"{_CHANGE} {_FILTERS} --image --discard-snapshots --timeout",
+        "rebuild": f"{_CHANGE} {_FILTERS} --image --from-image --discard-snapshots --timeout",
         "clone": f"{_CHANGE} --owner --lease --no-start",
         "rename": _CHANGE,
         "renew": f"{_CHANGE} {_FILTERS} --lease",
-        "transfer": f"{_CHANGE} --to --accept --decline",
-        "provision": f"{_CHANGE} --step --timeout",
+        "transfer": f"{_CHANGE} {_FILTERS} --to --accept --decline",
+        "share": f"{_CHANGE} --with",
+        "unshare": f"{_CHANGE} --with",
+        "sync-keys": f"{_CHANGE} {_FILTERS} --timeout",
+        "provision": f"{_CHANGE} {_FILTERS} --step --timeout",
         "list": _FILTERS,
         "show": "",
         "ssh-config": "--forget-host-key",
@@ -45,10 +48,10 @@ OPTIONS = {
         "plan": "--prune",
         "apply": f"{_CHANGE} --prune --max-delete --no-restart",
         "destroy": f"{_CHANGE} --now",
-        "snapshot create": _CHANGE,
+        "snapshot create": f"{_CHANGE} {_FILTERS} --name",
         "snapshot list": "",
-        "snapshot rollback": _CHANGE,
-        "snapshot delete": _CHANGE,
+        "snapshot rollback": f"{_CHANGE} {_FILTERS} --name",
+        "snapshot delete": f"{_CHANGE} {_FILTERS} --name",
         "login-link": _CHANGE,
         "logout": _CHANGE,
         "jobs": "--last",

@@ -18,7 +18,7 @@ from tenure.lifecycle.execution.admission import Confirmed, check_within, plan_j
 from tenure.lifecycle.execution.claims import Claims
 from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.execution.storage_queue import StorageQueues
-from tenure.lifecycle.execution.vm_task import VmTask
+from tenure.lifecycle.execution.vm_task import KeyEditor, VmTask
 from tenure.lifecycle.execution.waiting import retry_when_idle
 from tenure.lifecycle.notices import deliver_notices, queue_notice
 from tenure.lifecycle.planning.cluster_cache import ClusterCache, StaleCacheError
@@ -33,11 +33,18 @@ _PLANNING_ROUNDS = 20
 
 
 def execute(
-    context: Context, job: Job, job_request: JobRequest, confirmed: Confirmed | None = None
+    context: Context,
+    job: Job,
+    job_request: JobRequest,
+    edit_keys: KeyEditor,
+    confirmed: Confirmed | None = None,
 ) -> JobResult:
     """Carry out a running job's request, and record how the job ended."""
     return run_job(
-        context, job, job_request, lambda: _Execution(context, job).run(job_request, confirmed)
+        context,
+        job,
+        job_request,
+        lambda: _Execution(context, job, edit_keys).run(job_request, confirmed),
     )
 
 
@@ -87,8 +94,9 @@ def renewing(context: Context, job: Job) -> Iterator[None]:
 
 
 class _Execution:
-    def __init__(self, context: Context, job: Job) -> None:
+    def __init__(self, context: Context, job: Job, edit_keys: KeyEditor) -> None:
         self._context = context
+        self._edit_keys = edit_keys
         self._job = job
         self._claims = Claims(context, job)
 
@@ -159,7 +167,7 @@ class _Execution:
         def work(vm: VmPlan, row: Vm) -> VmResult:
             if vm.pending is None:
                 return VmResult.expected(vm)
-            return VmTask(context, self._job, vm, row, queues).run()
+            return VmTask(context, self._job, vm, row, queues, self._edit_keys).run()
 
         with ThreadPoolExecutor(_MOST_VMS_AT_ONCE) as pool:
             return list(pool.map(work, plan.vms, rows))

@@ -1,5 +1,6 @@
 """One VM's part of a job, from its claim to its audit entry."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -22,21 +23,31 @@ from tenure.lifecycle.guest_match import LostError
 from tenure.lifecycle.notices import queue_notice
 from tenure.lifecycle.planning.plan import VmPlan
 from tenure.lifecycle.result import VmResult
-from tenure.lifecycle.steps import Start
+from tenure.lifecycle.steps import EditAuthorizedKeys, Start
 from tenure.model.actions import Action
 from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.proxmox.errors import NoAnswerError, UnreachableError
 
+KeyEditor = Callable[[StepRunner, AuditOrigin, EditAuthorizedKeys], None]
+"""SSH belongs to a higher layer, which hands this in."""
+
 
 class VmTask:
     def __init__(
-        self, context: Context, job: Job, plan: VmPlan, reserved: Vm, queues: StorageQueues
+        self,
+        context: Context,
+        job: Job,
+        plan: VmPlan,
+        reserved: Vm,
+        queues: StorageQueues,
+        edit_keys: KeyEditor,
     ) -> None:
         self._context = context
         self._origin = AuditOrigin.of(job)
         self._claims = Claims(context, job)
         self._plan = plan
+        self._edit_keys = edit_keys
         self._reserved = reserved
         self._runner = StepRunner(context, job.id, reserved, queues)
 
@@ -72,7 +83,10 @@ class VmTask:
             for step in plan.steps:
                 if plan.create_call and isinstance(step, Start):
                     runner.vm = runner.vm.with_pending(stage="ready")
-                runner.take(step)
+                if isinstance(step, EditAuthorizedKeys):
+                    self._edit_keys(runner, self._origin, step)
+                else:
+                    runner.take(step)
             runner.vm = runner.vm.replace(rekeys_at_boot=plan.after.rekeys_at_boot)
             return recovery.final_state(runner)
         except LostError:

@@ -64,6 +64,7 @@ def _plan(
         created=planning.now,
         team=_team(planning, source, owner),
         image=source.image,
+        template=source.template,
         size=source.size,
         network=network_name,
         cores=guest.cores * guest.sockets,

@@ -15,18 +15,17 @@ from tenure.lifecycle.planning.allocator import Allocator
 from tenure.lifecycle.planning.change_checks import check_changes, check_grants, firewall_warnings
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, configuring
+from tenure.lifecycle.steps import SHUTDOWN_SECONDS, SetPassword, ShutDown, Start, Step, configuring
 from tenure.model.actions import Action
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.units import in_gib
 from tenure.model.vm import Pending, Vm
-from tenure.policy import lease
+from tenure.policy import keys, lease
 from tenure.policy.quota import check_limits
 from tenure.proxmox.cloud_init import may_have_booted_with
 from tenure.proxmox.guest import Guest
 
 _AT_CREATION_ONLY = {
-    "password": "Change it inside the guest.",
     "lease": "Use `tenure renew`.",
     "provision": "Use `tenure provision`.",
 }
@@ -44,6 +43,12 @@ def configure(planning: Planning) -> list[VmPlan]:
                 raise InvalidError("bad_value", f"{field} is set at creation only.", hint)
         if vm.kind == "lxc" and request.ssh_keys is not None:
             raise resolve.unchangeable(vm, "ssh_keys", "a container takes keys at creation only")
+        if vm.kind == "lxc" and request.password:
+            raise RefusedError(
+                "unchangeable",
+                f"{vm.name} is a container, to which Proxmox cannot give a new password.",
+                "Run `passwd` inside it.",
+            )
         if request.node not in (None, vm.node, vm.placement.get("node")):
             raise resolve.unchangeable(vm, "node", "tenure does not move VMs")
         plans.append(plan_change(planning, allocator, request, vm))
@@ -103,18 +108,25 @@ def _plan(
         changes |= lease.end_change(vm, after)
     check_grants(planning, guest, found, [growth.slot for growth in disks.growths])
     writes: list[Step] = [*(configuring(desired) if found else []), *disks.growths]
+    if "ssh_keys" in changes:
+        given, written = typed.ssh_keys or (), request.ssh_keys or ()
+        after = keys.with_keys(after, written, given=given, in_cloud_init=guest.ssh_keys)
+    # Proxmox never shows the old password, so `apply` could not tell whether it differs.
+    if request.password and _is_configure(planning):
+        _check_takes_password(vm, guest)
+        writes.append(SetPassword(request.password))
+        found.append(Difference("password", None, "set", {}, "cloud-init"))
+        changes["password"] = (None, "set")
     plan = VmPlan(Action.CONFIGURE, vm, after, state.power, changes, steps=tuple(writes))
     plan = _with_power(planning, plan, request, found, state)
-    if request.firewall and (
-        "firewall" in changes or planning.job_request.operation == "configure"
-    ):
+    if request.firewall and ("firewall" in changes or _is_configure(planning)):
         warnings = firewall_warnings(planning, after, guest.ref)
         plan = replace(plan, warnings=(*plan.warnings, *warnings))
     if plan.after.rekeys_at_boot and plan.after.ip != vm.ip:
         _check_held_addresses(planning, vm, plan.after, guest)
     # `plan` and `apply` do without this, which would cost them a third request for each VM.
     keeps_running = state.running and plan.power == "running" and not plan.restarts
-    if planning.job_request.operation == "configure" and keeps_running:
+    if _is_configure(planning) and keeps_running:
         in_force = planning.cluster.guest_in_force(guest.ref)
         if waiting := {d.field for d in differences(desired, after, in_force)} - changes.keys():
             plan = replace(plan, warnings=(*plan.warnings, _waits_for_a_restart(waiting)))
@@ -132,6 +144,17 @@ def _check_held_addresses(planning: Planning, vm: Vm, after: Vm, guest: Guest) -
             f"{vm.name} may be using any of {', '.join(sorted(vm.addresses))}.",
             f"Run `tenure reboot {vm.name}` first, or let this change restart it.",
         )
+
+
+def _is_configure(planning: Planning) -> bool:
+    return planning.job_request.operation == "configure"
+
+
+def _check_takes_password(vm: Vm, guest: Guest) -> None:
+    if not guest.takes_cloud_init_login:
+        why = "its own cloud-init user data" if guest.has_cloud_init else "no cloud-init drive"
+        message = f"{vm.name} has {why}, so it cannot be given a password."
+        raise InvalidError("no_cloud_init", message, "Set it inside the guest.")
 
 
 def _waits_for_a_restart(names: Iterable[str]) -> str:
@@ -162,7 +185,7 @@ def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> V
         resolve.check_container_fields(typed)
         return request.without(*resolve.NOT_FOR_CONTAINERS, "ssh_keys")
     if not guest.has_cloud_init:
-        if planning.job_request.operation == "configure" and (typed.user or typed.ssh_keys):
+        if _is_configure(planning) and (typed.user or typed.ssh_keys):
             raise InvalidError(
                 "no_cloud_init",
                 f"{vm.name} has no cloud-init drive, so it cannot be given a user or keys.",
@@ -170,9 +193,13 @@ def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> V
             )
         return request.without("user", "ssh_keys")
     # At creation an empty list means the default keys, so only `configure` takes it to mean none.
-    if request.ssh_keys is None or not (
-        request.ssh_keys or planning.job_request.operation == "configure"
-    ):
+    if request.ssh_keys is None or not (request.ssh_keys or _is_configure(planning)):
+        return request.without("ssh_keys")
+    # What `sync-keys` has added beside the keys of a batch file is no difference from that file.
+    is_repeat = vm.given_keys is not None and {*vm.given_keys} <= {*request.ssh_keys} <= {
+        *guest.ssh_keys
+    }
+    if is_repeat and not _is_configure(planning):
         return request.without("ssh_keys")
     kept = (key for key in resolve.provisioning_keys(planning, vm) if key in guest.ssh_keys)
     return request.model_copy(update={"ssh_keys": (*request.ssh_keys, *kept)})

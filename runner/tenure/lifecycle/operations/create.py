@@ -21,6 +21,7 @@ from tenure.model.site import Image
 from tenure.model.units import format_size, in_gib
 from tenure.model.vm import Pending, State, Vm
 from tenure.policy import lease, managers
+from tenure.policy.keys import Keys, keys_of, people_with_access, with_keys
 from tenure.policy.quota import check_limits
 from tenure.proxmox.calls import Call
 from tenure.proxmox.guest import Guest
@@ -65,6 +66,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
         placement={key: value for key, value in typed.given().items() if key in PLACEMENT},
         login="root" if image.ostemplate else request.user or guest.text("ciuser") or None,
         ssh_port=image.ssh_port,
+        template=source.template.vmid if source.template else None,
         batch=planning.job_request.batch,
         batch_owner=planning.permissions.user if planning.job_request.batch else None,
     )
@@ -78,8 +80,12 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
     mode, address = resolve.plan_address(planning, allocator, request, request.network, vm, None)
     vm = vm.replace(ip=address)
 
-    own_keys = _keys(planning, typed, owner) or guest.ssh_keys
+    given, own_keys = _keys(planning, typed, vm, guest)
     keys = (*own_keys, *resolve.provisioning_keys(planning, vm))
+    if image.iso:
+        request = request.without("password")
+    else:
+        vm = with_keys(vm, keys, given=given, fresh_disk=True)
     settings = request.model_copy(update={"ssh_keys": keys or None})
     if not image.template:
         settings = settings.without("user", "ssh_keys")
@@ -164,11 +170,16 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
     return name, resolve.without_outranked_options(request).model_copy(update={"network": network})
 
 
-def _keys(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, ...]:
+def _keys(planning: Planning, typed: VmRequest, vm: Vm, template: Guest) -> tuple[Keys, Keys]:
+    """Those that count as given, and all that people get. The site's own stay the site's."""
+    if typed.ssh_keys:
+        return typed.ssh_keys, typed.ssh_keys
     site, context = planning.site, planning.context
-    listed = site.keys_of(owner)
-    local = context.local_keys if owner == context.caller.actor else ()
-    return typed.ssh_keys or listed or site.defaults.ssh_keys or local
+    listed = site.keys_of(vm.owner) or site.defaults.ssh_keys or ()
+    local = context.local_keys if vm.owner == context.caller.actor else ()
+    given = () if listed else local or template.ssh_keys
+    team = keys_of(site, people_with_access(site, vm))
+    return given, tuple(dict.fromkeys((*listed, *given, *team)))
 
 
 def _create_call(

@@ -77,7 +77,9 @@ def _plan(
     after_swap: dict[str, Any] = {
         "image": name,
         "ssh_port": site.images[name].ssh_port,
+        "template": template.ref.vmid,
         "manager_snapshots": (),
+        "removed_keys": (),
         **{
             field: getattr(keyed, field)
             for field in ("given_keys", "installed_keys", "former_keys")

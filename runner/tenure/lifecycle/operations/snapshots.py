@@ -14,7 +14,7 @@ from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
 from tenure.model.units import in_gib
 from tenure.model.vm import Pending, Vm
-from tenure.policy import lease, managers
+from tenure.policy import keys, lease, managers
 from tenure.policy.quota import check_limits
 from tenure.proxmox.client import Snapshot
 from tenure.proxmox.guest import Guest
@@ -127,6 +127,7 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
     kept = {f"unused{number}": volume for number, volume in enumerate(volumes)}
     restored = Guest(then.ref, {**then.config, **kept})
     after = updated_from(planning.site, vm.replace(volumes=volumes), restored).with_new_host_keys()
+    after = keys.rolled_back(after)
     check_limits(planning.site, vm, after)
     allocator.grow_on(now.ref.node, after.memory_mib - vm.memory_mib)
     if after.network and after.network != vm.network:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tenure.errors import FailedError, RefusedError
 from tenure.lifecycle.guest_match import TemplateError
+from tenure.lifecycle.planning.guest_keys import out_of_date_warnings
 from tenure.lifecycle.planning.owner_checks import check_may_have, check_size
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning, resolve_vm
@@ -13,6 +14,7 @@ from tenure.model.actions import Action
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
 from tenure.policy import lease, managers, offers
+from tenure.policy.keys import for_new_owner
 from tenure.proxmox.errors import ForbiddenError
 
 
@@ -52,18 +54,20 @@ def _hand_over(planning: Planning, vm: Vm, receiver: str) -> VmPlan:
     check_may_have(planning, vm, receiver)
     team = vm.team if vm.team in planning.site.teams_of(receiver) else None
     # The receiver has had no notice, so any grace period starts over.
-    after = vm.without_offer().replace(
+    after = for_new_owner(planning.site, vm.without_offer()).replace(
         owner=receiver, team=team, batch=None, batch_owner=None, warned=None, reaped=None
     )
     after = managers.after_transfer(planning.permissions, after)
     after = lease.after_move(planning.site, vm, after, planning.now)
-    changes: dict[str, tuple[str | None, str | None]] = {"owner": (vm.owner, receiver)}
+    changes: dict[str, tuple[object, object]] = {"owner": (vm.owner, receiver)}
     changes |= lease.end_change(vm, after)
     if after.managed_team != vm.managed_team:
         changes["managed_team"] = (vm.managed_team, after.managed_team)
     if team != vm.team:
         changes["team"] = (vm.team, team)
-    warnings = _old_key_warnings(planning, vm, receiver)
+    if vm.shared_with:
+        changes["shared_with"] = (vm.shared_with, ())
+    warnings = _old_key_warnings(planning, vm, receiver) + out_of_date_warnings(planning, after)
     plan = VmPlan(Action.TRANSFER, vm, after, changes=changes, warnings=warnings)
     return plan if receiver == planning.permissions.user else replace(plan, notice="transfer")
 

@@ -8,6 +8,7 @@ from tenure.errors import RefusedError
 from tenure.lifecycle import trash
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.allocator import Allocator
+from tenure.lifecycle.planning.guest_keys import out_of_date_warnings
 from tenure.lifecycle.planning.owner_checks import check_may_have, check_size
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning, resolve_vm
@@ -102,6 +103,6 @@ def _bring_back(
         changes,
         steps=(step,) if writes else (),
         pending=pending if writes else None,
-        warnings=tuple(warnings),
+        warnings=(*warnings, *out_of_date_warnings(planning, after)),
         row_while_pending=after,
     )

@@ -1,9 +1,15 @@
 """A guest's SSH keys, for the planners that write them or that change who has access."""
 
+from contextlib import suppress
+
+from tenure.errors import FailedError
+from tenure.lifecycle.guest_match import TemplateError
 from tenure.lifecycle.planning.planning import Planning
+from tenure.lifecycle.planning.resolve import provisioning_keys
 from tenure.model.vm import Vm
 from tenure.policy import keys
 from tenure.policy.keys import Keys
+from tenure.proxmox.errors import ForbiddenError
 from tenure.proxmox.guest import Guest
 
 
@@ -16,10 +22,8 @@ def present_keys(
     shared with, and its provisioning key. `fresh_disk` says that no earlier key stays in the guest.
     """
     site, secret, has = planning.site, planning.provision_secret, guest.ssh_keys
-    present, given = (
-        keys.present_keys(site, vm, has, secret),
-        keys.given_keys(site, vm, has, secret),
-    )
+    present = keys.present_keys(site, vm, has, secret)
+    given = keys.given_keys(site, vm, has, secret)
     return present, keys.with_keys(
         vm, present, given=given, in_cloud_init=has, fresh_disk=fresh_disk
     )
@@ -35,3 +39,17 @@ def keys_of_copy(planning: Planning, source: Vm, copy: Vm, guest: Guest) -> tupl
         former_keys=(),
     )
     return present_keys(planning, copy, guest)
+
+
+def out_of_date_warnings(planning: Planning, vm: Vm) -> tuple[str, ...]:
+    """For a change of who has access. A cluster that cannot be asked does not hold that up."""
+    has: Keys = ()
+    if vm.installed_keys is None:
+        with suppress(FailedError, ForbiddenError, TemplateError):
+            has = planning.cluster.guest_state(vm).guest.ssh_keys
+    present = set(keys.present_keys(planning.site, vm, has, planning.provision_secret))
+    missing = present - {*keys.last_written(vm, has), *provisioning_keys(planning, vm)}
+    if not missing and present.issuperset(keys.keys_put_in(vm, has)):
+        return ()
+    who = "Run" if planning.permissions.may_use(vm) else f"{vm.owner} can run"
+    return (f"The SSH keys in the guest are out of date. {who} `tenure sync-keys {vm.name}`.",)

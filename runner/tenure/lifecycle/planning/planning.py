@@ -1,6 +1,7 @@
 """What every planner works with."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
@@ -126,20 +127,22 @@ class Planning:
             found.setdefault(vm.id, (request, vm))
         if chosen is None:
             return list(found.values())
-        if chosen.tag or chosen.by_power:
+        if chosen.asks_the_guest:
             self.cluster.prefetch(self.cluster.guest_state, (vm for _, vm in found.values()))
         return [(request, vm) for request, vm in found.values() if self._still_takes(chosen, vm)]
 
     def _still_takes(self, chosen: Filter, vm: Vm) -> bool:
         """The caller may have sat at the prompt for long, while others changed these VMs."""
-        takes = vm.state not in ENDED and takes_row(chosen, self.permissions, vm, self.now)
-        if takes and (chosen.tag or chosen.by_power):
+        by_row = replace(chosen, node=None)  # The guest may have moved since the row was saved.
+        takes = vm.state not in ENDED and takes_row(by_row, self.permissions, vm, self.now)
+        if takes and chosen.asks_the_guest:
             try:
                 state = self.cluster.guest_state(vm)
             except (LostError, TemplateError):
                 takes = False
             else:
                 takes = chosen.takes_tags(state.guest.tags) and chosen.takes_power(state.power)
+                takes = takes and chosen.node in (None, state.guest.ref.node)
         if not takes:
             self._skip(vm.name)
         return takes

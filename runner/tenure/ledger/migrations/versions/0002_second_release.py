@@ -20,10 +20,11 @@ def upgrade() -> None:
     op.add_column("vms", sa.Column("offered_to", sa.Text))
     op.add_column("vms", sa.Column("offered_by", sa.Text))
     op.create_index("ix_vms_offered_to", "vms", ["offered_to"])
-    for name in ("shared_with", "former_keys"):
+    for name in ("shared_with", "former_keys", "removed_keys"):
         op.add_column("vms", sa.Column(name, sa.JSON, nullable=False, server_default="[]"))
     for name in ("given_keys", "installed_keys"):
         op.add_column("vms", sa.Column(name, sa.JSON))
+    op.add_column("vms", sa.Column("template", sa.Integer))
     op.add_column("vms", sa.Column("managed_team", sa.Text))
     op.add_column("vms", sa.Column("manager", sa.Text))
     op.add_column(

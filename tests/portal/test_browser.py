@@ -137,8 +137,15 @@ def test_an_owners_day(lab, sign_in):
     tab.press("Go to web1")
     assert [one.name for one in lab.client("alice").list_snapshots("web1")] == ["first"]
 
+    tab.unfold("Share")
+    tab.fill("Share with", "bob")
+    tab.press("Share")
     tab.page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
     tab.check()
+    bob = sign_in("bob")
+    bob.press("web1")
+    bob.sees("alice shares this VM with you")
+    assert "Delete" not in bob.page.locator("main").inner_text()
 
     tab.press("Delete…")
     tab.check()

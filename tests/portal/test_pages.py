@@ -163,3 +163,25 @@ def test_the_report_has_a_months_hours(lab, served):
     hours = lab.client("admin").month_usage(month).owners["alice"]["core_hours"]
     assert f"alice {hours:,}" in words(served.visitor("admin").get(f"/report?month={month}"))
     assert "alice" not in words(served.visitor("bob").get(f"/report?month={month}"))
+
+
+def test_a_shared_vm_can_be_stopped_and_not_deleted(lab, served):
+    lab.create("alice", "web1")
+    alice, bob = served.visitor("alice"), served.visitor("bob")
+    alice.send("/vms/web1/share", with_user="bob")
+    assert "web1 running alice" in words(bob.get("/"))
+    assert bob.send("/vms/web1/delete").status_code in (403, 404)
+    bob.send("/vms/web1/stop")
+    assert lab.guest("web1").status == "stopped"
+    alice.send("/vms/web1/sync-keys")
+    assert public_key("bob").split()[1] in unquote(lab.guest("web1").config["sshkeys"])
+    alice.send("/vms/web1/unshare", with_user="bob")
+    assert bob.get("/vms/web1").status_code == 404
+
+
+def test_a_new_password_is_the_one_that_is_shown(lab, served):
+    lab.create("alice", "web1")
+    alice = served.visitor("alice")
+    page = alice.confirm(alice.send("/vms/web1/password"))
+    (sent,) = [w.params["cipassword"] for w in lab.cluster.writes if "cipassword" in w.params]
+    assert sent in words(page)

@@ -85,7 +85,9 @@ def overview(
 ) -> Overview:
     now, words = context.clock.now(), search.lower().split()
     vms = queries.visible_rows(context, Filter(everyone=everyone))
-    own = [] if everyone else [vm for vm in vms if context.permissions.may_use(vm)]
+    own = [] if everyone else vms
+    if not everyone:
+        vms = sorted([*own, *queries.shared_with_caller(context)], key=lambda vm: vm.name)
     trash = queries.visible_rows(context, Filter(everyone=everyone, state="trashed"))
     found = [vm for vm in vms if all(word in _searched_text(vm, now) for word in words)]
     shown, warning = _with_power(context, found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
@@ -103,7 +105,7 @@ def overview(
 
 
 def glance(context: Context, name: str) -> Glance:
-    vm = queries.find_vm(context, name, or_trashed=True)
+    vm = queries.find_vm(context, name, or_trashed=True, or_shared=True)
     (info,), warning = _with_power(context, [vm], look=False)
     return Glance(info, vm.id, context.permissions.may_use(vm), warning)
 

@@ -52,7 +52,7 @@ def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> J
     """A warning means that the cluster could not be asked about some or all of them."""
     vms, now = visible_rows(context, chosen, any_state=True), context.clock.now()
     # No filter takes a VM that is only shared, so no change can reach one by accident.
-    shared = _shared(context) if with_offers and chosen == Filter() else []
+    shared = shared_with_caller(context) if with_offers and chosen == Filter() else []
     vms = sorted([*vms, *shared], key=lambda vm: vm.name)
     cluster, warnings = ClusterCache(context), []
     try:
@@ -84,7 +84,7 @@ def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> J
     return JobResult(vms=infos, warnings=warnings)
 
 
-def _shared(context: Context) -> list[Vm]:
+def shared_with_caller(context: Context) -> list[Vm]:
     permissions = context.permissions
     with context.ledger.read() as db:
         vms = db.vms.shared_with(permissions.user)

@@ -30,6 +30,7 @@ snapshot delete web1 first
 stop web1
 start web1
 reboot web1
+console web1 --dry-run
 renew web1 --lease 3d
 transfer web1 --to bob
 list --all
@@ -80,6 +81,7 @@ def test_no_command_is_left_out_here():
 
 def test_what_init_prints_is_enough_for_daily_work(newcomer, monkeypatch):
     monkeypatch.chdir(newcomer.lab.folder)
+    newcomer.cluster.set_config(9000, serial0="socket")
     newcomer.set_up(*STATIC)
 
     for line in DAILY_WORK.strip().splitlines():

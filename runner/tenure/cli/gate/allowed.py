@@ -40,6 +40,7 @@ OPTIONS = {
         "provision": f"{_CHANGE} {_FILTERS} --step --timeout",
         "list": _FILTERS,
         "show": "",
+        "console": "--dry-run",
         "ssh-config": "--forget-host-key",
         "catalog": "",
         "quota": "",

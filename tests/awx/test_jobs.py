@@ -80,9 +80,9 @@ def test_a_survey_provisions_its_vm_unless_a_stray_variable_comes_along(lab, pod
     assert "canary-provision-secret" not in job.output
     assert not steered.succeeded
     assert "ansible_python_interpreter" in steered.stats["tenure_summary"]
-    assert steered.stats["tenure_vm_address"] == lab.row("web2").ip
+    assert lab.row("web2") is None
     done = [(e["vm"], e["outcome"]) for e in lab.audit() if e["action"] == "provision"]
-    assert done == [("web1", "ok"), ("web2", "refused")]
+    assert done == [("web1", "ok")]
 
 
 def test_the_schedules_reap_and_reconcile(lab, awx, image):

@@ -16,19 +16,19 @@ from tests.support.account import run
 from tests.support.machine import local_base, locked
 from tests.support.postgres import free_port
 
-_CONTAINERFILE = Path(__file__).with_name("Containerfile")
+_HERE = Path(__file__).parent
 _NEW_HOST_KEYS = "rm -f /etc/ssh/ssh_host_* && ssh-keygen -A"
 _KEYS = "/home/debian/.ssh/authorized_keys"
 
 
-def guest_image(podman):
-    """Built once for each state of the Containerfile."""
-    digest = hashlib.sha256(_CONTAINERFILE.read_bytes()).hexdigest()[:12]
+def guest_image(podman, folder=_HERE):
+    """Built once for each state of the folder's Containerfile."""
+    digest = hashlib.sha256((folder / "Containerfile").read_bytes()).hexdigest()[:12]
     tag = f"localhost/tenure-test-guest:{digest}"
     with locked("guest"):
         if not podman.inspect(tag, refresh=True):
             base = [f"--build-arg=BASE={base}"] if (base := local_base(podman)) else []
-            run("podman", "build", "--network=host", *base, "-t", tag, _CONTAINERFILE.parent)
+            run("podman", "build", "--network=host", *base, "-t", tag, folder)
     return tag
 
 

@@ -42,7 +42,9 @@ def test_the_worker_checks_ownership_itself(lab):
     assert provision(lab, Caller("cron", "scheduler"), "web1").error["code"] == "scheduler_only"
 
 
-@pytest.mark.parametrize("name", ["ansible_connection", "zabbix_server", "tower_url", "awx_x"])
+@pytest.mark.parametrize(
+    "name", ["ansible_connection", "zabbix_server", "tower_url", "awx_x", "ascender_x"]
+)
 def test_a_stray_extra_var_is_refused(lab, name):
     lab.create("alice", "web1")
 
@@ -55,19 +57,35 @@ def test_a_stray_extra_var_is_refused(lab, name):
 def test_documented_variables_and_those_of_awx_pass(lab):
     lab.create("alice", "web1")
     names = ["vm_name", "tenure_vms", "tower_user_name", "awx_project_revision", "tenure_status"]
+    names += ["ascender_job_id", "ascender_user_name", "semaphore_vars"]
 
     assert provision(lab, "alice", "web1", names).error["code"] == "no_ssh"
 
 
-def test_a_create_beside_a_stray_extra_var_keeps_its_vm_and_fails(lab):
-    answers = {"vm_name": "web1", "provision": "greet"}
+def beside_a_stray_extra_var(lab, operation, **answers):
     environment = {"TENURE_CONFIG": str(lab.config)}
     stray = answers | {"ansible_user": "x"}
+    return run_task(Task({"operation": operation}, answers, stray, environment, False, print))
 
-    report = run_task(Task({"operation": "create"}, answers, stray, environment, False, print))
 
-    assert (report.status, report.error["code"]) == ("failed", "stray_variables")
-    assert lab.row("web1").state == "active"
+@pytest.mark.parametrize("operation", ["create", "rebuild"])
+def test_steps_beside_a_stray_extra_var_are_refused_before_the_first_write(lab, operation):
+    lab.set_site(defaults={"provision": ["greet"]})
+    if operation == "rebuild":
+        lab.create(ME, "web1")
+        lab.run(ME, "provision", "web1", ssh_timeout=1)
+    rows, writes = lab.rows(), len(lab.cluster.writes)
+
+    report = beside_a_stray_extra_var(lab, operation, vm_name="web1")
+
+    assert (report.status, report.error["code"]) == ("refused", "stray_variables")
+    assert (lab.rows(), len(lab.cluster.writes)) == (rows, writes)
+    assert [entry["outcome"] for entry in lab.audit(action=operation)] == ["refused"]
+
+
+def test_a_stray_extra_var_does_not_hinder_a_job_without_steps(lab):
+    assert beside_a_stray_extra_var(lab, "create", vm_name="web1").status == "ok"
+    assert lab.guest("web1").status == "running"
 
 
 def test_a_guest_that_took_the_vmid_is_not_approached(lab):

@@ -117,6 +117,8 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     context.permissions.check_operation(operation, names_vms=bool(request.vms))
     request = passwords.with_generated(context.caller, request)
     settled = restored_ledger.distrust_if_restored(context)
+    if isinstance(runner, InProcess) and operation.planner and context.site.provision:
+        _refuse_steps_early(context, runner, request, settled)
     # A refusal inside a job leaves the job's entries, so a loop of them is refused before it.
     if not runner.is_costly and not may_ask and not context.omits_refusals():
         return Admitted(request, confirmed=consent.confirmed, settled=settled)
@@ -136,6 +138,20 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
         return Admitted(request, plan, consent.confirmed, settled)
     confirmed = None if operation.is_maintenance else admission.confirmation(plan)
     return Admitted(request, plan, confirmed, settled)
+
+
+def _refuse_steps_early(
+    context: Context, runner: InProcess, request: JobRequest, settled: list[str]
+) -> None:
+    """Steps are a second job. If that would be refused, the VM is not made or rebuilt either."""
+    if provisioning.stray_variables(runner.extra_vars):
+        plan = _when_idle(context, runner, request, admission.preview, settled)
+        expected = JobResult.predicted(plan, context.clock.now())
+        steps = provisioning.steps_for_new(context.site, request, expected)
+        if any(
+            vm.name in steps and not provisioning.why_not(context.site, vm) for vm in expected.vms
+        ):
+            provisioning.check_extra_vars(runner.extra_vars)
 
 
 def carry_out(

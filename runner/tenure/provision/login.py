@@ -11,16 +11,13 @@ from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.context import Context
 from tenure.model.sshkeys import provisioning_key, provisioning_public_key
 from tenure.model.vm import Vm
-from tenure.provision import hostkeys
+from tenure.provision import cloud_init, hostkeys
 from tenure.provision.endpoint import Endpoint, as_arguments, host_key_options, known_hosts
-from tenure.provision.waiting import NotReadyError, await_ssh
+from tenure.provision.waiting import FAILED_LOGIN_PENALTY, SCAN_PENALTY, NotReadyError, await_ssh
 
-# While cloud-init runs, it holds the package manager's lock.
-_HAS_BOOTED = "sh -c '! cloud-init status 2>/dev/null | grep -q status:.running'"
 _SSH_FAILED = 255
 # cloud-init installs keys before sshd starts, and sshd bars a client that keeps failing.
 _MOST_DENIALS = 3
-_DENIAL_PAUSE = 2
 
 
 @dataclass(frozen=True)
@@ -73,23 +70,34 @@ def log_in(
     """
     secret = str(context.file.provision_secret())
     key_file, denials = _write_key(secret, vm, folder), 0
+    accepted: Login | None = None
 
-    def attempt(endpoint: Endpoint) -> Login:
-        nonlocal denials
+    def prepare(endpoint: Endpoint) -> tuple[Login, bool]:
+        """Also return whether its host keys are the ledger's."""
         endpoint = hostkeys.without_outdated_keys(context, endpoint, job)
         login = Login(hostkeys.with_host_keys(endpoint), key_file, folder / f"{vm.id}.hosts")
         if not login.endpoint.vm.host_keys:
-            raise _not_ready(login, "it shows no host key")
+            raise _not_ready(login, "it shows no host key", SCAN_PENALTY)
         login.known_hosts_file.write_text("\n".join([*known_hosts(login.endpoint.vm), ""]))
-        status, said = run_command(login, _HAS_BOOTED)
-        if "Host key verification failed" in said and endpoint.vm.host_keys:
-            raise hostkeys.HostKeyChangedError(endpoint)
-        if "Permission denied" in said:
-            if (denials := denials + 1) == _MOST_DENIALS:
-                raise _denied(login, provisioning_public_key(secret, vm.id))
-            context.clock.sleep(_DENIAL_PAUSE)
+        return login, bool(endpoint.vm.host_keys)
+
+    def attempt(endpoint: Endpoint) -> Login:
+        nonlocal accepted, denials
+        # sshd counts each scan of its keys against the client, so a login that works is kept.
+        if accepted and accepted.endpoint.address == endpoint.address:
+            login, must_match = accepted, False
+        else:
+            login, must_match = prepare(endpoint)
+        status, said = run_command(login, cloud_init.HAS_FINISHED)
+        accepted = None if status == _SSH_FAILED else login
+        if "Host key verification failed" in said and must_match:
+            raise hostkeys.HostKeyChangedError(login.endpoint)
+        if "Permission denied" in said and (denials := denials + 1) == _MOST_DENIALS:
+            raise _denied(login, provisioning_public_key(secret, vm.id))
+        if status == _SSH_FAILED:
+            raise _not_ready(login, said, SCAN_PENALTY + FAILED_LOGIN_PENALTY)
         if status:
-            raise _not_ready(login, said if status == _SSH_FAILED else "cloud-init still runs")
+            raise _not_ready(login, "cloud-init still runs", 0)
         return login
 
     login = await_ssh(context, vm, seconds, attempt)
@@ -127,9 +135,11 @@ def run_command(login: Login, command: str, text: str = "") -> tuple[int, str]:
     return done.returncode, said[-1][:200].rstrip(".") if said and done.returncode else ""
 
 
-def _not_ready(login: Login, why: str) -> NotReadyError:
+def _not_ready(login: Login, why: str, penalty: int) -> NotReadyError:
     message = f"{login.endpoint.vm.name} answers at {login.endpoint}, but is not ready: {why}."
-    return NotReadyError("not_ready", message, "Allow it more time with --timeout.")
+    error = NotReadyError("not_ready", message, "Allow it more time with --timeout.")
+    error.penalty = penalty
+    return error
 
 
 def _denied(login: Login, public_key: str) -> FailedError:

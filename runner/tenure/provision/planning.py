@@ -21,11 +21,13 @@ from tenure.model.variables import STATS, VARIABLES
 from tenure.model.vm import Vm
 from tenure.policy import lease
 
-_SET_BY_AWX = re.compile(
-    r"(tower|awx)_(job_(id|launch_type)|user_(id|name|email|first_name|last_name)"
+_SET_BY_A_CONTROLLER = re.compile(
+    r"(tower|awx|ascender)_(job_(id|launch_type)|user_(id|name|email|first_name|last_name)"
     r"|workflow_job_(id|name|launch_type)|(parent_job_)?schedule_(id|name)"
     r"|(inventory|job_template)_(id|name)|project_(revision|scm_branch)|execution_node)"
+    r"|semaphore_vars"
 )
+"""By AWX, its fork Ascender, or Semaphore. Neither Ansible nor tenure's role reads any of them."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,13 @@ def preview(context: Context, job_request: JobRequest) -> JobResult:
     return JobResult(changed=True, vms=[outcome.info(now) for outcome in outcomes])
 
 
-def check_extra_vars(given: Iterable[str]) -> None:
+def stray_variables(given: Iterable[str]) -> list[str]:
     known = {*VARIABLES, *STATS}
-    if stray := sorted(n for n in given if n not in known and not _SET_BY_AWX.fullmatch(n)):
+    return sorted(n for n in given if n not in known and not _SET_BY_A_CONTROLLER.fullmatch(n))
+
+
+def check_extra_vars(given: Iterable[str]) -> None:
+    if stray := stray_variables(given):
         raise RefusedError(
             "stray_variables",
             f"Steps do not run beside other extra vars than tenure's: {', '.join(stray)[:200]}.",

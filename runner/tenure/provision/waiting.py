@@ -17,24 +17,46 @@ MOST_AT_ONCE = 64
 
 _LONGEST_PAUSE = 3
 
+# OpenSSH 9.8 and later charge a client seconds for each connection that does not log in. The debt
+# runs down with the clock, and a client that owes more than 15 s is banned (PerSourcePenalties).
+_GREETING_PENALTY = 1
+SCAN_PENALTY = 3
+FAILED_LOGIN_PENALTY = 5
+_SAFE_DEBT = 2
+
 
 class NotReadyError(FailedError):
     """More time may mend it."""
+
+    penalty = 0
+    """The most seconds that the attempt can have added to this client's debt with sshd."""
 
 
 def await_ssh(context: Context, vm: Vm, seconds: int | None, then: Callable[[Endpoint], T]) -> T:
     """Call `then` once the server answers, and again for as long as it raises NotReadyError."""
     seconds = seconds or SSH_SECONDS
     context.on_progress(Progress(vm.name, "waiting for SSH"))
-    for _ in context.clock.polls(seconds, longest_pause=_LONGEST_PAUSE):
+    clock, answered = context.clock, None
+    debt_ends = clock.monotonic()
+    for _ in clock.polls(seconds, longest_pause=_LONGEST_PAUSE):
         if context.cancelled():
             raise CancelledError
+        if debt_ends - clock.monotonic() > _SAFE_DEBT:
+            continue
+        penalty = 0
         try:
             endpoint = locate(context, vm)
-            _greet(endpoint)
+            if endpoint.address != answered:
+                _greet(endpoint)
+                answered, penalty = endpoint.address, _GREETING_PENALTY
             return then(endpoint)
-        except (NoAddressError, NotReadyError) as error:
-            last = error
+        except NoAddressError as error:
+            last: FailedError = error
+        except NotReadyError as error:
+            last, penalty = error, penalty + error.penalty
+            if error.penalty:
+                answered = None
+        debt_ends = max(debt_ends, clock.monotonic()) + penalty
     raise FailedError(last.code, f"{last.message.removesuffix('.')}, after {seconds} s.", last.hint)
 
 

@@ -36,7 +36,7 @@ def lab(lab):
 
 def test_every_batch_file_is_tried_here():
     shipped = {path.name for path in JOBS.glob("*.yml") if not path.name.endswith(".tenure.yml")}
-    assert shipped == BATCHES.keys()
+    assert shipped - {"prometheus-rules.yml"} == BATCHES.keys()
     (vm,) = yaml.safe_load((JOBS / "every-field.yml").read_text())["vms"]
     assert VmRequest.model_fields.keys() - vm.keys() == {"password_file"}
 
@@ -70,7 +70,7 @@ def test_the_schemas_accept_the_examples_and_catch_a_typo(lab):
 
 
 def test_cron_and_systemd_run_the_same_working_commands(lab):
-    from_cron = {line.split(None, 7)[7] for line in CRON_LINES}
+    from_cron = {line.split(None, 8)[8] for line in CRON_LINES}
     from_timers = set()
     for timer in JOBS.glob("systemd/*.timer"):
         name, instance = re.search(
@@ -78,12 +78,28 @@ def test_cron_and_systemd_run_the_same_working_commands(lab):
         ).groups()
         service = (timer.parent / f"{name}.service").read_text()
         from_timers.add(
-            re.search(r"^ExecStart=.* tenure (.*)", service, re.M)[1].replace("%i", instance)
+            re.search(r"^ExecStart=.* tenure (.*)'", service, re.M)[1].replace("%i", instance)
         )
     assert from_timers == from_cron
     for line in sorted(from_cron):
         assert lab.cli(*shlex.split(line.replace("/etc/tenure", str(JOBS)))).status == 0
     assert len(lab.guests()) == 10
+
+
+def test_cron_and_systemd_find_a_tenure_that_pipx_installed(tmp_path):
+    (tmp_path / ".local/bin").mkdir(parents=True)
+    (tmp_path / ".local/bin/tenure").symlink_to(shutil.which("echo"))
+    commands = [["/bin/sh", "-c", line.split(None, 6)[6]] for line in CRON_LINES]
+    for service in JOBS.glob("systemd/*.service"):
+        line = re.search(r"^ExecStart=(.*)", service.read_text(), re.M)[1]
+        commands.append(shlex.split(line.replace("$$", "$").replace("%i", "reap")))
+
+    started = {
+        run(*command, env={"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}).split()[0]
+        for command in commands
+    }
+
+    assert started == {"reap", "reconcile", "apply", "audit", "serve"}
 
 
 @pytest.fixture
@@ -105,10 +121,10 @@ def test_a_real_cron_stops_an_expired_vm_through_a_real_container(lab, image, by
 
     # The shipped file, with this test's account and paths, and its reap line due at once.
     table = (JOBS / "crontab").read_text().replace("/etc/tenure/tenure.yml", str(lab.config))
-    table = table.replace("PATH=", f"PATH={TENURE.parent}:")
+    table = table.replace("\nPATH=", f"\nPATH={TENURE.parent}:")
     for line in CRON_LINES:
         command = line.split(None, 6)[6]
-        table = table.replace(line, f"@reboot {ME} {command}" if command == "tenure reap" else "")
+        table = table.replace(line, f"@reboot {ME} {command}" if command.endswith(" reap") else "")
     # The job goes back to the machine's mounts. With an empty /run, podman would conclude that
     # the machine has rebooted, and mark every container that runs as stopped.
     shell = lab.folder / "shell"

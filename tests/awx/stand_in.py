@@ -70,6 +70,8 @@ class Awx:
     def __init__(self, lab):
         self.lab = lab
         self.export = lab.cli("awx", "export", "--project-url", PROJECT_URL).json
+        self.typed_in = {}
+        """Fields of the credential that a test fills in itself."""
         self._numbers = itertools.count(41)
 
     def inputs(self, identity):
@@ -78,16 +80,20 @@ class Awx:
         for key in ("url", "token_id", "token_secret_file", "ca_file"):
             del site["proxmox"][key]
         site.pop("ledger_password_file", None)
+        people = site.pop("people", None)
         site.get("provision", {}).pop("secret_file", None)
         return {
             "identity": identity,
             "ledger_url": site.pop("ledger", "").replace("@", f":{postgres.PASSWORD}@"),
             "site": yaml.safe_dump(site, sort_keys=False),
+            "people": (lab.folder / people).read_text() if people else "",
             "api_url": lab.cluster.url,
             "token_id": lab.cluster.token_id,
             "token_secret": lab.cluster.token_secret,
             "ca": lab.cluster.ca_file.read_text(),
             "provision_secret": lab.file.provision_secret() or "",
+            **dict.fromkeys(("ledger_ca", "ledger_cert", "ledger_key"), ""),
+            **self.typed_in,
         }
 
     def inject(self, identity, folder, seen_as):

@@ -169,7 +169,7 @@ def test_it_holds_no_secret_and_awx_masks_those_in_a_jobs_environment(lab):
     assert "AWX cannot pull localhost/tenure-ee" in result.stderr
     fields = result.json["credential_types"][0]["inputs"]["fields"]
     secret = {field["id"] for field in fields if field.get("secret")}
-    assert secret == {"site", "token_secret", "ledger_url", "provision_secret"}
+    assert secret == {"site", "token_secret", "ledger_url", "ledger_key", "provision_secret"}
 
 
 def test_a_project_url_with_a_login_is_not_exported(lab):
@@ -181,3 +181,11 @@ def test_a_project_url_with_a_login_is_not_exported(lab):
 
 def test_no_stat_can_pass_for_an_answer_in_a_later_node():
     assert stats(JobResult(), rehearsed=False).keys().isdisjoint(VARIABLES)
+
+
+def test_an_export_of_the_workflows_only_holds_no_schedule_template_or_inventory(lab):
+    whole = run_export(lab).json
+
+    assert run_export(lab, "--workflows-only").json == {
+        "workflow_job_templates": whole["workflow_job_templates"]
+    }

@@ -29,6 +29,7 @@ def free_port():
 class Postgres:
     def __init__(self, folder):
         self.port = free_port()
+        self.settings = "-k ''"
         self._folder = folder
         self._numbers = itertools.count()
         # The server refuses to run as root.
@@ -51,8 +52,8 @@ class Postgres:
         )
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c max_connections=200"
-        self._run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
+        options = f"-p {self.port} -h 127.0.0.1 -c fsync=off -c max_connections=200"
+        self._run("pg_ctl", "start", "--wait", "-l", "log", "-o", f"{options} {self.settings}")
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "-m", "immediate")
@@ -65,12 +66,15 @@ class Postgres:
             admin.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
-    def _run(self, program, *arguments):
+    @property
+    def as_account(self):
         who = self._account
-        as_account = {"user": who.pw_uid, "group": who.pw_gid, "extra_groups": []} if who else {}
+        return {"user": who.pw_uid, "group": who.pw_gid, "extra_groups": []} if who else {}
+
+    def _run(self, program, *arguments):
         command = [server_programs() / program, "-D", "data", *arguments]
         done = subprocess.run(
-            command, cwd=self._folder, capture_output=True, text=True, **as_account
+            command, cwd=self._folder, capture_output=True, text=True, **self.as_account
         )
         assert done.returncode == 0, done.stdout + done.stderr
 

@@ -17,6 +17,7 @@ from tenure.lifecycle.cluster_identity import identity_of
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.guest_match import foreign_guest, marker_of
 from tenure.model.caller import Caller
+from tenure.model.ledger_url import LedgerUrl
 from tenure.model.sitefile import SiteFile
 from tenure.proxmox.client import Proxmox
 from tenure.text import counted
@@ -60,7 +61,8 @@ def back_up_ledger(context: Context, file: Path, *, dry_run: bool = False) -> No
 
 def move_ledger(context: Context, url: str, *, dry_run: bool = False) -> str:
     """Return the new address, without its password."""
-    with closing(Database.postgresql(url, context.file.ledger_password())) as target:
+    address = context.file.with_whole_paths(LedgerUrl.parse(url))
+    with closing(Database.postgresql(address, context.file.ledger_password())) as target:
         if not dry_run:
             backup.move(context.ledger, target, context.origin, context.clock.now())
     return target.label

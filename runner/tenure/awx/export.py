@@ -16,6 +16,7 @@ from tenure.model.site import Site
 Asset = dict[str, Any]
 
 PROJECT_FOLDER = "jobs/awx"
+_WORKFLOW_LIST = "workflow_job_templates"
 
 
 class Workflow(NamedTuple):
@@ -157,8 +158,12 @@ class Destination:
             )
 
 
-def export_for(site: Site, destination: Destination) -> dict[str, list[Asset]]:
-    return _Export(site, destination).assets()
+def export_for(
+    site: Site, destination: Destination, *, workflows_only: bool = False
+) -> dict[str, list[Asset]]:
+    """An import resets each field that it omits, so only an omitted object is left alone."""
+    assets = _Export(site, destination).assets()
+    return {_WORKFLOW_LIST: assets[_WORKFLOW_LIST]} if workflows_only else assets
 
 
 class _Export:
@@ -204,7 +209,7 @@ class _Export:
             "inventory": [self._localhost | {"related": {"hosts": [host]}}, guests],
             "inventory_sources": [self._source(guests)],
             "job_templates": [*templates, *upkeep],
-            "workflow_job_templates": list(map(self._workflow, workflows, templates)),
+            _WORKFLOW_LIST: list(map(self._workflow, workflows, templates)),
             "schedules": list(map(_hourly, upkeep, _MINUTE_OF_UPKEEP.values())),
         }
 

@@ -13,10 +13,10 @@ from tenure.launcher import channel
 from tenure.launcher.ansible import Invocation, Mount, run_playbook
 from tenure.launcher.artifacts import job_output
 from tenure.launcher.isolation import Isolation, find_isolation
+from tenure.launcher.job_site import job_site
 from tenure.launcher.mounts import mount_roles, own_roles, site_mounts
 from tenure.launcher.runfolder import RunFolder
 from tenure.launcher.runs import counting_signals, recorded_run, sweep, watch_for_stall
-from tenure.ledger.connect import engine_in_vm
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
@@ -27,9 +27,6 @@ from tenure.model.sitefile import SiteFile
 from tenure.model.variables import as_variables
 
 log = logging.getLogger(__name__)
-
-_SECRETS = "/run/tenure/secrets"
-_STATE = "/run/tenure/state"
 
 
 class Launcher:
@@ -131,21 +128,14 @@ class Launcher:
         added: list[Mount],
     ) -> Invocation:
         contained = isolation.engine is not None
-        state = _STATE if contained else str(folder.state_dir)
-        files = context.file.portable(state, engine_in_vm=engine_in_vm(context.file))
+        site = job_site(context.file, context.ledger, isolation.engine, folder.secrets)
         folder.write(
-            folder.secrets, files | {channel.PASSWORDS_FILE: channel.passwords_of(job_request)}
+            folder.secrets, site.files | {channel.PASSWORDS_FILE: channel.passwords_of(job_request)}
         )
         # In a container, runner names this file whether it exists or not.
         folder.write(folder.runner, {"inventory": "localhost ansible_connection=local\n"})
-        mounts = [*added, Mount(folder.secrets, _SECRETS, label="Z")]
-        options = [f"--network={context.site.runner.network}"]
-        if ledger := context.ledger.file:
-            # The ledger's folder alone, so that no job can write to past artifacts.
-            mounts.append(Mount(ledger.parent, f"{_STATE}/ledger", writable=True, label="z"))
-            options += isolation.engine.options_to_share(ledger) if isolation.engine else []
         environment = {
-            "TENURE_CONFIG": f"{_SECRETS if contained else folder.secrets}/tenure.yml",
+            "TENURE_CONFIG": site.config,
             "ANSIBLE_INVENTORY_ENABLED": "ini",
             channel.JOB_VARIABLE: job.id,
             channel.OPERATION_VARIABLE: job.operation,
@@ -155,8 +145,8 @@ class Launcher:
             f"tenure.pve.{job_request.definition.playbook_name}",
             as_variables(job_request),
             environment,
-            tuple(mounts),
-            tuple(options),
+            (*added, *site.mounts),
+            tuple(site.container_options),
             {"verbosity": self._verbosity},
         )
 

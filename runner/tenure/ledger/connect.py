@@ -44,8 +44,8 @@ def open_ledger(
     # Asked first: another command may be making the ledger, and then its artifacts, right now.
     stamp = Stamp(file.state_dir)
     must_exist = not begin_again and stamp.shows_a_ledger()
-    if address := file.site.ledger:
-        ledger = Ledger(Database.postgresql(address.get_secret_value(), file.ledger_password()))
+    if url := file.ledger_url():
+        ledger = Ledger(Database.postgresql(url, file.ledger_password()))
     else:
         path = file.ledger_file
         if must_exist and not _exists(path):

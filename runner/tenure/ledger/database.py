@@ -5,17 +5,22 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 
 from tenure.clock import Clock
 from tenure.errors import FailedError, InvalidError
+from tenure.ledger.checkpoint import checkpoint_if_due, turn_off_automatic_checkpoints
 from tenure.ledger.file_lock import LedgerFileLock
+from tenure.model.ledger_url import LedgerUrl, Server
 
 _LOCK_WAIT_SECONDS = 30
+# A writer that freezes inside a transaction must not hold everyone's lock for ever.
+_IDLE_WRITER_SECONDS = 15
 _NEARLY_FULL_BYTES = 1024 * 1024
 _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3")
 
@@ -82,30 +87,36 @@ class Database:
         return cls(engine, "an empty ledger")
 
     @classmethod
-    def postgresql(cls, address: str, password: str | None) -> Self:
-        try:
-            url = sa.make_url(address.strip())
-        except (ArgumentError, ValueError):
-            url = sa.URL.create("")
-        # An unescaped @ in the password would put the rest of it into the host name.
-        if url.get_backend_name() not in ("postgresql", "postgres") or "@" in (url.host or ""):
-            raise InvalidError(
-                "bad_ledger",
-                "The ledger's URL is not of the form postgresql://user@host/database.",
-                "Correct it, and keep the password in ledger_password_file.",
-            )
-        label = str(
-            sa.URL.create("postgresql", url.username, None, url.host, url.port, url.database)
-        )
+    def postgresql(cls, address: LedgerUrl | str, password: str | None) -> Self:
+        """Nothing is kept in a session, since a pooler may give each transaction another one."""
+        url = LedgerUrl.parse(address) if isinstance(address, str) else address
+        keywords = url.with_options({"password": password} if password else {}).keywords()
+        waits = {"connect_timeout": 10, "tcp_user_timeout": 30_000}
         engine = sa.create_engine(
-            url.set(drivername="postgresql+psycopg", password=password or url.password),
-            connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000},
+            "postgresql+psycopg://",
+            connect_args={**waits, **keywords, "prepare_threshold": None},
             isolation_level="AUTOCOMMIT",
             pool_pre_ping=True,
             **_POOL,
         )
-        sa.event.listen(engine, "connect", _limit_waits)
-        return cls(engine, label)
+        return cls(engine, url.label)
+
+    def with_defaults_filled_in(self, url: LedgerUrl) -> LedgerUrl:
+        """What libpq chose for this account on this host, it would not choose in a container."""
+        if self.is_sqlite:
+            return url
+        with self.connect() as connection:
+            driver: Any = connection.connection.dbapi_connection
+            chosen = driver.info
+            if len(url.servers) == 1:
+                url = replace(url, servers=(Server(chosen.host, str(chosen.port)),))
+            return url.with_options({"user": chosen.user, "dbname": chosen.dbname})
+
+    def try_creating_a_table(self) -> None:
+        """Raises LedgerError if that fails. The table is never committed."""
+        with self.transaction() as connection:
+            connection.exec_driver_sql("CREATE TABLE tenure_trial (id integer)")
+            connection.rollback()
 
     def close(self) -> None:
         self._engine.dispose()
@@ -139,11 +150,8 @@ class Database:
     def snapshot(self) -> Iterator[sa.Connection]:
         """Reads that all see the same moment."""
         with self.connect() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
-            else:
-                connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            begin = _begin_on_server("REPEATABLE READ READ ONLY", idle_seconds=0)
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else begin)
             try:
                 yield connection
             finally:
@@ -154,13 +162,15 @@ class Database:
         turn: AbstractContextManager[None] = self.turns.take() if self.turns else nullcontext()
         with turn, self._writing, self.connect() as connection:
             # Whatever the server's default: a writer must see what the one before it committed.
-            mode = "IMMEDIATE" if self.is_sqlite else "ISOLATION LEVEL READ COMMITTED"
-            connection.exec_driver_sql(f"BEGIN {mode}")
+            begin = _begin_on_server("READ COMMITTED", idle_seconds=_IDLE_WRITER_SECONDS)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else begin)
             try:
                 yield connection
                 connection.commit()
             finally:
                 connection.rollback()
+            if self.is_sqlite:
+                checkpoint_if_due(Path(self.label))
 
     def lock_schema(self, connection: sa.Connection) -> None:
         """Keep other migrations out, even before there is a head row to lock."""
@@ -203,6 +213,7 @@ def _connect_sqlite(path: Path, *, write_ahead: bool) -> sqlite3.Connection:
 
 def _set_up(connection: sqlite3.Connection, *, write_ahead: bool) -> sqlite3.Connection:
     connection.execute("PRAGMA synchronous = FULL")
+    turn_off_automatic_checkpoints(connection)
     mode = "wal" if write_ahead else "delete"
     # Changing the mode does not wait for a lock as other statements do.
     for _ in Clock().polls(_LOCK_WAIT_SECONDS):
@@ -215,11 +226,12 @@ def _set_up(connection: sqlite3.Connection, *, write_ahead: bool) -> sqlite3.Con
     raise sqlite3.OperationalError("another process keeps it open in the other journal mode")
 
 
-def _limit_waits(connection: Any, _record: Any) -> None:
-    # A writer that freezes inside a transaction must not hold everyone's lock for ever.
-    connection.execute("SET idle_in_transaction_session_timeout = '15s'")
-    connection.execute(f"SET lock_timeout = '{_LOCK_WAIT_SECONDS}s'")
-    connection.commit()
+def _begin_on_server(isolation: str, *, idle_seconds: int) -> str:
+    return (
+        f"BEGIN ISOLATION LEVEL {isolation}; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds}s'; "
+        f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s'"
+    )
 
 
 def _refuse_network_file_system(folder: Path, mounts: Path = Path("/proc/self/mounts")) -> None:

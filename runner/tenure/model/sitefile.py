@@ -12,12 +12,18 @@ from typing import Any
 from tenure.errors import InvalidError
 from tenure.model import peoplefile
 from tenure.model.cluster import is_token_id
+from tenure.model.ledger_url import SECRET_FILE_OPTIONS, LedgerUrl
 from tenure.model.site import Site
 from tenure.model.textfile import expand_home, read_secret, read_text
 from tenure.model.validation import validate
 from tenure.model.yamlfile import parse_yaml
 
 _SEARCHED = ("tenure.yml", "~/.config/tenure/tenure.yml", "/etc/tenure/tenure.yml")
+_LEDGER_FILE_VARIABLES = {
+    "sslrootcert": "TENURE_LEDGER_CA_FILE",
+    "sslcert": "TENURE_LEDGER_CERT_FILE",
+    "sslkey": "TENURE_LEDGER_KEY_FILE",
+}
 
 
 @dataclass(frozen=True)
@@ -53,11 +59,12 @@ class SiteFile:
 
     @property
     def secret_files(self) -> list[Path]:
-        site = self.site
+        site, url = self.site, self.ledger_url()
         named = (
             site.proxmox.token_secret_file,
             site.proxmox.password_file,
             site.ledger_password_file,
+            *(Path(url.files[key]) for key in SECRET_FILE_OPTIONS if url and key in url.files),
             site.portal.secret_file,
             site.portal.oidc.client_secret_file if site.portal.oidc else None,
             site.provision.secret_file if site.provision else None,
@@ -78,6 +85,24 @@ class SiteFile:
             f"Set proxmox.{key}, or PVE_API_PASSWORD.",
         )
 
+    def ledger_url(self) -> LedgerUrl | None:
+        """With the whole path of each file, whether the URL or the environment names it."""
+        if not self.site.ledger:
+            return None
+        url = LedgerUrl.parse(self.site.ledger.get_secret_value())
+        added = {
+            key: path
+            for key, variable in _LEDGER_FILE_VARIABLES.items()
+            if key not in url.options and (path := _file_named_by(variable, self._environment))
+        }
+        # Without this, libpq would fall back to a connection that it has not verified.
+        if "sslrootcert" in added and "sslmode" not in url.options:
+            added["sslmode"] = "verify-full"
+        return self.with_whole_paths(url).with_options(added)
+
+    def with_whole_paths(self, url: LedgerUrl) -> LedgerUrl:
+        return url.with_options({k: str(self.resolve(Path(n))) for k, n in url.files.items()})
+
     def ledger_password(self) -> str | None:
         path = self.site.ledger_password_file
         return read_secret(self.resolve(path)) if path else None
@@ -93,11 +118,15 @@ class SiteFile:
             )
         return read_secret(self.resolve(self.site.provision.secret_file))
 
-    def portable(self, state_dir: str, *, engine_in_vm: bool) -> dict[str, str]:
+    def portable(
+        self, state_dir: str, *, engine_in_vm: bool, ledger: LedgerUrl | None = None
+    ) -> dict[str, str]:
         """This site as the files of one folder, `tenure.yml` among them, needing nothing else."""
         data = copy.deepcopy(self._data)
         data["state_dir"] = state_dir
         data["runner"] = {"engine_in_vm": engine_in_vm}
+        if ledger:
+            data["ledger"] = ledger.text
         files = {"api-secret": self.api_secret()}
         key = "token_secret_file" if self.site.proxmox.token_id else "password_file"
         data["proxmox"][key] = "api-secret"
@@ -148,6 +177,14 @@ def _text_of(path: Path) -> str:
     return read_text(path, peoplefile.MAX_BYTES, errors="replace")
 
 
+def _file_named_by(variable: str, environment: Mapping[str, str]) -> str | None:
+    # AWX turns a blank field into an empty file.
+    name = environment.get(variable, "").strip()
+    path = Path(name).absolute()
+    blank = not name or (path.is_file() and not _text_of(path).strip())
+    return None if blank else str(path)
+
+
 def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) -> None:
     def stand_in(section: Any, key: str, value: str | None, *unless: str) -> None:
         if value and isinstance(section, dict) and not any(map(section.get, (key, *unless))):
@@ -157,10 +194,7 @@ def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str])
         return environment.get(name, "").strip()
 
     def file(name: str) -> str | None:
-        # AWX turns a blank field into an empty file.
-        path = Path(text(name)).absolute()
-        blank = not text(name) or (path.is_file() and not _text_of(path).strip())
-        return None if blank else str(path)
+        return _file_named_by(name, environment)
 
     if data.get("proxmox") is None and text("PVE_API_ENDPOINT"):
         data["proxmox"] = {}

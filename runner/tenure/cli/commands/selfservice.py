@@ -35,6 +35,13 @@ def export(
     organization: Annotated[
         str, option(metavar="NAME", help="One that exists in AWX (Default).")
     ] = "Default",
+    workflows_only: Annotated[
+        bool,
+        option(
+            "--workflows-only",
+            help="Only the workflows and their surveys, so that an import resets nothing else.",
+        ),
+    ] = False,
     common: Common,
 ) -> None:
     """Print the JSON that `awx import` reads. It holds no secret."""
@@ -42,8 +49,9 @@ def export(
     destination = lazy.awx_export.Destination(
         project_url, branch or "", image or site.runner.image, organization
     )
-    print(json.dumps(lazy.awx_export.export_for(site, destination), indent=2))
-    if destination.image.startswith("localhost/") and not common.quiet:
+    assets = lazy.awx_export.export_for(site, destination, workflows_only=workflows_only)
+    print(json.dumps(assets, indent=2))
+    if destination.image.startswith("localhost/") and not (common.quiet or workflows_only):
         output.note(
             f"warning: AWX cannot pull {destination.image}. "
             "Push the image with `tenure ee build --tag REF --push`, and give --image REF."

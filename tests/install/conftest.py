@@ -13,7 +13,7 @@ TOOLS = Path(__file__).with_name("tools.txt")
 
 def with_tools(name):
     venv = CACHE / name
-    install = (venv / "bin/pip", "install", "--quiet", "--requirement", TOOLS)
+    install = (venv / "bin/pip", "install", "--quiet", "--no-compile", "--requirement", TOOLS)
     commands = [(sys.executable, "-m", "venv", "--clear", venv), install]
     when_changed(TOOLS, venv / "tools.sha256", commands)
     return venv
@@ -34,7 +34,7 @@ def ansible_with_tenure(tmp_path_factory):
             with_tools("ansible-with-tenure"),
             build_wheel(tmp_path_factory.mktemp("dist")),
         )
-        pip = (venv / "bin/pip", "install", "--quiet")
+        pip = (venv / "bin/pip", "install", "--quiet", "--no-compile")
         when_changed(ROOT / "pyproject.toml", venv / "dependencies.sha256", [(*pip, wheel)])
         again = (*pip, "--force-reinstall", "--no-deps", wheel)
         when_changed(wheel, venv / "wheel.sha256", [again])

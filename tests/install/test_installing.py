@@ -31,12 +31,24 @@ def git_url_with_pipx(folder):
     run(*git, *author, "commit", "--no-gpg-sign", "--no-verify", "--message=test", cwd=ROOT)
     places = {f"PIPX_{name}": str(folder / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
     source = f"tenure[demo] @ git+file://{folder}/tenure.git"
-    run(sys.executable, "-m", "pipx", "install", source, env=os.environ | QUICKLY | places)
+    run(
+        sys.executable,
+        "-m",
+        "pipx",
+        "install",
+        "--include-deps",
+        source,
+        env=os.environ | QUICKLY | places,
+    )
     shutil.rmtree(folder / "tenure.git")
+    assert "tenure.pve.vm_info" in run(folder / "BIN_DIR/ansible-doc", "--list", "tenure.pve")
+    assert {"ansible-playbook", "ansible-inventory"} < {
+        path.name for path in (folder / "BIN_DIR").iterdir()
+    }
     return folder / "BIN_DIR/tenure"
 
 
-# The demo is slow, so it runs once: under pipx, which links no command of Ansible's.
+# The demo is slow, so it runs once.
 @pytest.mark.parametrize(
     ("install", "with_demo"), [(wheel_with_pip, False), (git_url_with_pipx, True)]
 )

@@ -141,6 +141,9 @@ request:
   ssh_keys: Public keys for that login.
   password: That login's password. Give the task C(no_log).
   password_file: A file on the controller that holds the password. Refused under AWX.
+  generate_password:
+    description: Set a random password, and return it once. Give the task C(no_log). Refused under AWX.
+    version_added: 0.2.0
   agent: Enable the QEMU guest agent.
   boot: The boot order, such as V(order=scsi0;net0).
   vga: The display, such as V(std) or V(serial0).
@@ -208,5 +211,6 @@ result:
   disks: {description: "The size of each disk in GiB, by slot.", returned: *by_name}
   protected: {description: Whether Proxmox protects it from deletion., returned: *by_name}
   usage: {description: "Its uptime, and its use of CPU, memory and network.", returned: *by_name}
+  password: {description: The login's new password., returned: when a password was generated}
   template: {description: The template that it came from., returned: *by_name}
   console: {description: The address of its console in Proxmox., returned: for a VM from an ISO}

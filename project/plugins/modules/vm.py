@@ -135,6 +135,11 @@ options:
         description: A file on the controller that holds the password. Refused
           under AWX.
         type: path
+      generate_password:
+        description: Set a random password, and return it once. Give the task
+          C(no_log). Refused under AWX.
+        version_added: 0.2.0
+        type: bool
       agent:
         description: Enable the QEMU guest agent.
         type: bool
@@ -306,6 +311,11 @@ options:
       AWX.
     type: path
     version_added: 0.2.0
+  generate_password:
+    description: Set a random password, and return it once. Give the task C(no_log).
+      Refused under AWX.
+    version_added: 0.2.0
+    type: bool
   agent:
     description: Enable the QEMU guest agent.
     type: bool
@@ -531,6 +541,15 @@ vms:
       description: The user to whom it is offered, or null.
       type: str
       returned: always
+    shared_with:
+      description: The users with whom it is shared.
+      type: list
+      elements: str
+      returned: always
+    password:
+      description: The login's new password.
+      returned: when a password was generated
+      type: str
     tags:
       description: Its tags.
       returned: when one VM is read by name
@@ -552,6 +571,14 @@ vms:
       description: Whether Proxmox protects it from deletion.
       returned: when one VM is read by name
       type: bool
+    template:
+      description: The template that it came from.
+      returned: when one VM is read by name
+      type: int
+    usage:
+      description: Its uptime, and its use of CPU, memory and network.
+      returned: when one VM is read by name
+      type: dict
     console:
       description: The address of its console in Proxmox.
       returned: for a VM from an ISO

@@ -160,6 +160,9 @@ def _boot_disk(planning: Planning, vm: Vm, guest: Guest) -> Drive:
         raise _cannot(vm, "it has no cloud-init drive to set up a new disk")
     if guest.boot_disk is None:
         raise _cannot(vm, "it has no boot disk")
+    if (slot := guest.boot_disk.slot) in vm.extra_disks:
+        hint = f"Put its first disk first again: `tenure configure {vm.name} --boot order=SLOT`."
+        raise _cannot(vm, f"its boot order starts with the extra disk {slot}", hint)
     check_unprotected(vm, guest)
     check_owns(vm, guest.boot_disk.slot, guest.boot_disk.volume)
     check_grants(planning, guest, (), [guest.boot_disk.slot])

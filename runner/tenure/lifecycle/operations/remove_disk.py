@@ -70,6 +70,9 @@ def _volume(vm: Vm, guest: Guest, slot: str) -> str:
     if slot.startswith("unused"):
         return guest.text(slot).partition(",")[0]
     extra = [other for other, disk in guest.disks.items() if disk != guest.boot_disk]
+    if guest.boot_disk and guest.boot_disk.slot in vm.extra_disks:
+        # A new boot order does not turn the disk from its image into an extra one.
+        extra = [other for other in extra if other in vm.extra_disks]
     if slot not in extra:
         raise RefusedError(
             "not_an_extra_disk",

@@ -1,15 +1,17 @@
 """Plans taking, deleting and rolling back to snapshots."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 
 from tenure.errors import FailedError, InvalidError, RefusedError
+from tenure.ledger.chain import Search
 from tenure.lifecycle.guest_match import updated_from
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.allocator import Allocator, name_taken
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.steps import DeleteSnapshot, RollBack, Start, Step, TakeSnapshot
+from tenure.lifecycle.steps import DeleteSnapshot, RollBack, Start, Step, TakeSnapshot, naming_step
 from tenure.model.actions import Action
 from tenure.model.names import check_vm_name
 from tenure.model.units import in_gib
@@ -81,6 +83,11 @@ def roll_back(planning: Planning) -> list[VmPlan]:
             raise InvalidError("no_such_snapshot", f"{vm.name} has no snapshot {name}.", hint)
         then = planning.cluster.guest(now.guest.ref, name)
         after = _restored(planning, allocator, vm, now.guest, then)
+        steps: list[Step] = [RollBack(name)]
+        if then.name.lower() != vm.name and _was_renamed(planning, vm):
+            steps.append(naming_step(vm))
+        else:
+            after = after.replace(name=_restored_name(planning, allocator, vm, now.guest, then))
         runs = now.running or snapshots[name].with_memory
         if runs:
             lease.check_may_run(vm, planning.now)
@@ -99,7 +106,7 @@ def roll_back(planning: Planning) -> list[VmPlan]:
             after,
             power,
             {field: pair for field, pair in pairs.items() if pair[0] != pair[1]},
-            steps=(RollBack(name), Start()) if runs else (RollBack(name),),
+            steps=(*steps, Start()) if runs else tuple(steps),
             pending=Pending(
                 Action.ROLLBACK, now.power, after.name if after.name != vm.name else None
             ),
@@ -134,17 +141,30 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
         planning.permissions.check_network(after.network, vm.owner)
     for address in sorted(then.addresses - vm.addresses - now.addresses):
         allocator.hold_address(address)
+    return after
+
+
+def _was_renamed(planning: Planning, vm: Vm) -> bool:
+    """A name that was given on purpose stays, and its old one may be another VM's by now."""
+    searches = (Search([vm.name], action=a, outcome="ok") for a in (Action.RENAME, Action.UNDELETE))
+    rows = (row for search in searches for row in planning.db.audit.rows(search))
+    return any(json.loads(row.body).get("vm_id") == vm.id for row in rows)
+
+
+def _restored_name(
+    planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then: Guest
+) -> str:
     if then.name.lower() in (now.name.lower(), vm.name):
-        return after
+        return vm.name
     try:
         name = check_vm_name(then.name)
     except ValueError:
-        return after
+        return vm.name
     if planning.db.vms.live(name):
         raise name_taken(name)
     allocator.check_name(name)
     # Under another name it would drop out of its batch file, and be pruned.
-    return after if vm.batch else after.replace(name=name)
+    return vm.name if vm.batch else name
 
 
 def _each(planning: Planning, plan: Callable[[Vm, GuestState, Snapshots], VmPlan]) -> list[VmPlan]:

@@ -41,6 +41,8 @@ def longest_warning(site: Site) -> timedelta:
 
 def grant(permissions: Permissions, vm: Vm, asked: str | None, now: datetime) -> datetime | None:
     """The end of a lease that starts now. It may be `end_of_life`, and so less than was asked."""
+    if vm.team not in permissions.teams and not (permissions.is_admin or permissions.manages(vm)):
+        vm = vm.replace(team=None)  # Its owner has left the team, and with it the team's terms.
     own = terms_of(permissions.site, vm)
     lease = asked or usual(permissions.site, own, now)
     end = lease_end(lease, now)

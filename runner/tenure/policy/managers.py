@@ -47,10 +47,16 @@ def without_snapshot(vm: Vm, name: str) -> Vm:
     return vm.replace(manager_snapshots=tuple(n for n in vm.manager_snapshots if n != name))
 
 
+def has_full_rights(permissions: Permissions, vm: Vm) -> bool:
+    """For a caller who may use the VM. Always true for a VM that nobody manages."""
+    is_managed = bool(permissions.site.managers.get(vm.managed_team or ""))
+    return not is_managed or permissions.is_admin or permissions.manages(vm)
+
+
 def require_manager(permissions: Permissions, vm: Vm, to: str) -> None:
-    """Passes for a VM that nobody manages. `to` completes "Only a manager may ..."."""
-    managers = permissions.site.managers.get(vm.managed_team or "")
-    if managers and not (permissions.is_admin or permissions.manages(vm)):
+    """`to` completes "Only a manager may ..."."""
+    if not has_full_rights(permissions, vm):
+        managers = permissions.site.managers[str(vm.managed_team)]
         raise RefusedError(
             "not_manager",
             f"{vm.name} is managed for the team {vm.managed_team}, so only a manager may {to}.",

@@ -4,6 +4,7 @@ from tenure.model.caller import Caller
 from tenure.model.site import Site
 from tenure.model.vm import State, Vm
 from tenure.policy.access import Permissions
+from tenure.policy.managers import has_full_rights
 
 MAX_OFFERS = 200
 """Open offers to one person."""
@@ -15,7 +16,8 @@ def is_open(site: Site, vm: Vm) -> bool:
     """An offer lasts only as long as its giver could make it again."""
     if not (site.transfers and vm.offered_to and vm.offered_by) or vm.state is not State.ACTIVE:
         return False
-    return Permissions(site, Caller(vm.offered_by, source="gate")).may_use(vm)
+    giver = Permissions(site, Caller(vm.offered_by, source="gate"))
+    return giver.may_use(vm) and has_full_rights(giver, vm)
 
 
 def as_offered(vm: Vm) -> Vm:

@@ -128,7 +128,11 @@ def _plan(
             source_addresses=tuple(sorted(guest.addresses)),
             own_config=own_config,
         ),
-        warnings=tuple(_warnings(source, guest, vm, runs=now.running)),
+        warnings=(
+            *lease.limit_warnings(planning.permissions, vm),
+            *_key_warnings(planning, source, vm),
+            *_warnings(source, guest, vm, runs=now.running),
+        ),
     )
 
 
@@ -202,6 +206,15 @@ def _create_call(planning: Planning, source: Vm, guest: Guest) -> CreateCall:
 
     queue = image_sources.queue_name(written[0], node) if written else None
     return CreateCall("cloning", call, False, queue, copy_of=(source, guest))
+
+
+def _key_warnings(planning: Planning, source: Vm, vm: Vm) -> list[str]:
+    if set(vm.former_keys) <= set(resolve.provisioning_keys(planning, source)):
+        return []
+    return [
+        f"Its disk holds the SSH keys of {source.name}, and they still log in. "
+        f"Run `tenure sync-keys {vm.name}`."
+    ]
 
 
 def _warnings(source: Vm, guest: Guest, vm: Vm, *, runs: bool) -> list[str]:

@@ -77,6 +77,8 @@ def check_membership(permissions: Permissions, transitions: Iterable[Transition]
         account = account_of(permissions.site, after)
         if account.kind == "user" or permissions.is_admin or account.name in permissions.teams:
             continue
+        if permissions.manages(after) and account.name in permissions.site.teams_of(after.owner):
+            continue
         if before and max((after.resources - before.resources).values()) > 0:
             raise RefusedError(
                 "not_in_team",

@@ -1,0 +1,90 @@
+"""Rules that must hold on the way through another command, or after people have moved."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.people.conftest import refusal, row, set_people
+
+ROWS = row("alice"), row("dana"), row("erin", "net101")
+
+
+@pytest.fixture
+def lab(lab):
+    set_people(lab, *ROWS, managers={"net101": ["dana"]}, trash="1d")
+    return lab
+
+
+def test_a_new_boot_order_does_not_turn_a_data_disk_into_the_boot_disk(lab):
+    lab.create("alice", "web1", disks=["10G"], power="stopped")
+    lab.ok("alice", "configure", {"name": "web1", "boot": "order=scsi1;scsi0"})
+    before = dict(lab.guest("web1").config)
+    assert refusal(lab.run("alice", "rebuild", "web1")) == "cannot_rebuild"
+    removal = lab.run("alice", "configure", "web1", remove_disk="scsi0")
+    assert refusal(removal) == "not_an_extra_disk"
+    assert lab.guest("web1").config == before
+
+
+def test_a_manager_can_grow_and_undelete_a_vm_on_its_teams_quota(lab):
+    lab.set_site(quotas={"teams": {"net101": {"cores": 4}}})
+    lab.create("dana", "lab1", owner="erin", team="net101", cores=1, power="stopped")
+    lab.ok("dana", "configure", {"name": "lab1", "cores": 2})
+    lab.ok("erin", "delete", "lab1")
+    lab.ok("dana", "undelete", "lab1")
+    assert refusal(lab.run("dana", "configure", {"name": "lab1", "cores": 5})) == "over_quota"
+    assert lab.row("lab1").cores == 2
+
+
+def test_someone_who_left_a_team_cannot_renew_on_its_terms(lab):
+    lab.set_site(leases={"max": "7d", "teams": {"net101": {"default": "30d", "max": "365d"}}})
+    vm = lab.create("erin", "web1", team="net101", power="stopped")
+    set_people(lab, row("erin"), row("alice", "net101"))
+    longer = {"name": "web1", "lease": "300d"}
+    assert refusal(lab.run("erin", "renew", longer)) == "lease_too_long"
+    lab.ok("erin", "renew", "web1")
+    assert lab.row("web1").expires == vm.expires
+    lab.ok("alice", "renew", longer)
+    assert lab.row("web1").expires > vm.expires + timedelta(days=200)
+
+
+def test_an_offer_of_a_managed_vm_ends_when_its_giver_stops_managing(lab):
+    set_people(lab, row("dana", "net101"), row("erin", "net101"), transfers="accept")
+    lab.create("dana", "lab1", owner="erin", team="net101", power="stopped")
+    lab.ok("dana", "transfer", "lab1", to="bob")
+    lab.set_site(managers={"net101": ["carol"]})
+    assert refusal(lab.run("bob", "transfer", "lab1", accept=True)) == "no_such_vm"
+    assert lab.row("lab1").owner == "erin"
+
+
+def test_a_renamed_vm_can_roll_back_when_its_old_name_is_taken(lab):
+    lab.create("alice", "web1", cores=1, power="stopped")
+    lab.ok("alice", "snapshot", "web1", snapshot="first")
+    lab.ok("alice", "configure", {"name": "web1", "cores": 2})
+    lab.ok("alice", "rename", "web1", new_name="shop")
+    other = lab.create("bob", "web1", power="stopped")
+    lab.ok("alice", "rollback", "shop", snapshot="first")
+    assert (lab.row("shop").cores, lab.guest("shop").config["name"]) == (1, "shop")
+    assert lab.row("web1") == other
+
+    lab.ok("alice", "delete", "shop")
+    lab.ok("alice", "undelete", "shop", new_name="store")
+    lab.ok("alice", "rollback", "store", snapshot="first")
+    assert lab.guest("store").config["name"] == "store"
+
+
+def test_a_copy_has_no_protection_and_stays_disconnected(lab):
+    vm = lab.create("alice", "web1", power="stopped")
+    nic = lab.guest("web1").config["net0"]
+    lab.cluster.set_config(vm.vmid, protection=1, net0=f"{nic},link_down=1")
+    lab.ok("alice", "clone", "web1", new_name="web2")
+    config = lab.guest("web2").config
+    assert (config.get("protection"), "link_down=1" in config["net0"]) == (0, True)
+
+
+def test_a_copy_for_someone_else_says_that_old_keys_open_it(lab):
+    set_people(lab, row("dana"), row("alice", "net101"), row("erin", "net101"))
+    lab.create("dana", "lab1", owner="alice", power="stopped")
+    (copy,) = lab.ok("dana", "clone", {"name": "lab1", "owner": "erin"}, new_name="lab2").vms
+    assert any("tenure sync-keys lab2" in warning for warning in copy["warnings"])
+    (own,) = lab.ok("alice", "clone", "lab1", new_name="lab3").vms
+    assert not any("sync-keys" in warning for warning in own["warnings"])

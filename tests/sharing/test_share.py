@@ -10,6 +10,7 @@ from tenure.model.operations import OPERATIONS
 from tests.api.test_callers import ANSWER, HERS, METHODS, call, world  # noqa: F401
 from tests.faults.crashing import run_until
 from tests.faults.invariants import check_history
+from tests.sharing.conftest import ALICE, BOB, cloud_init_keys
 
 
 @pytest.fixture
@@ -134,3 +135,11 @@ def test_sync_keys_is_named_only_while_the_keys_are_out_of_date(lab):
         )
     ]
     assert told == [True, False, True]
+
+
+def test_the_playbooks_share_sync_and_unshare(lab):
+    lab.create("alice", "web1")
+    for name, shared_with in (("share", ("bob",)), ("sync_keys", ("bob",)), ("unshare", ())):
+        done = lab.playbook(f"tenure.pve.{name}", "-e", "vm_name=web1 tenure_with_user=bob")
+        assert (done.status, lab.row("web1").shared_with) == (0, shared_with), done.stdout
+    assert cloud_init_keys(lab) == {ALICE, BOB}

@@ -183,7 +183,6 @@ _ALL = (
         name="sync_keys",
         planner="sync_keys.sync_keys",
         command="sync-keys",
-        playbook="job",
         verb="restart a VM",
     ),
     Operation(

@@ -1,0 +1,13 @@
+---
+- name: Share VMs
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Act, and publish a failure too
+      block:
+        - name: Share VMs
+          tenure.pve.vm:
+            operation: share
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

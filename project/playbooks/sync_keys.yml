@@ -1,0 +1,13 @@
+---
+- name: Update SSH keys
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Act, and publish a failure too
+      block:
+        - name: Update SSH keys
+          tenure.pve.vm:
+            operation: sync_keys
+      rescue:
+        - name: Publish the failure
+          ansible.builtin.import_tasks: tasks/failure.yml

@@ -35,7 +35,7 @@ class ClusterProcess:
         raise FailedError(
             "stand_in_ended",
             "The stand-in cluster ended unexpectedly.",
-            "Check that tenure is installed with its extra: pip install 'tenure[demo]'.",
+            "Check that tenure is installed with its extra: in a clone, pip install '.[demo]'.",
         )
 
 

@@ -97,9 +97,9 @@ def test_molecule_makes_uses_and_removes_its_instance(lab, ansible_with_tenure, 
         guest.cloud_init(lab, "molecule-default"),
     ):
         use_port(lab, guest.port)
-        result = own(
-            lab, ansible_with_tenure, "molecule", "test", ANSIBLE_PRIVATE_KEY_FILE=str(key)
-        )
+        # A socket for a shared connection would have too long a path in the test's folder.
+        ssh = {"ANSIBLE_PRIVATE_KEY_FILE": str(key), "ANSIBLE_SSH_ARGS": "-o ControlPath=none"}
+        result = own(lab, ansible_with_tenure, "molecule", "test", **ssh)
         assert result.status == 0, result.stdout + result.stderr
         assert guest.shell("cat /tmp/converged") == "molecule-default"
 

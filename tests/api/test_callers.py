@@ -140,8 +140,10 @@ def test_each_method_refuses_a_user_who_acts_as_another(lab, world, victim):
 
 def test_each_operation_refuses_another_users_vm(lab, world):
     options = {"snapshot": "first", "to": "bob", "batch": "lab", "with_user": "bob"}
+    options["new_name"] = "his"
     for name, operation in OPERATIONS.items():
-        needed = {option: options[option] for option in operation.needs}
+        needs = ("to",) if name == "transfer" else operation.needs
+        needed = {option: options[option] for option in needs}
         result = lab.run("bob", name, {"name": HERS, "vmid": 8000}, **needed)
         # His own batch of that name is empty.
         assert result.status == ("ok" if name == "destroy" else "refused"), name

@@ -70,7 +70,10 @@ class Site(RuleBasedStateMachine):
         # Few VMIDs and addresses, so that both come round again.
         self.lab.set_site(
             proxmox={"vmids": "8000-8009"},
-            networks={"dev": SITE["networks"]["dev"] | {"range": "127.60.0.50-127.60.0.57"}},
+            networks={
+                "dev": SITE["networks"]["dev"]
+                | {"range": "127.60.0.50-127.60.0.57", "ipfilter": True}
+            },
             managers={"web": [MANAGER]},
             quotas={"default": {"vms": 3, "cores": 6}},
             leases={"default": "3d", "warn": "1d", "grace": "2d"},
@@ -322,6 +325,24 @@ class Site(RuleBasedStateMachine):
             self.on_vm(pick, caller, fault, "configure", remove_disk=slots[-1])
         else:
             self.on_vm(pick, caller, fault, "configure", {"disks": ["1G"]})
+
+    @precondition(has_vms)
+    @rule(
+        pick=picks,
+        caller=callers,
+        operation=st.sampled_from(["share", "share", "unshare"]),
+        user=users,
+    )
+    def share(self, pick, caller, operation, user):
+        self.on_vm(pick, caller, None, operation, with_user=user)
+
+    @precondition(has_vms)
+    @rule(pick=picks, caller=callers, keys=st.booleans(), fault=faults)
+    def change_access(self, pick, caller, keys, fault):
+        if keys:
+            self.on_vm(pick, caller, fault, "sync_keys")
+        else:
+            self.on_vm(pick, caller, fault, "configure", {"password": "a new one"})
 
     @precondition(has_vms)
     @rule(pick=picks, fault=faults)

@@ -42,7 +42,9 @@ def callers_of(*names):
 
 def test_only_the_step_runner_can_send_a_write():
     assert callers_of("proxmox.send") == {"lifecycle/execution/step_runner.py"}
-    assert callers_of("api.request", "connection.request") == {"proxmox/client.py"}
+    # Opening a console is a POST that changes no guest.
+    senders = {"proxmox/client.py", "proxmox/console.py"}
+    assert callers_of("api.request", "connection.request") == senders
 
 
 def test_a_request_that_destroys_is_known_by_its_form():

@@ -154,3 +154,13 @@ def test_an_admin_s_forced_stop_finishes_no_move_to_the_trash(lab, moment):
     guest = lab.guest("web1")
     assert (lab.row("web1").state, guest.status) == ("active", "stopped")
     assert int(guest.config["onboot"]) == 1
+
+
+def test_an_undelete_that_half_worked_does_not_claim_that_nothing_changed(lab):
+    in_trash(lab, onboot=True)
+    lab.cluster.revoke("VM.Config.Options")
+
+    result = lab.cli("undelete", "web1", "--json", user="alice")
+
+    assert lab.row("web1").state == "active"
+    assert (result.status, result.json["changed"]) == (1, True)

@@ -52,7 +52,7 @@ def test_an_admin_sees_use_quota_expiry_and_unowned_guests_from_one_request(busy
     }
     assert names(report["expiring"]) == ["secret-db", "shop"]
     assert [(row["vmid"], row["memory_mib"]) for row in report["unowned"]] == [(104, 2048)]
-    assert len(requests) == 1
+    assert len(requests) == 1 + 1  # The first asks which cluster this is.
 
 
 @pytest.mark.parametrize(

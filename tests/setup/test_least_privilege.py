@@ -32,16 +32,30 @@ start web1
 reboot web1
 console web1 --dry-run
 renew web1 --lease 3d
+clone web1 copy1
+rename copy1 copy2
+configure copy2 --disks 1G --yes
+configure copy2 --remove-disk scsi1 --yes
+rebuild copy2 --yes
+share copy2 --with bob
+unshare copy2 --with bob
+sync-keys copy2 --yes
+delete copy2 --yes
+undelete copy2
+delete copy2 --now --yes
 transfer web1 --to bob
 list --all
 show web1
 quota --all
 report
+report --only idle
+metrics
+hosts --domain vms.example.org
 ssh-config
 apply - --yes
 plan -
 inventory --list
-destroy - --yes
+destroy - --now --yes
 release local1
 adopt --pool tenure --owner bob
 reap
@@ -54,10 +68,12 @@ audit verify
 audit prune --older-than 30d --yes
 ledger backup copy.db
 ledger upgrade
+ledger rebind --yes
+ledger init --yes
 awx export --project-url https://git.example.org/site.git
 schema site
 collection path
-delete web1 local1 --yes
+delete web1 local1 --now --yes
 """
 LOGGING_IN = """
 provision web1 --step mark
@@ -67,6 +83,8 @@ gate {me} --config site/tenure.yml
 ledger copy {database} --yes
 """
 NEED_NO_SITE = {("init",), ("ee", "build"), ("demo",)}
+# The portal runs the commands above through the same client, and needs no right of its own.
+OF_THE_PORTAL = {("serve",), ("login-link",), ("logout",)}
 
 
 @pytest.fixture(params=[8, 9])
@@ -76,13 +94,14 @@ def version(request):
 
 def test_no_command_is_left_out_here():
     lines = [tuple(line.split()) for line in (DAILY_WORK + LOGGING_IN).splitlines()]
-    assert every_command().keys() - {line[:n] for line in lines for n in (1, 2)} == NEED_NO_SITE
+    left_out = every_command().keys() - {line[:n] for line in lines for n in (1, 2)}
+    assert left_out == NEED_NO_SITE | OF_THE_PORTAL
 
 
 def test_what_init_prints_is_enough_for_daily_work(newcomer, monkeypatch):
     monkeypatch.chdir(newcomer.lab.folder)
     newcomer.cluster.set_config(9000, serial0="socket")
-    newcomer.set_up(*STATIC)
+    newcomer.set_up(*STATIC, "--trash", "24h")
 
     for line in DAILY_WORK.strip().splitlines():
         result = newcomer.cli(*line.split(), stdin=BATCH)

@@ -210,6 +210,7 @@ class VmTask:
             final.power,
             changed=final.error is None
             or bool(changes)
+            or plan.row_while_pending not in (None, plan.before)
             or (self._may_have_changed(final.config_changed) and not undone),
             changes=changes,
             restarts=plan.restarts and final.error is None,

@@ -20,6 +20,7 @@ class DestroyJudge:
         self.promises = {}
         self.verdicts = []
         self._judged = 0
+        self._asked_now = set()
 
     def starts_of(self, vmid):
         starts = ("qmstart", "vzstart")
@@ -33,7 +34,7 @@ class DestroyJudge:
         if into_trash:
             self.promises.pop(identity(guest), None)  # The trash's date replaces the lease's.
         else:
-            self.deletes[identity(guest)] = self.starts_of(guest.vmid)
+            self._asked_now.add(identity(guest))
 
     def is_wanted(self, guest):
         """Its user has since done something else with it, and was told that the delete is off."""
@@ -55,12 +56,15 @@ class DestroyJudge:
         self.verdicts += (
             self._judge(destroy) for destroy in destroys if destroy.user != "root@pam"
         )
+        # The delete itself may have started the guest, when it settled an unfinished restart.
+        self.deletes |= {key: self.starts_of(key[0]) for key in self._asked_now}
+        self._asked_now.clear()
 
     def _judge(self, destroy):
         guest, key = destroy.guest, identity(destroy.guest)
         if not guest.has_run and not guest.snapshots:
             return "never ran"
-        if self.deletes.get(key) == self.starts_of(guest.vmid):
+        if key in self._asked_now or self.deletes.get(key) == self.starts_of(guest.vmid):
             return "asked"
         promised = self.promises.get(key)
         assert promised, f"{guest.name} was destroyed with no delete that held, and no date"

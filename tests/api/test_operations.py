@@ -87,7 +87,7 @@ def test_it_is_worded(operation):
 def test_every_command_that_changes_vms_has_a_record(commands):
     changing = {name for name, command in commands.items() if "--dry-run" in flags_of(command)}
     no_job_on_vms = {"play", "audit prune"} | {name for name in commands if "ledger " in name}
-    no_job_on_vms |= {"login-link", "logout"}
+    no_job_on_vms |= {"login-link", "logout", "console"}
     assert changing - no_job_on_vms == {op.command for op in OPERATIONS.values() if op.command}
 
 

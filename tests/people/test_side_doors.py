@@ -88,3 +88,36 @@ def test_a_copy_for_someone_else_says_that_old_keys_open_it(lab):
     assert any("tenure sync-keys lab2" in warning for warning in copy["warnings"])
     (own,) = lab.ok("alice", "clone", "lab1", new_name="lab3").vms
     assert not any("sync-keys" in warning for warning in own["warnings"])
+
+
+def test_a_name_that_someone_else_chose_cannot_divert_the_owners_ssh(lab):
+    for name in ("web1", "web2"):
+        lab.create("alice", name, team="web", power="stopped")
+    lab.ok("carol", "rename", "web1", new_name="git.example.org")
+    lab.ok("alice", "rename", "web2", new_name="shop.example.org")
+    lab.create("dana", "mail.example.org", owner="erin", power="stopped")
+
+    def needs_naming(user):
+        left_out = lab.client(user).ssh_config().left_out
+        return [why.split()[0] for why in left_out if "another machine's name" in why]
+
+    assert needs_naming("alice") == ["git.example.org"]
+    assert needs_naming("erin") == ["mail.example.org"]
+
+
+def test_a_managed_vm_keeps_its_terms_in_a_team_that_has_none(lab):
+    set_people(lab, row("dana"), row("erin", "net101;chess"))
+    lab.set_site(leases={"max": "90d", "teams": {"net101": {"max": "2d"}}})
+    vm = lab.create("dana", "lab1", owner="erin", power="stopped")
+    lab.ok("erin", "configure", {"name": "lab1", "team": "chess"})
+    assert refusal(lab.run("erin", "renew", {"name": "lab1", "lease": "30d"})) == "lease_too_long"
+    assert lab.row("lab1").expires == vm.expires
+
+
+def test_a_copy_gets_no_unfiltered_nic_on_a_network_with_ipfilter(lab):
+    lab.set_site(networks={"infra": lab.site["networks"]["infra"] | {"ipfilter": True}})
+    vm = lab.create("alice", "web1", power="stopped")
+    second = {"net1": "virtio=BC:24:11:00:00:99,bridge=vmbr0,tag=30"}
+    lab.cluster.set_config(vm.vmid, **second, ipconfig1="ip=127.30.0.9/24")
+    assert refusal(lab.run("alice", "clone", "web1", new_name="web2")) == "not_admin"
+    assert list(lab.guests()) == [vm.vmid]

@@ -61,13 +61,25 @@ def _own(context: Context) -> tuple[list[Vm], list[str]]:
     with context.ledger.read() as db:
         vms = db.vms.of(user, context.permissions.teams, context.permissions.managed_teams)
     # A block for a team-mate's `git.example.org` would divert the reader's ssh from the real one.
-    others = [vm for vm in vms if vm.owner != user]
-    hosts = _known_hosts(context, others) if others else set()
-    doubtful = [vm for vm in others if "." in vm.name or vm.name in hosts]
-    return [vm for vm in vms if vm not in doubtful], [
-        f"{vm.name} is {vm.owner}'s, and could be another machine's name. Name it to get its block."
-        for vm in doubtful
-    ]
+    open_to_others = [vm for vm in vms if vm.owner != user or vm.team or vm.manager]
+    hosts = _known_hosts(context, open_to_others) if open_to_others else set()
+    doubts = {
+        vm.name: f"{vm.name} {whose}, and could be another machine's name. "
+        "Name it to get its block."
+        for vm in open_to_others
+        if ("." in vm.name or vm.name in hosts) and (whose := _chosen_by_another(context, vm))
+    }
+    return [vm for vm in vms if vm.name not in doubts], list(doubts.values())
+
+
+def _chosen_by_another(context: Context, vm: Vm) -> str | None:
+    """Words for a VM whose name is not the caller's own choice."""
+    user = context.permissions.user
+    if vm.owner != user:
+        return f"is {vm.owner}'s"
+    with context.ledger.read() as db:
+        namer = db.audit.renamed_by(vm.name, vm.id) or vm.manager or user
+    return None if namer == user else f"was named by {namer}"
 
 
 def _known_hosts(context: Context, vms: list[Vm]) -> set[str]:

@@ -133,6 +133,15 @@ class Chain:
         )
         return {operation: int(count) for operation, count in self._connection.execute(query)}
 
+    def renamed_by(self, name: str, vm_id: str) -> str | None:
+        """Who last changed the VM's name to this one. None if it has had it from the start."""
+        user = None
+        for row in self.rows(Search([name], about_a_vm=True)):
+            entry = json.loads(row.body)
+            if entry.get("vm_id") == vm_id and "name" in (entry["before"] or ()):
+                user = row.acting_as or row.actor
+        return user
+
     def rows(self, search: Search, *, last: int | None = None) -> Iterator[sa.Row[Any]]:
         """Oldest first, a page at a time, so that memory stays flat."""
         query = sa.select(audit).where(*search.conditions())

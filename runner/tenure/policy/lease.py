@@ -22,7 +22,8 @@ def terms(site: Site, owner: str, team: str | None = None) -> LeaseTerms:
 
 
 def terms_of(site: Site, vm: Vm) -> LeaseTerms:
-    return terms(site, vm.owner, vm.team or vm.managed_team)
+    has_terms = site.leases is not None and vm.team in site.leases.teams
+    return terms(site, vm.owner, vm.team if has_terms else vm.managed_team)
 
 
 def usual(site: Site, own: LeaseTerms, now: datetime) -> str:

@@ -9,6 +9,7 @@ from tenure.errors import RefusedError
 from tenure.lifecycle.config_diff import DesiredConfig, differences
 from tenure.lifecycle.guest_match import network_of
 from tenure.lifecycle.guest_state import GuestState
+from tenure.lifecycle.ipfilter import nics_to_filter
 from tenure.lifecycle.planning import image_sources, resolve
 from tenure.lifecycle.planning.allocator import Allocator, name_taken
 from tenure.lifecycle.planning.change_checks import check_may_clone
@@ -162,6 +163,9 @@ def _check_owner_may(planning: Planning, source: Vm, guest: Guest, owner: str) -
     if network := network or site.defaults.network or next(iter(site.networks), None):
         permissions.check_network(network, owner)
     permissions.check_service(guest.notes.usable_meta(), owner)
+    for slot, addresses in nics_to_filter(site, source.replace(unfiltered=False), guest).items():
+        if addresses and slot != guest.nic_slot:
+            permissions.require_admin(f"copy {slot}, which would use DHCP and so escape ipfilter")
     for disk in guest.disks.values():
         resolve.check_storages(site, VmRequest.model_construct(storage=disk.storage))
     image_sources.usable_nodes(planning, guest.ref.node)

@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from tenure.api import Consent
 from tests.people.conftest import refusal, row, set_people
+from tests.support.lab import order_of
 
 ROWS = row("alice"), row("dana"), row("erin", "net101")
 
@@ -23,6 +25,29 @@ def test_a_new_boot_order_does_not_turn_a_data_disk_into_the_boot_disk(lab):
     removal = lab.run("alice", "configure", "web1", remove_disk="scsi0")
     assert refusal(removal) == "not_an_extra_disk"
     assert lab.guest("web1").config == before
+
+
+@pytest.mark.parametrize(
+    ("operation", "options", "slot"),
+    [("configure", {"remove_disk": "scsi1"}, "scsi1"), ("rebuild", {}, "scsi0")],
+)
+def test_a_yes_does_not_hold_for_a_new_disk_with_the_old_ones_name(lab, operation, options, slot):
+    lab.create("alice", "web1", disks=["10G"], team="web", full=True, power="stopped")
+    first = lab.guest("web1").config[slot]
+
+    def replace_the_disk_and_agree(_question):
+        lab.ok("carol", operation, "web1", **options)
+        if operation == "rebuild":
+            lab.ok("carol", "rebuild", "web1")
+        else:
+            lab.ok("carol", "configure", {"name": "web1", "disks": ["10G"]})
+        assert lab.guest("web1").config[slot] == first
+        return True
+
+    request = order_of(operation, "web1", **options)
+    result = lab.client("alice").run(request, Consent(ask=replace_the_disk_and_agree))
+    assert (result.status, result.error.code) == ("refused", "plan_changed")
+    assert lab.guest("web1").config[slot] == first
 
 
 def test_a_manager_can_grow_and_undelete_a_vm_on_its_teams_quota(lab):

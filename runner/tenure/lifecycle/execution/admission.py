@@ -95,8 +95,11 @@ def check_within(confirmed: Confirmed, plan: Plan, job_request: JobRequest) -> N
 def _destroyed_guest(vm: VmPlan) -> str | None:
     """A lost row can be revived, or bound to another guest, and keep its ID."""
     guest = f"{vm.after.vmid}:{vm.after.fingerprint}"
-    if vm.destroys:
-        return f"{guest} loses {', '.join(vm.destroys)}"
+    if vm.destroys and vm.before:
+        # Proxmox gives a freed volume's name to the next new one, so the name alone is not enough.
+        # Each rebuild raises the key epoch. Unlike the revision, a start or a stop need not.
+        version = vm.before.key_epoch if vm.action is Action.REBUILD else vm.before.revision
+        return f"{guest} at {version} loses {', '.join(vm.destroys)}"
     if vm.action is Action.DELETE and vm.after.state is State.TRASHED:
         return f"{guest} into the trash"
     if vm.before and vm.before.trashed:

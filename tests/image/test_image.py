@@ -185,7 +185,7 @@ def test_a_base_of_another_platform_is_never_used(podman, image, monkeypatch):
         "tenure.launcher.image._run", lambda _, words, __: commands.append(words) or ["offline"]
     )
 
-    with pytest.raises(InvalidError, match="not here for s390x"):
+    with pytest.raises(InvalidError, match="for linux/s390x is not here"):
         build_image(podman, base=image, platform="linux/s390x", progress=print)
 
     assert commands == [["pull", "--platform=linux/s390x", image]]

@@ -110,10 +110,10 @@ def _provide_base(
     if has_fallback:
         progress(f"Cannot pull {base}; using {LOCAL_BASE}")
         return LOCAL_BASE
+    wanted = f"{base} for {platform}" if platform else base
     raise InvalidError(
         "no_base_image",
-        f"The base image {base} is not here for {architecture}, and cannot be pulled: "
-        f"{_last(output)}.",
+        f"The base image {wanted} is not here and cannot be pulled: {_last(output)}.",
         "Name a Debian 13 image with --base, or make one with `make engine` in a checkout.",
     )
 

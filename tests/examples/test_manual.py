@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Here they are only parsed; their own tests run them.
 NEEDS_MORE = re.compile(
     r"tenure (init|ee|demo|doctor|ssh|play|gate|--install|adopt --csv)|--wait|--provision"
-    r"|^(ssh|make|pipx|awx|git|cd) "
+    r"|^(ssh|make|pipx|git|cd) |awxkit"
 )
 
 
@@ -42,7 +42,9 @@ def test_every_link_leads_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            # As in GitHub's anchors, punctuation is left out.
+            plain = (re.sub(r"[^\w -]", "", heading.lower()) for heading in headings)
+            assert anchor in [heading.replace(" ", "-") for heading in plain]
 
 
 @each_page(PAGES)

@@ -17,14 +17,14 @@ def test_a_user_without_a_key_takes_a_password_that_is_stored_nowhere(lab, serve
     dana = served.visitor("dana")
     assert re.search(r'value="password"\s+checked', dana.get("/new").text)
     page = dana.send("/new", name="Web1", access="password")
-    (password,) = re.findall(r"<code>((?:[a-z]{4}-){4}[a-z]{4})</code>", page.text)
+    (password,) = re.findall(r"<code>([A-Z][a-z]{3}(?:-[a-z]{4}){4})</code>", page.text)
     assert [w.params["cipassword"] for w in lab.cluster.writes if "cipassword" in w.params] == [
         password
     ]
     files = [path for path in lab.state_dir.rglob("*") if path.is_file()]
     assert not any(password.encode() in path.read_bytes() for path in files)
     for other in (served.visitor("admin"), served.visitor("dana")):
-        assert not re.search(r"(?:[a-z]{4}-){4}[a-z]{4}", words(other.http.get(page.url)))
+        assert not re.search(r"(?:-[a-z]{4}){4}", words(other.http.get(page.url)))
 
 
 def test_a_pasted_key_reaches_the_guest(lab, served):

@@ -60,6 +60,10 @@ class Overview:
 class Glance:
     vm: VmInfo
     id: str
+    identity: str
+    """It differs once this is another VM or another's, or has entered or left the trash."""
+    revision: int
+    """It differs after every change to the VM."""
     may_change: bool
     """False where it is only shared with the caller."""
     warning: str | None
@@ -107,7 +111,8 @@ def overview(
 def glance(context: Context, name: str) -> Glance:
     vm = queries.find_vm(context, name, or_trashed=True, or_shared=True)
     (info,), warning = _with_power(context, [vm], look=False)
-    return Glance(info, vm.id, context.permissions.may_use(vm), warning)
+    identity = f"{vm.id} {vm.owner} {vm.trashed}"
+    return Glance(info, vm.id, identity, vm.revision, context.permissions.may_use(vm), warning)
 
 
 def _searched_text(vm: Vm, now: datetime) -> str:

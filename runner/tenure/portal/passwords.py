@@ -17,7 +17,8 @@ def password_for(visit: Visit, vm_name: str, seed: str) -> str:
     digits = derived(visit.token, f"password {vm_name} {seed}")
     letters = "".join(_LETTERS[int(digit, 16)] for digit in digits)
     starts = range(0, _GROUPS * _GROUP_LENGTH, _GROUP_LENGTH)
-    return "-".join(letters[start : start + _GROUP_LENGTH] for start in starts)
+    # Windows wants three kinds of characters, hence the capital.
+    return "-".join(letters[start : start + _GROUP_LENGTH] for start in starts).capitalize()
 
 
 def seed_of(visit: Visit) -> str | None:

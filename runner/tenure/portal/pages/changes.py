@@ -9,9 +9,9 @@ from tenure.api import Consent, NeedsConfirmationError, Question
 from tenure.errors import InvalidError, TenureError
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
-from tenure.portal.pages.vms import my_vms, one_vm
+from tenure.portal.pages.vms import look_up, my_vms, one_vm
 from tenure.portal.passwords import password_for, seed_of
-from tenure.portal.starting import digest, start_job
+from tenure.portal.starting import digest, key_of, start_job
 from tenure.portal.visit import Visit, status_of
 
 
@@ -37,8 +37,12 @@ class Change:
         name, from_list = visit.request.path_params["name"], "from_list" in visit.form
         try:
             request = self._request(visit, name)
-            if self.asks_anyway and "plan" not in visit.form:
-                return self._ask(visit, Question(visit.client.preview(request).result, False, {}))
+            try:
+                self._check_page(visit, request)
+            except TenureError:
+                # The first click of a double click may be what has changed the VM.
+                if not visit.portal.jobs.has_started(key_of(visit)):
+                    raise
             return start_job(
                 visit,
                 request,
@@ -49,9 +53,22 @@ class Change:
         except NeedsConfirmationError as needed:
             return self._ask(visit, needed.question)
         except TenureError as error:
-            if status_of(error) == 404:
+            if status_of(error) == 404 or error.code == "page_outdated":
                 raise
             return my_vms(visit, error) if from_list else one_vm(visit, error, self.section)
+
+    def _check_page(self, visit: Visit, request: JobRequest) -> None:
+        """A page can stay open for hours, and both a name and a VMID can be used again."""
+        if "identity" in visit.form and visit.form["identity"] != look_up(visit).identity:
+            raise InvalidError(
+                "page_outdated",
+                "Since that page was loaded, the VM was deleted, brought back, replaced or given "
+                "away. Nothing was changed.",
+                "Run `tenure list` to see how things stand now.",
+            )
+        if self.asks_anyway:
+            question = Question(visit.client.preview(request).result, False, {})
+            self._is_confirmed(visit, request, question)
 
     def _request(self, visit: Visit, name: str) -> JobRequest:
         """With the VMID too, an old tab cannot reach a newer VM that has the same name."""
@@ -66,12 +83,12 @@ class Change:
         """Only the very plan that the page showed counts. The job then does no more than it."""
         typed = visit.form.get("typed_name", "").lower()
         is_named = not self.destroys or typed == question.expected.vms[0].name
-        if visit.form.get("plan") == digest(question.plan) and is_named:
+        if visit.form.get("plan") == _plan_of(visit, question) and is_named:
             return True
         raise NeedsConfirmationError(request, question)
 
     def _ask(self, visit: Visit, question: Question) -> Response:
-        vm, plan, problem = question.expected.vms[0], digest(question.plan), None
+        vm, plan, problem = question.expected.vms[0], _plan_of(visit, question), None
         if visit.form.get("plan") == plan:
             problem = InvalidError("bad_value", f"That is not its name. Type {vm.name}.")
         elif "plan" in visit.form:
@@ -85,6 +102,12 @@ class Change:
             vm=vm,
             kept=kept | {"plan": plan},
         )
+
+
+def _plan_of(visit: Visit, question: Question) -> str:
+    """With the revision, a yes holds once, and on any portal only for the VM as it was."""
+    glance = look_up(visit)
+    return digest([question.plan, glance.id, glance.revision])
 
 
 _ASKED_AGAIN = ("plan", "typed_name")

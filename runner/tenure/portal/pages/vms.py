@@ -70,6 +70,7 @@ def one_vm(visit: Visit, problem: TenureError | None = None, section: str = "") 
         problem=problem,
         section=section,
         vm=vm,
+        identity=glance.identity,
         may_change=glance.may_change,
         warning=glance.warning,
         snapshots=snapshots,

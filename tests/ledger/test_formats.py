@@ -76,7 +76,11 @@ def test_the_migrations_make_the_tables_that_the_code_expects(lab):
     with lab.ledger.read() as db:
         differences = compare_metadata(MigrationContext.configure(db.connection), tables.metadata)
     extra = {(kind, index.name, index.unique) for kind, index in differences}
-    assert extra == {("remove_index", "live_name", True), ("remove_index", "live_vmid", True)}
+    assert extra == {
+        ("remove_index", "live_name", True),
+        ("remove_index", "live_vmid", True),
+        ("remove_index", "shared_vms", False),
+    }
 
 
 @BOTH_DATABASES

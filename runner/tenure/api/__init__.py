@@ -5,6 +5,7 @@ from tenure.api.catalog import Catalog
 from tenure.api.changes import Consent, NeedsConfirmationError, Question
 from tenure.api.client import Client, OpenSite
 from tenure.api.console import Console
+from tenure.api.kept_months import KeptMonths
 from tenure.api.overview import PAGE_SIZE, Glance, Profile
 from tenure.api.queries import SnapshotInfo
 from tenure.api.runner import InProcess, Runner
@@ -35,6 +36,7 @@ __all__ = [
     "InProcess",
     "JobInfo",
     "JobResult",
+    "KeptMonths",
     "NeedsConfirmationError",
     "OpenSite",
     "Profile",

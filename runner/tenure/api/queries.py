@@ -130,14 +130,14 @@ def visible_rows(context: Context, chosen: Filter, *, any_state: bool = False) -
     if chosen.everyone:
         permissions.require_admin("list everyone's VMs")
     with context.ledger.read() as db:
-        if chosen.state == "trashed":
-            vms = db.vms.in_trash()
-        elif is_among_everyone(chosen, permissions):
-            vms = db.vms.all()
+        trashed = chosen.state == "trashed"
+        if is_among_everyone(chosen, permissions):
+            vms = db.vms.in_trash() if trashed else db.vms.all()
         elif chosen.batch:
-            vms = db.vms.in_batch(permissions.user, chosen.batch)
+            vms = db.vms.in_trash() if trashed else db.vms.in_batch(permissions.user, chosen.batch)
         else:
-            vms = db.vms.of(permissions.user, permissions.teams, permissions.managed_teams)
+            teams, managed = permissions.teams, permissions.managed_teams
+            vms = db.vms.of(permissions.user, teams, managed, trashed=trashed)
     if any_state:
         chosen = replace(chosen, node=None)
     if any_state and chosen.state != "trashed":

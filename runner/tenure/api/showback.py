@@ -3,12 +3,13 @@
 import calendar
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
+from tenure.api.kept_months import KeptMonths
 from tenure.clock import timestamp
 from tenure.errors import InvalidError
 from tenure.ledger.allocations import Allocation, Span, spans
@@ -95,14 +96,15 @@ class _Seconds:
 class _Tally:
     """Sums up what one caller may see."""
 
-    def __init__(self, context: Context, start: datetime, end: datetime) -> None:
+    def __init__(
+        self, context: Context, found: Iterable[Span], start: datetime, end: datetime
+    ) -> None:
         self.owners = defaultdict[str, _Seconds](_Seconds)
         self.teams = defaultdict[str, _Seconds](_Seconds)
         self._days = defaultdict[int, _Seconds](_Seconds)
         self._start, self._end = int(start.timestamp()), int(end.timestamp())
-        with context.ledger.read() as db:
-            for span in spans(db.audit, start, end):
-                self._add(context.permissions, span)
+        for span in found:
+            self._add(context.permissions, span)
 
     def _add(self, permissions: Permissions, span: Span) -> None:
         vm, seconds = span.allocation, span.end - span.start
@@ -126,18 +128,19 @@ class _Tally:
         ]
 
 
-def month_usage(context: Context, month: str) -> Month:
+def month_usage(context: Context, month: str, kept: KeptMonths | None = None) -> Month:
     """`month` is written like 2027-01, and is one of UTC."""
     start, now = _start_of(month), context.clock.now()
     if start > now:
         raise InvalidError("bad_value", f"The month {month} has not begun.", "Name an earlier one.")
     days = calendar.monthrange(start.year, start.month)[1]
     end = min(start + timedelta(days), now)
-    tally, prices, permissions = (
-        _Tally(context, start, end),
-        context.site.prices,
-        context.permissions,
-    )
+    if kept:
+        replay = kept.replay(context, start, start + timedelta(days))
+        tally, end = _Tally(context, replay.spans, start, replay.until), replay.until
+    else:
+        tally = _tally_of_audit(context, start, end)
+    prices, permissions = context.site.prices, context.permissions
     owners, teams = (
         {name: accounts[name].figures(prices, days) for name in sorted(accounts)}
         for accounts in (tally.owners, tally.teams)
@@ -159,7 +162,12 @@ def recent_days(context: Context) -> list[Day]:
     """What the caller's report covers, for each of the last days and for today."""
     now = context.clock.now()
     start = now.replace(hour=0, minute=0, second=0) - timedelta(RECENT_DAYS - 1)
-    return _Tally(context, start, now).days()
+    return _tally_of_audit(context, start, now).days()
+
+
+def _tally_of_audit(context: Context, start: datetime, end: datetime) -> _Tally:
+    with context.ledger.read() as db:
+        return _Tally(context, spans(db.audit, start, end), start, end)
 
 
 def _start_of(month: str) -> datetime:

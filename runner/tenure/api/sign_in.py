@@ -16,6 +16,7 @@ from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.ledger import Ledger, LedgerSession
 from tenure.ledger.sign_ins import Kind, SignIn
 from tenure.lifecycle.context import Context
+from tenure.lifecycle.rates import Rates
 from tenure.model.caller import Caller
 from tenure.model.sitefile import SiteFile
 from tenure.policy.access import Permissions
@@ -57,6 +58,7 @@ def make_link(context: Context, *, dry_run: bool = False) -> LoginLink:
         return LoginLink(None, link.expires)
     with context.ledger.write() as db:
         db.refuse_if_retired()
+        context.rates(db).count_opening()
         token = db.sign_ins.add(link, now)
         db.audit.append(context.origin.entry(now, "login-link"))
     return LoginLink(f"{address}{LINK_PATH}?token={token}", link.expires)
@@ -148,7 +150,9 @@ class Sessions:
 
     def _begin(self, db: LedgerSession, session: SignIn) -> str:
         db.refuse_if_retired()
-        now, origin = self._clock.now(), AuditOrigin(self._admitted(session), self._file.digest)
+        now, caller = self._clock.now(), self._admitted(session)
+        Rates(self._file.site, db, caller, now).count_opening()
+        origin = AuditOrigin(caller, self._file.digest)
         db.audit.append(origin.entry(now, "sign-in", via=session.via, subject=session.subject))
         return db.sign_ins.add(session, now)
 

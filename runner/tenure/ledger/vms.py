@@ -13,6 +13,8 @@ from tenure.model.vm import ENDED, Pending, Resources, State, Vm
 _LIVE = vms.c.state.not_in([state.value for state in ENDED])
 _COUNTED = _LIVE & (vms.c.state != State.LOST.value)
 _IN_TRASH = vms.c.trashed.is_not(None)
+# Word for word the condition of the index `shared_vms`, or no database would use it.
+_IS_SHARED = sa.text("CAST(shared_with AS TEXT) <> '[]'")
 _BY_ID = sa.select(vms).where(vms.c.id == sa.bindparam("id"))
 _NEWEST_FIRST = (_LIVE.desc(), _IN_TRASH, vms.c.trashed.desc(), vms.c.created.desc())
 _BY_NAME = sa.select(vms).where(vms.c.name == sa.bindparam("key")).order_by(*_NEWEST_FIRST)
@@ -55,14 +57,21 @@ class Vms:
     def offered_to(self, user: str) -> list[Vm]:
         return self._where(vms.c.offered_to == user)
 
-    def of(self, user: str, teams: Collection[str], managed: Collection[str] = ()) -> list[Vm]:
+    def of(
+        self,
+        user: str,
+        teams: Collection[str],
+        managed: Collection[str] = (),
+        *,
+        trashed: bool = False,
+    ) -> list[Vm]:
         """`managed` are the teams that the user manages."""
         in_teams = vms.c.team.in_(teams) | vms.c.managed_team.in_(managed)
-        return self._where((vms.c.owner == user) | in_teams)
+        return self._where((vms.c.owner == user) | in_teams, trashed=trashed)
 
     def shared_with(self, user: str) -> list[Vm]:
         mentions = sa.cast(vms.c.shared_with, sa.Text).contains(f'"{user}"', autoescape=True)
-        return [vm for vm in self._where(mentions) if user in vm.shared_with]
+        return [vm for vm in self._where(_IS_SHARED, mentions) if user in vm.shared_with]
 
     def in_batch(self, user: str, batch: str) -> list[Vm]:
         return self._where(vms.c.batch == batch, vms.c.batch_owner == user)
@@ -118,7 +127,9 @@ class Vms:
         ).where(_COUNTED, *conditions)
         return Resources(*(int(total or 0) for total in self._connection.execute(query).one()))
 
-    def _where(self, *conditions: sa.ColumnElement[bool], trashed: bool = False) -> list[Vm]:
+    def _where(
+        self, *conditions: sa.ColumnElement[bool] | sa.TextClause, trashed: bool = False
+    ) -> list[Vm]:
         place = _IN_TRASH if trashed else ~_IN_TRASH
         rows = self._connection.execute(sa.select(vms).where(_LIVE, place, *conditions))
         return sorted(map(_vm, rows), key=lambda vm: vm.name)

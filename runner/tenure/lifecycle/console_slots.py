@@ -43,6 +43,7 @@ class ConsoleSlot:
     def take(self) -> None:
         with self._context.ledger.write() as db:
             self.check_room(db)
+            self._context.rates(db).count_opening()
             records = _records(db)
             for key in [key for key, record in records.items() if self._has_lapsed(record)]:
                 self._audit(db, "console_close", key, records.pop(key), _LAPSED)

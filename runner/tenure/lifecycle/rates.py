@@ -16,6 +16,7 @@ JOBS_AT_ONCE = 32
 JOBS_AN_HOUR = 1000
 VMS_AN_HOUR = 20_000
 REFUSALS_AN_HOUR = 100
+OPENINGS_AN_HOUR = 300
 
 _HOUR = 3600
 _START_SECONDS = 600
@@ -29,6 +30,7 @@ class _Counts:
     jobs: int = 0
     vms: int = 0
     refusals: int = 0
+    openings: int = 0
 
     @property
     def until(self) -> str:
@@ -69,6 +71,20 @@ class Rates:
                 f"Try again at {counts.until}.",
             )
         self._store(replace(counts, jobs=counts.jobs + 1, vms=counts.vms + vms))
+
+    def count_opening(self) -> None:
+        """A console, a sign-in link or a session: each is audited, and none is a job."""
+        if self._is_exempt:
+            return
+        counts = self._counts()
+        if counts.openings >= OPENINGS_AN_HOUR:
+            raise RefusedError(
+                "too_often",
+                f"{self._actor} has had {OPENINGS_AN_HOUR} consoles, sign-in links and sign-ins "
+                "in one hour, which is the limit.",
+                f"Try again at {counts.until}.",
+            )
+        self._store(replace(counts, openings=counts.openings + 1))
 
     def omits_refusals(self) -> bool:
         return not self._is_exempt and self._counts().refusals > REFUSALS_AN_HOUR

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from tenure.api import Client, InProcess, OpenSite, Runner, Sessions
+from tenure.api import Client, InProcess, KeptMonths, OpenSite, Runner, Sessions
 from tenure.clock import Clock
 from tenure.errors import InvalidError
 from tenure.files import make_shared_file, make_state_folder
@@ -14,8 +14,8 @@ from tenure.model.caller import Caller
 from tenure.model.portal import NOVNC_ENTRY
 from tenure.model.sitefile import SiteFile, load_site
 from tenure.model.textfile import read_secret
+from tenure.portal import limits
 from tenure.portal.jobs import JobBoard
-from tenure.portal.limits import FailureLimit
 
 _SHORTEST_SECRET = 32
 
@@ -34,7 +34,14 @@ class Portal:
         novnc = file.resolve(file.site.portal.novnc)
         self.novnc = novnc if (novnc / NOVNC_ENTRY).is_file() else None
         self.jobs = JobBoard(new_runner)
-        self.failed_sign_ins = FailureLimit(self.clock)
+        self.failed_sign_ins = limits.FailureLimit(self.clock)
+        loading = "Your other pages are still loading."
+        self.requests = limits.AtOnce(limits.MOST_REQUESTS_OF_A_USER, loading)
+        self.searches = limits.AtOnce(limits.MOST_SEARCHES_OF_A_USER, loading)
+        self.openid_requests = limits.AtOnce(
+            limits.MOST_OPENID_REQUESTS, "The sign-in service is slow to answer."
+        )
+        self.months = KeptMonths()
         self._loading = threading.Lock()
         self._site = self._open(file)
         self._read_from: list[bytes | None] = []

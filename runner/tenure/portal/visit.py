@@ -24,7 +24,13 @@ log = logging.getLogger(__name__)
 
 SESSION_COOKIE = "session"
 
-_STATUS_OF_CODE = {"no_such_vm": 404, "no_such_job": 404, "too_many": 429, "busy": 409}
+_STATUS_OF_CODE = {
+    "no_such_vm": 404,
+    "no_such_job": 404,
+    "too_many": 429,
+    "too_often": 429,
+    "busy": 409,
+}
 _STATUS = {"invalid": 400, "refused": 403, "failed": 503}
 _TITLES = {
     400: "That cannot be done",
@@ -142,7 +148,8 @@ def signed_in(page: Callable[[Visit], Response]) -> Endpoint:
         if request.method == "POST":
             guards.check_form(portal, request, visit.form, visit.token)
         try:
-            return page(visit)
+            with portal.requests.held_by(visit.caller.user):
+                return page(visit)
         except TenureError as error:
             return visit.problem_page(error)
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from tenure.api import BOOKKEEPING, AuditFilter
 from tenure.api.figures import Row
+from tenure.errors import InvalidError
 from tenure.portal.pages.vms import listing
 from tenure.portal.visit import Visit
 
@@ -24,13 +25,18 @@ def everyone(visit: Visit) -> Response:
 
 
 def report(visit: Visit) -> Response:
-    figures = visit.client.report(_EXPIRING_WITHIN)
     months = _last_months(visit.portal.clock.now())
+    if (chosen := visit.query("month") or months[0]) not in months:
+        message = f"This page has the months from {months[-1]} to {months[0]}."
+        raise InvalidError("bad_value", message, "For others, run `tenure report --month`.")
+    with visit.portal.searches.held_by(visit.caller.user):
+        month = visit.client.month_usage(chosen, visit.portal.months)
+        figures = visit.client.report(_EXPIRING_WITHIN)
     counted = [row for row in figures.vms if row["state"] != "lost"]
     return visit.page(
         "report.html",
         figures=figures,
-        month=visit.client.month_usage(visit.query("month")[:20] or months[0]),
+        month=month,
         months=months,
         bars={
             "Memory by owner": _memory_by("owner", counted),
@@ -44,7 +50,8 @@ def audit(visit: Visit) -> Response:
     search = AuditFilter(
         chosen["vm"] or None, chosen["user"] or None, None, chosen["outcome"] or None
     )
-    entries = visit.client.audit_entries(search, _AUDIT_ENTRIES)
+    with visit.portal.searches.held_by(visit.caller.user):
+        entries = list(visit.client.audit_entries(search, _AUDIT_ENTRIES))
     shown = [entry for entry in entries if entry["action"] not in BOOKKEEPING]
     return visit.page("audit.html", entries=shown[: -_AUDIT_ROWS - 1 : -1], form=chosen)
 

@@ -53,6 +53,15 @@ def _limited(page: Page) -> Page:
     return limited
 
 
+def _asks_the_provider(page: Page) -> Page:
+    @wraps(page)
+    def bounded(arrival: Arrival) -> Response:
+        with arrival.portal.openid_requests.held_by("anyone"):
+            return page(arrival)
+
+    return bounded
+
+
 @_limited
 def show_link(arrival: Arrival) -> Response:
     """A mail scanner or a chat's preview opens this too, so only the button uses the link up."""
@@ -74,6 +83,7 @@ def use_link(arrival: Arrival) -> Response:
     return _enter(arrival, token, "/", _LINK_COOKIE)
 
 
+@_asks_the_provider
 @_limited
 def leave_for_openid(arrival: Arrival) -> Response:
     attempt = Attempt(guards.local_path(arrival.query("next")))
@@ -83,6 +93,7 @@ def leave_for_openid(arrival: Arrival) -> Response:
     return response
 
 
+@_asks_the_provider
 @_limited
 def return_from_openid(arrival: Arrival) -> Response:
     provider, hint = _provider(arrival), "Sign in again."

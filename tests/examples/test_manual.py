@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Here they are only parsed; their own tests run them.
 NEEDS_MORE = re.compile(
     r"tenure (init|ee|demo|doctor|ssh|play|gate|--install|adopt --csv)|--wait|--provision"
-    r"|^(ssh|make|pipx|git|cd) |awxkit"
+    r"|^(ssh|make|pipx|git|cd|podman|ansible-navigator) |awxkit"
 )
 
 
@@ -78,7 +78,9 @@ def test_the_site_file_and_each_part_of_one_is_valid(lab):
     (whole,) = blocks(ROOT / "docs" / "site-file.md", "yaml")
     (lab.folder / "shown.yml").write_text(whole)
     assert load_site(lab.folder / "shown.yml", {}).site.images.keys() >= {"debian-13", "alpine"}
-    parts = [parse_yaml(text, page.name).data for page in PAGES for text in blocks(page, "yaml")]
+    # That page's files are Ansible's own.
+    pages = [page for page in PAGES if page.name != "ansible.md"]
+    parts = [parse_yaml(text, page.name).data for page in pages for text in blocks(page, "yaml")]
     for part in parts:
         if not part.keys() & {"vms", "plugin", "proxmox"}:
             lab.set_site(**part)

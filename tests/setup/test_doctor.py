@@ -131,6 +131,7 @@ def test_leases_need_notices_and_a_recent_reap(healthy):
     healthy.set_site(notify={"default": "json://127.0.0.1:9/"})
     healthy.clock.skipped = -3 * 86400
     healthy.ok("admin", "reap")
+    healthy.clock.skipped = 0
     (found,) = problems(healthy.cli("doctor", "--json"))
     assert "last ran" in found["message"]
 

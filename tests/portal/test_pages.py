@@ -185,3 +185,19 @@ def test_a_new_password_is_the_one_that_is_shown(lab, served):
     page = alice.confirm(alice.send("/vms/web1/password"))
     (sent,) = [w.params["cipassword"] for w in lab.cluster.writes if "cipassword" in w.params]
     assert sent in words(page)
+
+
+def test_the_new_password_of_an_expired_vm_is_shown_too(lab, served):
+    lab.create("alice", "web1", lease="1h", power="stopped")
+    lab.clock.skip("2h")
+    page = served.visitor("alice").send("/vms/web1/password")
+    (sent,) = [w.params["cipassword"] for w in lab.cluster.writes if "cipassword" in w.params]
+    assert sent in words(page)
+
+
+def test_the_console_of_anothers_vm_says_whose_it_is(lab, served):
+    lab.create("alice", "web1")
+    alice = served.visitor("alice")
+    alice.send("/vms/web1/share", with_user="bob")
+    assert "belongs to alice" in words(served.visitor("bob").get("/vms/web1/console"))
+    assert "belongs to" not in words(alice.get("/vms/web1/console"))

@@ -48,5 +48,6 @@ def _passwords(visit: Visit, result: JobResult) -> dict[str, str]:
         for vm in result.vms
         # An installer asks for a password of its own.
         if seed and vm.action in (Action.CREATE, Action.CONFIGURE) and not vm.console
-        if "password" in vm.changes and vm.state == "active" and (not vm.error or vm.steps)
+        if "password" in vm.changes and vm.state in ("active", "expired")
+        if not vm.error or vm.steps
     }

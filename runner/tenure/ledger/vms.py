@@ -14,7 +14,8 @@ _LIVE = vms.c.state.not_in([state.value for state in ENDED])
 _COUNTED = _LIVE & (vms.c.state != State.LOST.value)
 _IN_TRASH = vms.c.trashed.is_not(None)
 # Word for word the condition of the index `shared_vms`, or no database would use it.
-_IS_SHARED = sa.text("CAST(shared_with AS TEXT) <> '[]'")
+# It is an equality since PostgreSQL expects `<> '[]'` to match most rows, and then reads them all.
+_IS_SHARED = sa.text("""substr(CAST(shared_with AS TEXT), 1, 2) = '["'""")
 _BY_ID = sa.select(vms).where(vms.c.id == sa.bindparam("id"))
 _NEWEST_FIRST = (_LIVE.desc(), _IN_TRASH, vms.c.trashed.desc(), vms.c.created.desc())
 _BY_NAME = sa.select(vms).where(vms.c.name == sa.bindparam("key")).order_by(*_NEWEST_FIRST)

@@ -22,7 +22,7 @@ def upgrade() -> None:
     op.create_index("ix_vms_offered_to", "vms", ["offered_to"])
     for name in ("shared_with", "former_keys", "removed_keys"):
         op.add_column("vms", sa.Column(name, sa.JSON, nullable=False, server_default="[]"))
-    shared = sa.text("CAST(shared_with AS TEXT) <> '[]'")
+    shared = sa.text("""substr(CAST(shared_with AS TEXT), 1, 2) = '["'""")
     op.create_index("shared_vms", "vms", ["id"], sqlite_where=shared, postgresql_where=shared)
     for name in ("given_keys", "installed_keys"):
         op.add_column("vms", sa.Column(name, sa.JSON))

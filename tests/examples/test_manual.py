@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a node's shell, a guest that answers SSH, a registry or a sheet that someone filled in.
 # Here they are only parsed; their own tests run them.
 NEEDS_MORE = re.compile(
-    r"tenure (init|ee|demo|doctor|ssh|play|gate|--install|adopt --csv)|--wait|--provision"
+    r"tenure (init|ee|demo|doctor|ssh|console|play|gate|--install|adopt --csv)|--wait|--provision"
     r"|^(ssh|make|pipx|git|cd|podman|ansible-navigator) |awxkit"
 )
 

@@ -3,16 +3,13 @@
 import argparse
 import itertools
 import random
-import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
-    RuleBasedStateMachine,
     initialize,
     invariant,
     precondition,
@@ -22,25 +19,15 @@ from hypothesis.stateful import (
 
 from tenure.api import Consent, Filter
 from tenure.errors import TenureError
-from tenure.lifecycle.context import Context
-from tenure.model.caller import Caller
-from tenure_demo.cluster import running_cluster
-from tests.faults.crashing import run_until
-from tests.faults.destroy_judge import DestroyJudge
+from tests.faults.harness import MANAGER, USERS, Harness
 from tests.faults.invariants import (
-    Watch,
     check_history,
-    has_every_right,
-    is_guest_of,
     live_rows,
     reconcile_and_check,
 )
 from tests.faults.ledger_copies import copy_ledger, restore_ledger
-from tests.support.lab import SITE, Lab, order_of
+from tests.support.lab import SITE, order_of
 
-USERS = ("alice", "bob", "carol")
-MANAGER = "dana"
-LOCK_TIMEOUT = "can't lock file '/var/lock/qemu-server/lock-1.conf' - got timeout"
 SITE_EDITS = [
     *({"leases": {"default": "3d", "warn": "1d", "grace": grace}} for grace in ("1h", "2d", "6d")),
     {"leases": None},
@@ -60,113 +47,7 @@ faults = st.none() | st.one_of(
 long_faults = faults | st.tuples(st.just("kill"), st.integers(19, 40))
 
 
-class Site(RuleBasedStateMachine):
-    def __init__(self, ledger_url, counts):
-        super().__init__()
-        self.stack = stack = ExitStack()
-        self.cluster = stack.enter_context(running_cluster())
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self.lab = stack.enter_context(closing(Lab(self.cluster, folder, ledger_url)))
-        # Few VMIDs and addresses, so that both come round again.
-        self.lab.set_site(
-            proxmox={"vmids": "8000-8009"},
-            networks={
-                "dev": SITE["networks"]["dev"]
-                | {"range": "127.60.0.50-127.60.0.57", "ipfilter": True}
-            },
-            managers={"web": [MANAGER]},
-            quotas={"default": {"vms": 3, "cores": 6}},
-            leases={"default": "3d", "warn": "1d", "grace": "2d"},
-        )
-        self.cluster.grant("/pool/tenure", "VM.Clone")
-        self.watch = Watch(self.lab, [*USERS, MANAGER, "admin"])
-        self.outsiders = set()
-        self.judge = DestroyJudge(self.cluster)
-        self.counts = counts
-        self.copy = None
-
-    def teardown(self):
-        with self.stack:
-            self.reconcile()
-            self.watch.check()
-            self.counts.update(self.judge.verdicts)
-
-    def act(self, user, fault, operation, *vms, **options):
-        """Return the result, or None if the job was killed."""
-        lab, cluster, file = self.lab, self.cluster, self.watch.files[user]
-        kind, skip = fault or (None, 0)
-        if kind == "lose":
-            cluster.lose_answer("WRITE", "*", skip=skip)
-        elif kind == "drop":
-            cluster.drop_request("WRITE", "*", skip=skip)
-        elif kind in ("refuse", "lock"):
-            text = LOCK_TIMEOUT if kind == "lock" else "out of luck"
-            cluster.fail("WRITE", "*", 500, text, skip=skip)
-        result = None
-        if kind == "kill":
-            run_until(lab, skip, user, operation, *vms, file=file, **options)
-            lab.lapse_claims()
-        else:
-            result = lab.run(self.context(user), operation, *vms, **options)
-        cluster.wait_for_tasks()
-        if result is None and operation == "rebuild":
-            # Its spare guest is left to an admin where the task list can no longer be trusted.
-            self.outsiders |= {vm.pending.spare_vmid for vm in live_rows(lab) if vm.pending}
-        cluster.clear_faults()
-        self.watch.start()
-        self.judge.check()
-        self.listen(operation, result.vms if result else ())
-        lab.clock.skip("2m")
-        return result
-
-    def context(self, user):
-        return Context(self.watch.files[user], self.lab.ledger, Caller(user), self.lab.clock)
-
-    def listen(self, operation, results):
-        """Pass on to the judge what the owners have been told."""
-        guests = self.lab.guests()
-        for vm in results:
-            if vm["vmid"] in guests and vm["state"] in ("active", "expired"):
-                self.judge.is_wanted(guests[vm["vmid"]])
-                if operation in ("renew", "undelete") and vm["changes"]:
-                    self.judge.was_reprieved(guests[vm["vmid"]])
-        for vm in live_rows(self.lab):
-            if (vm.reaped or vm.trashed) and (guest := self.guest_of(vm)):
-                shown = self.lab.client("admin").show_vm(str(vm.vmid)).vms[0]
-                if shown.earliest_deletion:
-                    self.judge.was_promised(guest, shown.earliest_deletion)
-
-    def guest_of(self, vm):
-        guest = self.lab.guests().get(vm.vmid)
-        return guest if guest and is_guest_of(vm, guest) else None
-
-    def asks_to_destroy(self, user, vms, *, now=False):
-        for vm in vms:
-            if has_every_right(self.lab.site, user, vm) and (guest := self.guest_of(vm)):
-                self.judge.delete_was_asked(guest, into_trash="trash" in self.lab.site and not now)
-
-    def vm(self, pick):
-        rows = live_rows(self.lab)
-        return rows[pick % len(rows)]
-
-    def guest(self, pick):
-        guests = sorted(self.lab.guests().items())
-        return guests[pick % len(guests)][1]
-
-    def on_vm(self, pick, caller, fault, operation, fields=None, **options):
-        vm = self.vm(pick)
-        user = vm.owner if caller == "owner" else caller
-        if operation == "delete":
-            self.asks_to_destroy(user, [vm], now=options.get("now"))
-        request = {"vmid": vm.vmid} if vm.trashed else {"name": vm.name, "vmid": vm.vmid}
-        return self.act(user, fault, operation, request | (fields or {}), **options)
-
-    def has_vms(self):
-        return bool(live_rows(self.lab))
-
-    def has_guests(self):
-        return bool(self.lab.guests())
-
+class Site(Harness):
     @initialize(trash=st.sampled_from([None, "1d"]))
     def start_with_a_few(self, trash):
         self.edit_site({"trash": trash})
@@ -191,13 +72,13 @@ class Site(RuleBasedStateMachine):
         made = {vm.id for vm in live_rows(self.lab)} - before
         assert not made or owner in SITE["teams"]["web"]
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, caller=callers, cores=cores, host=st.integers(50, 57), fault=faults)
     def configure(self, pick, caller, cores, host, fault):
         address = {"ip": f"127.60.0.{host}"} if host % 2 else {}
         self.on_vm(pick, caller, fault, "configure", {"cores": cores, **address})
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(
         pick=picks,
         caller=callers,
@@ -207,7 +88,7 @@ class Site(RuleBasedStateMachine):
     def command(self, pick, caller, operation, fault):
         self.on_vm(pick, caller, fault, operation)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(
         pick=picks,
         caller=callers,
@@ -225,20 +106,20 @@ class Site(RuleBasedStateMachine):
         self.asks_to_destroy(user, left)
         self.act(user, fault, "apply" if vms else "destroy", *vms, batch="lab", prune=True)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, caller=callers, to=users)
     def transfer(self, pick, caller, to):
         self.on_vm(pick, caller, None, "transfer", to=to)
         if "transfers" in self.lab.site and pick % 3:
             self.on_vm(pick, to, None, "transfer", accept=True)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks)
     def release(self, pick):
         self.outsiders.add(self.vm(pick).vmid)
         self.on_vm(pick, "admin", None, "release")
 
-    @precondition(has_guests)
+    @precondition(Harness.has_guests)
     @rule(pick=picks, owner=users)
     def adopt(self, pick, owner):
         vmid = self.guest(pick).vmid
@@ -258,7 +139,7 @@ class Site(RuleBasedStateMachine):
         reconcile_and_check(self.lab, self.outsiders)
         assert idle <= {vm.id for vm in live_rows(self.lab)}
 
-    @precondition(has_guests)
+    @precondition(Harness.has_guests)
     @rule(
         pick=picks,
         deed=st.sampled_from(["delete", "migrate", "start", "stop", "run briefly", "clone"]),
@@ -277,7 +158,7 @@ class Site(RuleBasedStateMachine):
             self.cluster.clone(guest.vmid, newid, name=f"copy{newid}", pool="tenure")
             self.outsiders.add(newid)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, operation=st.sampled_from(["delete", "stop", "start", "reboot"]))
     def replace_by_hand_with_a_copy(self, pick, operation):
         """The copy has the name, the VMID and the marker. Its owner then tries a command."""
@@ -291,7 +172,7 @@ class Site(RuleBasedStateMachine):
             self.outsiders.add(vm.vmid)
             self.on_vm(pick, "owner", None, operation)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, caller=callers, now=st.booleans(), fault=faults)
     def delete(self, pick, caller, now, fault):
         self.on_vm(pick, caller, fault, "delete", now=now)
@@ -302,12 +183,12 @@ class Site(RuleBasedStateMachine):
         trashed = [index for index, vm in enumerate(live_rows(self.lab)) if vm.trashed]
         self.on_vm(trashed[pick % len(trashed)], caller, fault, "undelete")
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, caller=callers, discard=st.booleans(), fault=long_faults)
     def rebuild(self, pick, caller, discard, fault):
         self.on_vm(pick, caller, fault, "rebuild", discard_snapshots=discard)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(
         pick=picks,
         caller=callers,
@@ -318,7 +199,7 @@ class Site(RuleBasedStateMachine):
     def under_a_new_name(self, pick, caller, operation, name, fault):
         self.on_vm(pick, caller, fault, operation, new_name=name)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, caller=callers, fault=long_faults)
     def add_or_remove_a_disk(self, pick, caller, fault):
         if slots := self.vm(pick).extra_disks:
@@ -326,7 +207,7 @@ class Site(RuleBasedStateMachine):
         else:
             self.on_vm(pick, caller, fault, "configure", {"disks": ["1G"]})
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(
         pick=picks,
         caller=callers,
@@ -336,7 +217,7 @@ class Site(RuleBasedStateMachine):
     def share(self, pick, caller, operation, user):
         self.on_vm(pick, caller, None, operation, with_user=user)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, caller=callers, keys=st.booleans(), fault=faults)
     def change_access(self, pick, caller, keys, fault):
         if keys:
@@ -344,12 +225,12 @@ class Site(RuleBasedStateMachine):
         else:
             self.on_vm(pick, caller, fault, "configure", {"password": "a new one"})
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, fault=faults)
     def force_stop_as_an_admin(self, pick, fault):
         self.on_vm(pick, "admin", fault, "stop", force=True)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, by_owner=st.booleans(), to=users)
     def wait_at_the_prompt(self, pick, by_owner, to):
         """While an admin is asked about a delete, an owner takes a VM out of its filter."""
@@ -378,7 +259,7 @@ class Site(RuleBasedStateMachine):
         self.lab.set_site(**keys)
         self.watch.copy_site()
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(
         pick=picks,
         days=st.sampled_from([-365, -2, 2, 365]),
@@ -395,7 +276,7 @@ class Site(RuleBasedStateMachine):
         self.lab.clock.skipped -= days * 86400
         self.cluster.set_clock_offset(0)
 
-    @precondition(has_vms)
+    @precondition(Harness.has_vms)
     @rule(pick=picks, operation=st.sampled_from(["reap", "reconcile", "delete", "start"]))
     def against_another_cluster(self, pick, operation):
         ours, before = self.cluster.identity(), (live_rows(self.lab), len(self.cluster.writes))

@@ -22,7 +22,7 @@ def read_adoptions(text: str, source: str, site: Site | None = None) -> list[VmR
 
     With `site`, each owner is checked against its users.
     """
-    if (table := find_table(text, ["vmid"])) is None:
+    if (table := find_table(text, source, ["vmid"])) is None:
         raise InvalidError(
             "bad_value",
             f"{source} has no header row with a column vmid.",

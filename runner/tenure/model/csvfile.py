@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+from tenure.errors import InvalidError
+
 _DELIMITERS = ",;\t|"
 _MOST_ROWS_ABOVE_HEADER = 1000
 _MOST_COLUMNS = 16_384  # The width of a spreadsheet, which may save all its empty columns.
+_TOO_WIDE = f"the row exceeds the limit of {_MOST_COLUMNS:,} columns"
 _PADDING = " \t\n\u00a0\u200b\ufeff"
 
 
@@ -29,15 +32,20 @@ class Table:
     """Without empty rows, comments and repeats of the header."""
 
 
-def find_table(text: str, key_columns: Collection[str]) -> Table | None:
+def find_table(text: str, source: str, key_columns: Collection[str]) -> Table | None:
     """The header is the first row that has one of `key_columns`. Rows above it are skipped."""
     lines = [f"{line}\n" for line in text.split("\n")]
+    too_wide = None
     for delimiter in _DELIMITERS:
         rows = _rows(lines, delimiter)
         for row in islice(rows, _MOST_ROWS_ABOVE_HEADER + 1):
             columns = [column_name(cell) for cell in row.cells]
             if any(column in key_columns for column in columns):
                 return Table(row.line, columns, _below_header(rows, columns))
+            if row.problem == _TOO_WIDE:
+                too_wide = too_wide or row
+    if too_wide:
+        raise InvalidError("bad_value", f"{source}, line {too_wide.line}: {_TOO_WIDE}.")
     return None
 
 
@@ -75,7 +83,7 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
             cells = []
             problem = "a quote is not closed" if records.line_num > 1 else str(error)
         if len(cells) > _MOST_COLUMNS:
-            cells, problem = [], f"the row exceeds the limit of {_MOST_COLUMNS:,} columns"
+            cells, problem = [], _TOO_WIDE
         cells = [cell.strip(_PADDING) for cell in cells]
         if problem or any(cells):
             yield Row(start + 1, cells, problem)

@@ -29,7 +29,7 @@ _NULLS = ("~", "null", "Null", "NULL")
 @lru_cache(maxsize=1)  # The portal reads the same text for each request.
 def read_people(text: str, source: str) -> People:
     suffix = Path(source).suffix.lower()
-    if suffix not in _YAML_SUFFIXES and (table := find_table(text, _SPELLINGS["name"])):
+    if suffix not in _YAML_SUFFIXES and (table := find_table(text, source, _SPELLINGS["name"])):
         return People(source, _csv_entries(table, source))
     # The file that AWX writes has no suffix.
     if suffix in (*_YAML_SUFFIXES, ""):

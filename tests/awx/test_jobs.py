@@ -88,6 +88,7 @@ def test_a_survey_provisions_its_vm_unless_a_stray_variable_comes_along(lab, pod
 def test_the_schedules_reap_and_reconcile(lab, awx, image):
     lab.clock.skipped = -20 * 86400
     lab.create("alice", "old")
+    lab.clock.skipped = 0
 
     for schedule in awx.export["schedules"]:
         template = schedule["unified_job_template"]["name"]

@@ -31,6 +31,7 @@ def lab(lab):
     # These addresses are only written into guests' settings. Nothing here dials them.
     dev = {"bridge": "vmbr0", "vlan": 60, "subnet": "192.0.2.0/24", "gateway": "192.0.2.1"}
     lab.set_site(teams={"students": ["alice", "bob", "carol"]}, networks={"dev": dev})
+    lab.cluster.add_file("local:snippets/vendor.yml")
     return lab
 
 
@@ -38,7 +39,8 @@ def test_every_batch_file_is_tried_here():
     shipped = {path.name for path in JOBS.glob("*.yml") if not path.name.endswith(".tenure.yml")}
     assert shipped - {"prometheus-rules.yml"} == BATCHES.keys()
     (vm,) = yaml.safe_load((JOBS / "every-field.yml").read_text())["vms"]
-    assert VmRequest.model_fields.keys() - vm.keys() == {"password_file"}
+    # A VM takes its password in one way only.
+    assert VmRequest.model_fields.keys() - vm.keys() == {"password_file", "generate_password"}
 
 
 @pytest.mark.parametrize(("name", "count"), BATCHES.items())

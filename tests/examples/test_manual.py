@@ -68,7 +68,7 @@ def test_the_commands_run_in_the_order_shown(lab, page):
     for line in lines(page):
         if not NEEDS_MORE.search(line):
             # A page shows a person at a terminal, who would answer yes.
-            unasked = re.sub(r"^(tenure (?:delete|configure) )", r"\1--yes ", line)
+            unasked = re.sub(r"^(tenure (?:delete|configure|sync-keys) )", r"\1--yes ", line)
             result = lab.process("-c", unasked, program="bash", env=environment)
             expected = re.search(r"# exits (\d)", line)
             assert result.status == (int(expected[1]) if expected else 0), (line, result.stderr)

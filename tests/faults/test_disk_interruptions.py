@@ -23,6 +23,7 @@ def test_a_killed_rebuild_leaves_the_old_disk_or_the_new_one(lab, node):
             lab.ok("alice", "delete", "web1")
         lab.create("alice", "web1", node=node, disk="10G")
         old[:] = [volume(lab)]
+        lab.clock.skip("5s")  # A change in the same second would make tenure keep the volume.
 
     for moments in kills(lab, prepare, "alice", "rebuild", {"name": "web1", "image": "rocky"}):
         assert volume(lab) in disks(lab)
@@ -98,6 +99,7 @@ def test_a_killed_removal_leaves_the_disk_attached_or_gone(lab):
 
     def prepare():
         lab.ok("alice", "configure", {"name": "web1", "disks": ["2G"]})
+        lab.clock.skip("5s")  # A change in the same second would make tenure keep the volume.
 
     for moments in kills(lab, prepare, "alice", "configure", "web1", remove_disk="scsi1"):
         reconcile(lab)

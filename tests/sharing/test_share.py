@@ -67,7 +67,8 @@ def test_a_sharer_gets_no_more_from_the_client_than_a_share_gives(lab, request):
     lab.ok("alice", "share", HERS, with_user="bob")
     made = request.getfixturevalue("world")
     # Those that a share opens are tested below, and in the console's tests.
-    for method in (m for m in METHODS if m not in ("start", "show_vm") and "console" not in m):
+    opened = ("start", "show_vm", "glance", "overview")
+    for method in (m for m in METHODS if m not in opened and "console" not in m):
         answer = call(lab.client("bob"), method, made)
         if method in ANSWER:
             assert HERS not in repr(answer), method
@@ -79,6 +80,7 @@ def test_it_is_listed_and_shown_but_in_no_filter_or_ssh_config(lab, shared):
     bob = lab.client("bob")
     assert [vm.name for vm in bob.list_vms(Filter()).vms] == [HERS]
     assert bob.show_vm(HERS).vms[0].shared_with == ["bob"]
+    assert not bob.glance(HERS).may_change
     lab.ok("bob", "stop", HERS)
     for chosen in (Filter(), Filter(tag="lab"), Filter(state="stopped"), Filter(owner="alice")):
         assert bob.choose_vms(chosen) == []

@@ -24,7 +24,7 @@ def test_a_running_clone_is_a_locked_stub_outside_the_pool(cluster, api):
         assert "exitstatus" not in api.task(upid)
         active = api("GET", "/nodes/pve1/tasks", source="active", typefilter="qmclone", vmid=9000)
         assert [task["upid"] for task in active] == [upid]
-        assert api("GET", "/nodes/pve1/tasks") == []
+        assert api("GET", "/nodes/pve1/tasks", typefilter="qmclone") == []
     assert api.outcome(upid) == "OK"
     assert cluster.guest(8000).config["scsi0"] == "local-lvm:vm-8000-disk-0,size=4G"
 

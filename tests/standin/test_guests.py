@@ -175,6 +175,7 @@ def test_a_clone_copies_the_firewall_and_a_destroy_removes_it(cluster, api, vm):
     cluster.set_firewall(8000, enable=1)
     api("POST", f"{vm}/firewall/ipset", name="ipfilter-net0")
     api("POST", f"{vm}/firewall/ipset/ipfilter-net0", cidr="127.60.0.0/24")
+    cluster.revoke("VM.Clone", "/pool/tenure")
     with pytest.raises(ApiError, match=r"403 .*VM.Clone"):
         api.clone(8001, 8000)
     cluster.grant("/pool/tenure", "VM.Clone")

@@ -41,7 +41,7 @@ def test_the_task_history_is_bounded_and_hides_the_tasks_of_others(cluster, api,
 
     cluster.add_task("vzdump", at=NOON)
     cluster.start(8000)
-    assert types() == ["vzdump", "qmstart", "qmclone"]
+    assert types() == ["vzdump", "qmstart", "qmclone", "startall"]
     assert (types(limit=0), types(since=int(NOON.timestamp()))) == ([], ["vzdump"])
     assert types(until=int(NOON.timestamp()) - 1, limit=1) == ["qmstart"]
     cluster.tune(history_length=2)

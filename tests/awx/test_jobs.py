@@ -8,6 +8,7 @@ from tests.support.lab import public_key
 
 
 @pytest.mark.parametrize("uid", [AS_ROOT, AS_ANY_UID], ids=["root", "any-uid"])
+@pytest.mark.slow
 def test_each_workflow_takes_a_vm_through_its_life(lab, awx, image, uid):
     launched = set()
 

@@ -11,6 +11,7 @@ from tests.support import postgres as database_server
 from tests.support.lab import BOTH_DATABASES, TENURE, Lab
 
 
+@pytest.mark.slow
 def test_a_whole_life_as_a_real_account(cluster, engine_setup, account_folder):
     account, folder = engine_setup.account, account_folder / "a site with spaces"
     folder.mkdir()

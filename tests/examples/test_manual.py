@@ -58,6 +58,7 @@ def test_every_command_and_option_exists(page):
 
 
 @each_page([page for page in PAGES if not all(map(NEEDS_MORE.search, lines(page)))])
+@pytest.mark.slow
 def test_the_commands_run_in_the_order_shown(lab, page):
     lab.set_site(sizes={"medium": {"cores": 2, "memory": "4G"}})
     lab.cluster.add_vm(104, "legacy")

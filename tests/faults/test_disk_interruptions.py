@@ -14,6 +14,7 @@ def warnings(report):
 
 
 @NODES
+@pytest.mark.slow
 def test_a_killed_rebuild_leaves_the_old_disk_or_the_new_one(lab, node):
     add_image(lab, "rocky", 9002)
     old = []

@@ -49,6 +49,7 @@ def provide(lab):
         ("sqlite", "alpine"),
     ],
 )
+@pytest.mark.slow
 def test_a_killed_create_leaves_a_whole_running_guest_or_nothing(lab, image):
     lab.set_site(quotas={"default": {"vms": 1}})
     request = {"name": "web1", "image": image, "cores": 2, "tags": "a"}

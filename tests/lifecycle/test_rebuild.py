@@ -154,6 +154,7 @@ def test_a_copy_that_fails_leaves_the_old_disk_running(lab, node):
     check_settled(lab)
 
 
+@pytest.mark.slow
 def test_one_job_snapshots_80_vms_and_one_rebuilds_them(lab):
     names = [f"lab{number}" for number in range(80)]
     lab.ok("alice", "create", *({"name": n, "tags": "lab", "power": "stopped"} for n in names))

@@ -10,6 +10,7 @@ from tests.provision.guest import guest_image, running_guest
 pytestmark = pytest.mark.usefixtures("steps")
 
 
+@pytest.mark.slow
 def test_the_zabbix_agent_is_installed_and_configured_once(lab, steps, podman, image):
     agent = {
         "zabbix_server": "127.0.0.9",

@@ -98,6 +98,7 @@ def test_no_command_is_left_out_here():
     assert left_out == NEED_NO_SITE | OF_THE_PORTAL
 
 
+@pytest.mark.slow
 def test_what_init_prints_is_enough_for_daily_work(newcomer, monkeypatch):
     monkeypatch.chdir(newcomer.lab.folder)
     newcomer.cluster.set_config(9000, serial0="socket")
@@ -111,6 +112,7 @@ def test_what_init_prints_is_enough_for_daily_work(newcomer, monkeypatch):
     assert newcomer.lab.guests() == {}
 
 
+@pytest.mark.slow
 def test_what_init_prints_is_enough_to_log_in_and_to_serve_others(newcomer, podman, postgres):
     lab, site_folder = newcomer.lab, newcomer.config.parent
     newcomer.set_up(*STATIC)

@@ -151,7 +151,7 @@ def test_each_guest_costs_one_request_and_one_more_if_only_it_knows_its_address(
         with cluster.recording() as without:
             everything(lab, facts=False, node_details=node_details)
 
-        assert len(without) <= 4  # A password's login would be the fifth.
+        assert len(without) <= 5  # Which cluster it is, its listing, and one for each node.
         assert len(with_facts) == len(without) + len(cluster.guests()) + 1
     assert cluster.writes == []
 
@@ -165,7 +165,8 @@ def test_guests_on_an_offline_node_stay_listed_with_their_owner(lab, cluster):
 
     assert inventory.hosts["web1"]["ansible_host"] == vm.ip
     assert ["pve2" in warning for warning in inventory.warnings] == [True]
-    assert len(requests) == 1
+    paths = [request.path for request in requests]
+    assert paths == ["/nodes/localhost/certificates/info", "/cluster/resources"]
 
 
 def test_a_guest_or_a_node_that_fails_midway_costs_only_its_own_facts(lab, cluster):

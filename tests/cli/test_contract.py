@@ -196,3 +196,8 @@ def test_help_imports_nothing_heavy():
     ).stdout.split()
     assert "Commands:" in loaded
     assert not {"ansible", "ansible_runner", "sqlalchemy", "pydantic", "rich"} & set(loaded)
+
+
+def test_the_quick_help_is_that_of_the_whole_program(lab):
+    assert "snapshot" in lab.cli("--help").stdout
+    assert lab.cli("--help").stdout.strip() == lab.cli().stdout.strip()

@@ -1,5 +1,6 @@
 """Declares commands. A parameter whose type is a dataclass of options stands for all of them."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -68,6 +69,18 @@ def command(app: typer.Typer, name: str, *examples: str, **options: Any) -> Call
         return function
 
     return register
+
+
+def without_options(app: typer.Typer) -> typer.Typer:
+    """The same commands, for a list of their names. Options are most of the cost to build them."""
+    bare = copy.copy(app)
+    bare.registered_commands = [copy.copy(info) for info in app.registered_commands]
+    for info in bare.registered_commands:
+        info.callback = lambda: None
+    bare.registered_groups = [copy.copy(info) for info in app.registered_groups]
+    for subgroup in bare.registered_groups:
+        subgroup.typer_instance = without_options(subgroup.typer_instance or typer.Typer())
+    return bare
 
 
 def _flattened(function: Callable[..., Any]) -> Callable[..., Any]:

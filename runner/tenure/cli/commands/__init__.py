@@ -8,7 +8,7 @@ import typer
 
 from tenure import __version__
 from tenure.cli import lazy
-from tenure.cli.declare import group
+from tenure.cli.declare import group, without_options
 from tenure.errors import InvalidError
 
 # In the order of `tenure --help`. Each has a Typer of its own, called `app`.
@@ -17,6 +17,7 @@ _MODULES = (
     *("inventory", "report", "exports", "maintenance", "audit", "setup", "image", "selfservice"),
     *("portal", "demo"),
 )
+_ASKS_FOR_HELP = (["--help"], ["-h"])
 _NOT_IN_IMAGE = ("demo", "ee", "serve")
 
 _HELP = """Proxmox VE VMs with an owner, a quota, an end date and an audit trail.
@@ -46,7 +47,7 @@ def application(arguments: Sequence[str]) -> Any:
     # Building a command takes Typer some milliseconds, so only the one that is called is built.
     called = [part for part in parts if arguments and arguments[0] in _names(part)]
     for part in called or parts:
-        app.add_typer(part)
+        app.add_typer(without_options(part) if list(arguments) in _ASKS_FOR_HELP else part)
     return typer.main.get_command(app)
 
 

@@ -1,6 +1,6 @@
 """Commands that make, change and delete VMs."""
 
-import secrets
+import os
 from typing import Annotated
 
 import typer
@@ -53,7 +53,7 @@ def create(
 
 def _with_random_suffix(name: str) -> str:
     host, dot, domain = name.strip().partition(".")
-    return f"{host}-{secrets.token_hex(4)}{dot}{domain}"
+    return f"{host}-{os.urandom(4).hex()}{dot}{domain}"
 
 
 @command(

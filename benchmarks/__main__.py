@@ -234,7 +234,7 @@ def start_up(runs):
 
 
 _ALL = (create, slow_clones, inventory, plan, large_ledger, people, month_report, portal, start_up)
-_WITHOUT_IMAGE = {inventory, month_report, portal, start_up}
+_WITHOUT_IMAGE = {inventory, month_report, people, portal, start_up}
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 
 if __name__ == "__main__":

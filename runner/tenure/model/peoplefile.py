@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -65,7 +66,8 @@ def _places(columns: list[str], where: str) -> dict[str, int]:
     return places
 
 
-class _Node(NamedTuple):
+@dataclass(slots=True)
+class _Node:
     line: int
     text: str = ""
     items: "list[_Node] | None" = None
@@ -93,17 +95,18 @@ def _yaml_entry(line: int, node: _Node, name: str = "") -> Entry:
     values: dict[str, str] = {}
     problem = None
     for key, value in node.pairs or ():
-        parts = [value] if value.items is None else value.items
         if key.text == "<<":
             problem = "<< is not supported here"
         elif (field := _field_of(key.text)) is None:
             continue
         elif field in values:
             problem = f"{field} is repeated"
-        elif any(part.items or part.pairs for part in parts):
+        elif not value.items and not value.pairs:
+            values[field] = value.text
+        elif not value.items or any(part.items or part.pairs for part in value.items):
             problem = f"{field} must be text or a list of texts; quote one that holds a colon"
         else:
-            values[field] = ";".join(part.text for part in parts)
+            values[field] = ";".join(part.text for part in value.items)
     return Entry(line, problem=problem, **values | ({"name": name} if name else {}))
 
 
@@ -119,7 +122,7 @@ def _yaml_root(text: str, source: str) -> _Node:
     def node(event: Any, depth: int) -> _Node:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.ScalarEvent):
-            is_null = event.implicit[0] and event.value in _NULLS
+            is_null = event.value in _NULLS and event.implicit[0]
             found = _Node(line, "" if is_null else event.value.strip())
         elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
             return anchors[event.anchor]

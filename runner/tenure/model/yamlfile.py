@@ -70,8 +70,7 @@ def parse_yaml(text: str, source: str, if_empty: str = "Check that it was saved.
 
 
 def yaml_events(text: str) -> Iterator[Any]:
-    events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
-    return events
+    yield from iter(_PARSER(text).get_event, None)
 
 
 class _Reader:

@@ -1,6 +1,7 @@
 """What a long `people` file adds to a command."""
 
 import base64
+import operator
 import os
 import resource
 import statistics
@@ -35,7 +36,8 @@ def added_cpu_seconds(lab, run, suffix, runs):
             before = _children_cpu_seconds()
             run()
             seconds.append(_children_cpu_seconds() - before)
-    return statistics.median(times[PEOPLE]) - statistics.median(times[1])
+    # In pairs, since the machine's speed drifts.
+    return statistics.median(map(operator.sub, times[PEOPLE], times[1]))
 
 
 def _children_cpu_seconds():

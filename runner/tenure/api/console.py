@@ -47,8 +47,7 @@ def open_console(
     proxmox = context.proxmox
     guest = guest_match.find(proxmox, vm)
     privileges.require_optional(proxmox, context.site.proxmox, privileges.CONSOLE, vm.vmid)
-    if not proxmox.is_running(guest.ref):
-        raise FailedError("not_running", f"{vm.name} is stopped.", f"Run `tenure start {vm.name}`.")
+    guest_match.check_running(proxmox, vm, guest)
     serial = None
     if kind == "terminal" and not guest.is_container:
         serial = console.serial_port(proxmox.guest_in_force(guest.ref))

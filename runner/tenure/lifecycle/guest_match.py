@@ -173,3 +173,8 @@ def foreign_guest(vmid: int, name: str | None) -> str:
         f"Guest {vmid} ({name or 'unnamed'}) has the marker of another ledger, which may still "
         f"manage it. It is adopted only by its VMID: `tenure adopt {vmid}`."
     )
+
+
+def check_running(proxmox: Proxmox, vm: Vm, guest: Guest) -> None:
+    if not proxmox.is_running(guest.ref):
+        raise FailedError("not_running", f"{vm.name} is stopped.", f"Run `tenure start {vm.name}`.")

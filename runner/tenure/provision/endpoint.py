@@ -47,8 +47,7 @@ def locate(context: Context, vm: Vm) -> Endpoint:
         raise guest_match.LostError(vm)
     lease.check_may_run(vm, context.clock.now())
     guest = guest_match.find(context.proxmox, vm)
-    if not context.proxmox.is_running(guest.ref):
-        raise FailedError("not_running", f"{vm.name} is stopped.", f"Run `tenure start {vm.name}`.")
+    guest_match.check_running(context.proxmox, vm, guest)
     if vm.ip and guest.address not in (None, *vm.addresses) and not vm.host_keys:
         # Whatever answered at the old address would have its keys kept as this VM's.
         raise FailedError(

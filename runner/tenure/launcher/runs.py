@@ -15,7 +15,7 @@ from tenure.launcher.engine import find_engine
 from tenure.launcher.isolation import Isolation
 from tenure.launcher.runfolder import RunFolder, run_folders
 from tenure.ledger.database import LedgerError
-from tenure.ledger.jobs import Job
+from tenure.ledger.jobs import START_SECONDS, Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
 from tenure.sources import code_hash
@@ -25,7 +25,6 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOOK_SECONDS = 5
 # Looks are counted, not seconds, so that a worker that slept with its host has time to renew.
 _MOST_MISSES = 3
-_START_SECONDS = 600
 
 
 @contextmanager
@@ -74,7 +73,7 @@ def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
         with suppress(LedgerError), context.ledger.read() as db:
             stored = db.jobs.get(job.id)
             if stored and stored.state == "queued":
-                return now - started < _START_SECONDS
+                return now - started < START_SECONDS
             return db.jobs.is_alive(job.id)
         return True
 

@@ -15,6 +15,9 @@ from tenure.errors import FailedError
 from tenure.ledger.tables import claims, jobs
 from tenure.model.caller import Caller
 
+# A job that is still queued after this long counts as dead.
+START_SECONDS = 600
+
 CLAIM_SECONDS = 20
 
 _NOW = {

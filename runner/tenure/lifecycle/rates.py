@@ -7,6 +7,7 @@ from typing import Any
 from tenure.clock import timestamp
 from tenure.errors import RefusedError
 from tenure.ledger.entries import AuditOrigin
+from tenure.ledger.jobs import START_SECONDS
 from tenure.ledger.ledger import LedgerSession
 from tenure.model.caller import Caller
 from tenure.model.site import Site
@@ -19,7 +20,6 @@ REFUSALS_AN_HOUR = 100
 OPENINGS_AN_HOUR = 300
 
 _HOUR = 3600
-_START_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Rates:
     def admit_job(self, vms: int) -> None:
         if self._is_exempt:
             return
-        if self._db.jobs.count_under_way(self._actor, _START_SECONDS) >= JOBS_AT_ONCE:
+        if self._db.jobs.count_under_way(self._actor, START_SECONDS) >= JOBS_AT_ONCE:
             raise RefusedError(
                 "too_many_jobs",
                 f"{self._actor} has {JOBS_AT_ONCE} jobs running, which is the limit.",

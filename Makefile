@@ -32,8 +32,9 @@ lint: $(READY) $(IMPORTER)/.ready ## check style, types, playbooks and the colle
 	$(VENV)/bin/ansible-lint --offline
 	scripts/check-collection $(IMPORTER)
 
-docs: $(READY) ## write the collection's documentation from the models
+docs: $(READY) ## write the collection's documentation and the list of error codes
 	$(VENV)/bin/python scripts/collection_docs.py
+	$(VENV)/bin/python scripts/error_docs.py
 
 format: $(READY) ## fix what ruff can
 	$(VENV)/bin/ruff check --fix-only

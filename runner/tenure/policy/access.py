@@ -174,7 +174,7 @@ class Permissions:
         ):
             if entry and not self.allows(entry.allow, owner):
                 raise RefusedError(
-                    f"{what}_not_allowed",
+                    "image_not_allowed" if what == "image" else "size_not_allowed",
                     f"{owner} may not use the {what} {name}.",
                     f"Run `tenure catalog` to see the {what}s.",
                 )

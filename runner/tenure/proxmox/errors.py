@@ -37,9 +37,11 @@ class ProxmoxError(FailedError):
     def __init__(self, text: str, http_status: int | None = None, log: Sequence[str] = ()) -> None:
         text = " ".join(text.split())
         if _NO_QUORUM.search(text):
-            code, hint = "no_quorum", "Try again when the cluster has quorum."
+            code = "no_quorum"
+            hint = "Try again when the cluster has quorum."
         else:
-            code, hint = "proxmox", "If it happens again, show this message to an admin."
+            code = "proxmox"
+            hint = "If it happens again, show this message to an admin."
         # Users cannot open a task's log, and the cause is often only there.
         causes = [line for line in map(str.strip, log) if not _PROGRESS.match(line)]
         causes = [line[:300].rstrip(".") for line in causes if line not in text]

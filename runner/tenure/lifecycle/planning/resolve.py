@@ -24,13 +24,18 @@ from tenure.proxmox.storage import storages
 T = TypeVar("T")
 
 NOT_FOR_CONTAINERS = ("sockets", "vcpus", "balloon", "disks", "agent", "boot", "vga", "user")
+_CODE_IF_UNKNOWN = {
+    "image": "unknown_image",
+    "size": "unknown_size",
+    "network": "unknown_network",
+    "step": "unknown_step",
+}
 
 
 def from_catalog(what: str, name: str, catalog: Mapping[str, T]) -> T:
     if name not in catalog:
-        raise InvalidError(
-            f"unknown_{what}", f"The site has no {what} {name}.", suggest(name, catalog)
-        )
+        message = f"The site has no {what} {name}."
+        raise InvalidError(_CODE_IF_UNKNOWN[what], message, suggest(name, catalog))
     return catalog[name]
 
 

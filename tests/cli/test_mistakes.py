@@ -9,7 +9,7 @@ import pytest
         ("create a --memory 2", "tenure: memory: 2 MiB is less than 16 MiB (write 2G"),
         ("create a --password-file -", "password: it must have 5 to 256 characters."),
         ("create a --meta service=ldap,instance=dev", "Repeat --meta"),
-        ("create a b --ip 127.60.0.77", "ip 127.60.0.77 is given to 2 VMs."),
+        ("create a b --ip 127.60.0.77", "ip 127.60.0.77 is used for 2 VMs."),
         ("create a b --image debian-12", "tenure: a: The site has no image debian-12."),
         ("configure a --lease 3d", ". Use `tenure renew`."),
         ("play site.yml --limit a", "--limit. Options for ansible-playbook go after `--`."),
@@ -28,7 +28,7 @@ def test_on_the_command_line(lab, line, said):
 @pytest.mark.parametrize(
     ("vms", "said"),
     [
-        ("[a, b]", "vms must hold mappings. Write each entry like {name: web1}."),
+        ("[a, b]", "vms must be a list of mappings. Write each entry like {name: web1}."),
         ("[{name: 'a-{user}', for_each: web}]", 'web is a team, not a user. Write "@web".'),
         ("[{name: a}, {name: b, vcpus: 12}]", "tenure: b: vcpus is 12"),
     ],

@@ -184,7 +184,7 @@ def test_a_harmless_command_never_finishes_a_delete(lab, moment, command):
     result = lab.cli(*command, "--json", user="alice")
 
     assert result.status == 0, result.stderr
-    assert "has been dropped" in " ".join(result.json["warnings"])
+    assert "has been cancelled" in " ".join(result.json["warnings"])
     reconcile_and_check(lab)
     assert [(g.vmid, g.status) for g in lab.guests().values()] == [(vmid, "running")]
     assert command[0] != "snapshot" or lab.guest("web1").snapshots == ("rescue",)

@@ -46,7 +46,7 @@ def test_a_vm_that_the_filter_no_longer_takes_is_skipped(lab, operation, user, c
     )
 
     assert [(vm.name, vm.action) for vm in result.vms] == [("web2", operation)]
-    assert result.warnings == [f"web1 is skipped: {chosen} no longer chooses it."]
+    assert result.warnings == [f"web1 is skipped: it no longer matches {chosen}."]
     assert 8000 in lab.guests()
 
 

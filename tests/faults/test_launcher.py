@@ -164,7 +164,7 @@ def test_with_the_engine_in_a_vm_the_container_has_the_ledger_alone(lab, image):
     with command_at(lab, "POST", "*/clone", "create", "web1") as (process, release):
         assert not list(lab.state_dir.glob("ledger/*-wal"))
         reader = lab.spawn("list", "--json")
-        assert "Waiting: a job has the ledger" in reader.stderr.readline()
+        assert "Waiting for a job to finish with the ledger" in reader.stderr.readline()
         release()
         assert finished(process).status == 0
     assert [vm["state"] for vm in finished(reader).json["vms"]] == ["active"]

@@ -177,5 +177,5 @@ def test_a_url_means_the_same_after_it_is_written_for_a_job(text, keywords):
     ["mysql://u@h/d", "postgresql://u:a@b@h/d", "postgresql://h:x/d", "postgresql://h?port=1,2"],
 )
 def test_a_malformed_url_is_refused(text):
-    with pytest.raises(InvalidError, match="not of the form"):
+    with pytest.raises(InvalidError, match="does not have the form"):
         LedgerUrl.parse(text)

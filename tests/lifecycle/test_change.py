@@ -276,7 +276,7 @@ def test_asking_again_for_what_still_waits_for_a_restart_says_so(lab):
     lab.create("alice", "web1")
     configure(lab, cores=2, restart=False)
     (again,) = lab.ok("alice", "configure", {"name": "web1", "cores": 2}).vms
-    assert again["warnings"] == ["Not in force until its next restart: cores."]
+    assert again["warnings"] == ["Pending until its next restart: cores."]
 
 
 def test_a_boot_order_is_written_after_a_new_cd_drive(lab):

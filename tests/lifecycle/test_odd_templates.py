@@ -14,7 +14,7 @@ UNUSABLE = {
     "does not have": {"sata3": "local:iso/gone.iso,media=cdrom"},
     "physical CD drive": {"sata3": "cdrom,media=cdrom"},
     "only root may clone": {"hostpci0": "0000:01:00.0"},
-    "only what is on a storage": {"virtio9": "/dev/sdb,size=1G"},
+    "only clone disks that are on a storage": {"virtio9": "/dev/sdb,size=1G"},
 }
 
 

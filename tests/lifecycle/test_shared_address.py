@@ -19,6 +19,6 @@ def test_reconcile_names_running_vms_that_report_one_address(lab):
         ("shared_address", "one"),
         ("shared_address", "two"),
     ]
-    assert "one has the address 127.60.0.7, and so has two." in drift[0]["message"]
+    assert "one has the same address, 127.60.0.7, as two." in drift[0]["message"]
     lab.ok("alice", "stop", "two")
     assert lab.cli("reconcile", "--json").json["drift"] == []

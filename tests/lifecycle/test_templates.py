@@ -301,7 +301,7 @@ def test_a_firewall_that_filters_nothing_gets_a_warning(lab):
         lab.ok("alice", "configure", {"name": "a", "firewall": True})
     )
     lab.cluster.set_firewall(9000, enable=1)
-    assert "cannot see" in warning("b")
+    assert "cannot check" in warning("b")
     lab.cluster.grant("/", "Sys.Audit")
     assert "off for the cluster." in warning("c")
     lab.cluster.set_firewall(None, enable=1)

@@ -51,7 +51,7 @@ BATCHES = {
     "count": (f"vms: [{{name: a, count: {'9' * 4300}}}]", "line 2: count is too large"),
     "longer count": (f"vms: [{{name: a, count: {'9' * 5000}}}]", "line 2: count is too large"),
     "vcpus": (f"vms: [{{name: a, vcpus: {'9' * 4300}}}]", "vcpus is too large"),
-    "entries": ("vms: [" + "{}," * 1001 + "]", "1,001 VMs, over the limit"),
+    "entries": ("vms: [" + "{}," * 1001 + "]", "1,001 VMs, and the limit is"),
     "defaults": (
         f"defaults: {{options: {{args: '{LONG}'}}}}\nvms: [{{name: 'a{{n}}', count: 1000}}]",
         "VMs exceed the limit of 16,777,216 characters",
@@ -61,7 +61,7 @@ BATCHES = {
         "meta exceeds the limit of 65,536",
     ),
     "unknown key": (f"vms:\n- ? '{LONG}'\n  : 1", "is not a known key"),
-    "repeated key": (f"? '{LONG}'\n: 1\n? '{LONG}'\n: 1", "is repeated from line 2"),
+    "repeated key": (f"? '{LONG}'\n: 1\n? '{LONG}'\n: 1", "is already on line 2"),
     "anchor": (f"vms: *{'a' * 60_000}", "has no anchor"),
     **{
         f"echo of {field}": (aliased(f"'{LONG}'", field, 1), f"line 4: {field}")

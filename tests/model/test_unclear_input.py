@@ -125,6 +125,6 @@ def test_a_vmid_that_is_not_plain_digits_is_shown_and_not_guessed(cell):
 
 
 def test_a_no_break_space_is_named_after_a_key_and_kept_in_text(requests):
-    with pytest.raises(InvalidError, match="line 3: a no-break space"):
+    with pytest.raises(InvalidError, match="line 3: there is a no-break space"):
         requests("defaults:\n  cores:\u00a02\nvms: [{name: a}]")
     assert requests("vms:\n- name: a\n  notes: Note:\u00a0x")[0].notes == "Note:\u00a0x"

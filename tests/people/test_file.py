@@ -41,12 +41,12 @@ BAD_ROWS = {
     "_scheduler,,,": "cannot start with _",
     ",jo@example.org,,": "name is empty",
     "jo,jo@example.org&to=x@example.org,,": "is not one e-mail address",
-    f"jo,,{C[:-9]},": "is cut short",
+    f"jo,,{C[:-9]},": "is incomplete",
     f"jo,,no-pty {C},": "has options",
     "jo,,,net 101": "is not a name",
     "jo,,,qa,web": "more cells than columns",
     'jo,"jo@example.org,,': "a quote is not closed",
-    f"Erin,,{C},": "is repeated from line 2",
+    f"Erin,,{C},": "is already on line 2",
 }
 
 
@@ -94,7 +94,7 @@ def test_a_bad_entry_in_yaml_affects_nobody_else(lab):
     [
         ("p.csv", "", "no header row"),
         ("p.csv", "name,taems\n", "line 1: taems is not a known column"),
-        ("p.csv", "name,email,Email\n", "line 1: email is repeated"),
+        ("p.csv", "name,email,Email\n", "line 1: the column email appears twice"),
         ("p.yml", "a:\n  teams: [x\n", "p.yml, line 3"),
         ("p.yml", "[" * 100, "nesting"),
     ],

@@ -124,7 +124,7 @@ def test_a_name_that_someone_else_chose_cannot_divert_the_owners_ssh(lab):
 
     def needs_naming(user):
         left_out = lab.client(user).ssh_config().left_out
-        return [why.split()[0] for why in left_out if "another machine's name" in why]
+        return [why.split()[0] for why in left_out if "that of another machine" in why]
 
     assert needs_naming("alice") == ["git.example.org"]
     assert needs_naming("erin") == ["mail.example.org"]

@@ -77,7 +77,7 @@ def test_a_wrong_answer_is_refused(lab, served, oidc, caplog):
         ("not begun in this browser", ALICE, {"back": {"state": "another"}}),
         ("did not sign you in", ALICE, {"back": {"iss": "https://elsewhere.example"}}),
         ("not verified", ALICE | {"email_verified": False}, {}),
-        ("none of the site's people", ALICE | {"email": "eve@example.org"}, {}),
+        ("none of the site's users", ALICE | {"email": "eve@example.org"}, {}),
     ]
     for cause, claims, changes in cases:
         caplog.clear()

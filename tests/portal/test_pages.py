@@ -142,7 +142,7 @@ def test_with_the_cluster_down_a_page_shows_the_ledger(lab, served, path):
     page = served.visitor("admin").get(path)
     assert page.ok
     assert "web1" in words(page)
-    assert "not answering" in words(page) or "from the ledger alone" in words(page)
+    assert "not answering" in words(page) or "uses only the ledger" in words(page)
     assert lab.row("web1").state is State.ACTIVE
 
 

@@ -91,7 +91,7 @@ def test_without_the_cluster_the_ledgers_part_is_given_with_a_warning(busy):
     result = busy.cli("report", "--json")
 
     assert (result.status, result.json["unowned"], result.json["total"]["vms"]) == (0, None, 3)
-    assert "ledger alone" in result.stderr
+    assert "uses only the ledger" in result.stderr
     assert busy.cli("report", "--only", "unowned", "--csv").status == 1
 
 

@@ -83,7 +83,7 @@ def rebind_ledger(
         raise InvalidError(
             "no_cluster_identity",
             f"The cluster at {proxmox.api.url} does not show its certificate authority.",
-            "Such a cluster is never refused, so there is nothing to rebind.",
+            "tenure does not check the identity of such a cluster, so there is nothing to rebind.",
         )
     with context.ledger.read() as db:
         known, names = db.key_values.get(key_values.CLUSTER), db.vms.names()
@@ -113,7 +113,8 @@ def init_ledger(
         if dry_run:
             return True
     confirm(
-        "Begin an empty ledger? The VMs of the old one will have no owner until you adopt them."
+        "Start with an empty ledger? The VMs of the old one will have no owner until "
+        "you adopt them."
     )
     with closing(open_ledger(file, begin_again=True)) as ledger, ledger.write() as db:
         db.audit.append(AuditOrigin(caller, file.digest).entry(now, "init"))

@@ -12,7 +12,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 def check_text(*values: object) -> None:
     for value in values:
         if isinstance(value, str) and _NOT_TEXT.search(value):
-            message = f"{value[:100]!a} is not UTF-8 text, or holds a NUL character."
+            message = f"{value[:100]!a} is not UTF-8 text, or contains a NUL character."
             raise InvalidError("bad_value", message)
         if isinstance(value, list | tuple):
             check_text(*value)

@@ -116,7 +116,7 @@ def _check_text(*values: object) -> None:
     """An argument can hold bytes that are no text, which no database takes."""
     for value in values:
         if isinstance(value, str) and not value.isprintable():
-            raise InvalidError("bad_value", f"{value!a} is not a name.", "Type it again.")
+            raise InvalidError("bad_value", f"{value!a} is not a name.")
 
 
 def _info(job: Job) -> JobInfo:

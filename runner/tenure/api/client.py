@@ -167,7 +167,7 @@ class Client:
     rebind_ledger = _method("rebind", admin.rebind_ledger, admin_to="rebind the ledger")
 
     def init_ledger(self, confirm: Callable[[str], None], *, dry_run: bool = False) -> bool:
-        self._require_admin_without_ledger("init", "begin a new ledger")
+        self._require_admin_without_ledger("init", "start a new ledger")
         now = self.site.clock.now()
         return admin.init_ledger(self.site.file, self.caller, now, confirm, dry_run=dry_run)
 

@@ -146,7 +146,10 @@ class Console:
             error.message = f"The console was closed. {error.message}"
             self._ended_by = error
         except Exception:
-            message = f"The console was closed, since the right to it cannot be checked.{trouble}"
+            message = (
+                "The console was closed, "
+                f"because tenure cannot check that you may still use it.{trouble}"
+            )
             self._ended_by = FailedError("console_unchecked", message, "Open it again.")
         stream.cut()
 
@@ -163,7 +166,11 @@ class Console:
             raise permissions.no_such_vm(self.vm.name)
         guest_match.find(first.proxmox, vm)
         if not self._slot.renew():
-            raise RefusedError("console_lapsed", "It was suspended for too long.", "Open it again.")
+            raise RefusedError(
+                "console_lapsed",
+                "The console's process was suspended for too long.",
+                "Open it again.",
+            )
 
 
 def _usable_vm(context: Context, name: str) -> Vm:

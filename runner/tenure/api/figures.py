@@ -72,7 +72,7 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
     except WrongClusterError:
         raise
     except TenureError as error:
-        warnings.append(f"{error.message} This report is from the ledger alone.")
+        warnings.append(f"{error.message} This report uses only the ledger.")
     guests: dict[int, ListedGuest] = {}
     if listing:
         verdicts = {vm.vmid: _is_listed(context, vm, listing) for vm in vms}

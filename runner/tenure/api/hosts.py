@@ -46,7 +46,7 @@ def hosts(context: Context, domain: str) -> Hosts:
         context.proxmox.listing(only="node")
     except FailedError as error:
         # An empty file would take every name out of DNS.
-        warnings.append(f"{error.message} These addresses are from the ledger alone.")
+        warnings.append(f"{error.message} These addresses come only from the ledger.")
     else:
         doubts = context.proxmox.each(lambda vm: _doubt(context, vm), vms)
         warnings += filter(None, doubts)

@@ -39,7 +39,9 @@ class KeptMonths:
         if not self._replaying.acquire(timeout=0 if kept else _WAIT_SECONDS):
             if kept:
                 return kept
-            raise FailedError("busy", "A month is being summed up.", "Reload in a moment.")
+            raise FailedError(
+                "busy", "A monthly report is still being calculated.", "Reload in a moment."
+            )
         try:
             if (kept := self._kept.get(start)) is None or not kept.is_fresh(now):
                 end = min(month_end, now)

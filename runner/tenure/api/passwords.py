@@ -33,7 +33,7 @@ def with_generated(caller: Caller, request: JobRequest) -> JobRequest:
     if caller.source in ("awx", "scheduler"):
         raise RefusedError(
             "not_under_awx",
-            "A job of AWX cannot generate a password, since AWX stores all that a job prints.",
+            "An AWX job cannot generate a password, because AWX stores all of a job's output.",
             "Use SSH keys, or give a password of your own.",
         )
     vms = (

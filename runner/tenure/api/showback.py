@@ -132,7 +132,9 @@ def month_usage(context: Context, month: str, kept: KeptMonths | None = None) ->
     """`month` is written like 2027-01, and is one of UTC."""
     start, now = _start_of(month), context.clock.now()
     if start > now:
-        raise InvalidError("bad_value", f"The month {month} has not begun.", "Name an earlier one.")
+        raise InvalidError(
+            "bad_value", f"The month {month} has not started yet.", "Name an earlier one."
+        )
     days = calendar.monthrange(start.year, start.month)[1]
     end = min(start + timedelta(days), now)
     if kept:

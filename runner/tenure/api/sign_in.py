@@ -41,8 +41,8 @@ def make_link(context: Context, *, dry_run: bool = False) -> LoginLink:
     if caller.acting_as or caller.source not in ("shell", "gate"):
         raise RefusedError(
             "own_link_only",
-            "A link signs in only the person who asks for it, at a shell or through the gate.",
-            "Have them run `tenure login-link` themselves.",
+            "You can get a sign-in link only for yourself, from a shell or through the gate.",
+            "Ask that person to run `tenure login-link` themselves.",
         )
     check_listed(context.site, caller.actor)
     with context.ledger.read() as db:
@@ -73,7 +73,7 @@ def log_out(
     if user != permissions.user:
         permissions.require_admin("end another user's sessions")
     if unbind:
-        permissions.require_admin("free a name from its OpenID identity")
+        permissions.require_admin("unlink a user name from its OpenID account")
     with context.ledger.write() as db:
         db.refuse_if_retired()
         ended = db.sign_ins.count(user, now)
@@ -132,8 +132,8 @@ class Sessions:
                 return self._begin(db, session)
         refusal = RefusedError(
             "other_identity",
-            f"The name {user} and this account of the sign-in service do not belong together: "
-            "one of the two has signed in with another before.",
+            f"The name {user} is linked to another account of the sign-in service, "
+            "or this account is linked to another name.",
             "Ask an admin.",
         )
         context = Context(self._file, self._ledger, Caller(user, "portal"), self._clock)

@@ -64,8 +64,8 @@ def _own(context: Context) -> tuple[list[Vm], list[str]]:
     open_to_others = [vm for vm in vms if vm.owner != user or vm.team or vm.manager]
     hosts = _known_hosts(context, open_to_others) if open_to_others else set()
     doubts = {
-        vm.name: f"{vm.name} {whose}, and could be another machine's name. "
-        "Name it to get its block."
+        vm.name: f"{vm.name} {whose}, and its name could also be that of another machine. "
+        "To get its SSH configuration, ask for it by name."
         for vm in open_to_others
         if ("." in vm.name or vm.name in hosts) and (whose := _chosen_by_another(context, vm))
     }

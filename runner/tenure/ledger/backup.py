@@ -23,7 +23,7 @@ _PAGE_ROWS = 2000
 
 def back_up(ledger: Ledger, path: Path) -> None:
     """Write one moment of either kind of ledger to a new SQLite file."""
-    exists = InvalidError("file_exists", f"{path} exists.", "Name a new file.")
+    exists = InvalidError("file_exists", f"{path} already exists.", "Name a new file.")
     if os.path.lexists(path):
         raise exists
     # Until its commit the file is a sound, empty ledger, which must not pass for a backup.
@@ -71,7 +71,7 @@ def move(ledger: Ledger, database: Database, origin: AuditOrigin, now: datetime)
             if not _holds_only_an_earlier_try(source, target):
                 raise InvalidError(
                     "ledger_not_empty",
-                    f"{database.label} holds a ledger already.",
+                    f"{database.label} already contains a ledger.",
                     "Name an empty database.",
                 )
             source.audit.append(entry)

@@ -101,7 +101,9 @@ class Chain:
         """Every write transaction starts here, since no constraint can guard a sum or a chain."""
         if (row := self._connection.execute(_LOCKED_HEAD).first()) is None:
             raise LedgerError(
-                "audit_damaged", "The audit chain has lost its head.", "Restore a backup."
+                "audit_damaged",
+                "The record of the audit chain's last entry is missing.",
+                "Restore a backup.",
             )
         self._locked = Head(*row)
 

@@ -130,7 +130,8 @@ def _check_may_migrate(
         raise FailedError(
             "ledger_busy",
             f"The ledger at {label} needs an upgrade, and a job is running.",
-            f"Try again when it has ended; a killed one counts for {CLAIM_SECONDS} s.",
+            "Try again when it has ended. "
+            f"A job that was killed counts as running for {CLAIM_SECONDS} s.",
         )
 
 

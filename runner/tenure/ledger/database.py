@@ -34,8 +34,8 @@ class DiskFullError(LedgerError):
         super().__init__(
             "ledger_unavailable",
             f"The ledger at {label} cannot be written: its disk is full.",
-            "Free some space, for example with `tenure audit prune`. Then run `tenure reconcile` "
-            "if a job was under way.",
+            "Free some space, for example with `tenure audit prune`. "
+            "Then run `tenure reconcile` if a job was running.",
         )
 
 
@@ -143,7 +143,7 @@ class Database:
             raise LedgerError(
                 "ledger_unavailable",
                 f"The ledger at {self.label} cannot be used: {cause}.",
-                "Mend that, then run `tenure reconcile` if a job was under way.",
+                "Fix that, then run `tenure reconcile` if a job was running.",
             ) from None
 
     @contextmanager
@@ -244,6 +244,6 @@ def _refuse_network_file_system(folder: Path, mounts: Path = Path("/proc/self/mo
     if kind in _NETWORK_FILE_SYSTEMS:
         raise InvalidError(
             "ledger_on_nfs",
-            f"{folder} is on {kind}, where SQLite's locks cannot be trusted.",
+            f"{folder} is on {kind}, where SQLite's locks are not reliable.",
             "Move state_dir to a local disk, or use a PostgreSQL ledger.",
         )

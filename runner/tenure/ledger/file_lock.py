@@ -66,8 +66,13 @@ class LedgerFileLock:
                     return
             if not told and self._lent_file.exists():
                 told = True
-                log.warning("Waiting: a job has the ledger, and an engine in a VM cannot share it.")
-        raise FailedError("ledger_busy", "A job has had the ledger for an hour.", "End that job.")
+                log.warning(
+                    "Waiting for a job to finish with the ledger. "
+                    "It cannot be shared while the container engine runs in a VM."
+                )
+        raise FailedError(
+            "ledger_busy", "A job has kept the ledger locked for an hour.", "End that job."
+        )
 
     def _borrower_may_live(self) -> bool:
         """A container that outlives its launcher keeps writing, if only to renew its claims."""

@@ -39,7 +39,8 @@ class FencedError(FailedError):
     def __init__(self, job: str) -> None:
         super().__init__(
             "claim_lost",
-            f"Job {job} was taken over: it was silent for too long, or an admin stopped its VM.",
+            f"Job {job} was taken over: "
+            "it did not respond for too long, or an admin stopped its VM.",
             "Check the result with `tenure list`.",
         )
 

@@ -47,7 +47,7 @@ def verify_chain(
     if (expected := max(head.seq, checkpoint.seq if checkpoint else 0)) > seq:
         return Damage(f"Audit row {seq + 1} is missing: the chain reached row {expected}.", seq + 1)
     if head != Head(seq, previous):
-        return Damage(f"Audit row {seq} is not the one that the ledger's head records.", seq)
+        return Damage(f"Audit row {seq} is not the row that the ledger recorded as its last.", seq)
     return None
 
 

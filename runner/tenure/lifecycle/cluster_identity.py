@@ -15,9 +15,9 @@ class WrongClusterError(InvalidError):
     def __init__(self, url: str, why: str) -> None:
         super().__init__(
             "wrong_cluster",
-            f"The cluster at {url} is not this ledger's: {why}.",
-            "Correct proxmox.url. If it is the right cluster, as after a reinstall, an admin can "
-            "run `tenure ledger rebind`.",
+            f"The cluster at {url} is not the one that this ledger belongs to: {why}.",
+            "Correct proxmox.url. If it is the right cluster, for example after a reinstall, "
+            "an admin can run `tenure ledger rebind`.",
         )
 
 
@@ -50,7 +50,7 @@ class ClusterCheck:
             if not self._vms or self._has_a_guest_of_ours(proxmox):
                 self._known = self._learned = found
         elif found != self._known:
-            raise WrongClusterError(proxmox.api.url, "its certificate authority is another one")
+            raise WrongClusterError(proxmox.api.url, "it has a different certificate authority")
 
     def remember(self, db: LedgerSession) -> None:
         """Only jobs store what was learned, so that a read or a dry run changes nothing."""

@@ -237,7 +237,7 @@ def _new_drive(
 ) -> str:
     if storage is None:
         raise InvalidError(
-            "bad_value", "The VM has no disk, so a new drive needs a storage.", "Name one."
+            "bad_value", "The VM has no disk, so a new drive needs a storage.", "Name a storage."
         )
     disk_format = desired.formats.get(storage)
     return properties.join({"": f"{storage}:{size}", "format": disk_format, "cache": cache})

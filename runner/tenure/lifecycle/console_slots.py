@@ -15,9 +15,7 @@ MOST_IN_ALL = 100
 
 _KEY = "consoles"
 _LAPSE_SECONDS = 90
-_LAPSED = FailedError(
-    "console_lapsed", "The process that held the console was killed or was suspended."
-)
+_LAPSED = FailedError("console_lapsed", "The console's process was killed or suspended.")
 
 _Records = dict[str, dict[str, Any]]
 

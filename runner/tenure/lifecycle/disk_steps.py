@@ -119,7 +119,7 @@ def _check_untouched(state: GuestState, disk: Drive) -> None:
     else:
         check_unprotected(state.vm, state.guest)
         return
-    raise FailedError("plan_changed", f"{what} since the job began.", "Run the command again.")
+    raise FailedError("plan_changed", f"{what} since the job started.", "Run the command again.")
 
 
 # Proxmox copies a disk only from a guest on the same node. So for a VM on another node than its
@@ -140,7 +140,7 @@ def read_spare(state: GuestState) -> GuestState | None:
 def _disk_of_spare(state: GuestState) -> str:
     spare = read_spare(state)
     if spare is None or spare.guest.boot_disk is None:
-        message = f"The spare copy of the template of {state.vm.name} is gone."
+        message = f"The temporary copy of the template of {state.vm.name} is gone."
         raise FailedError("plan_changed", message, "Run the command again.")
     return spare.guest.boot_disk.volume
 
@@ -148,7 +148,7 @@ def _disk_of_spare(state: GuestState) -> str:
 @dataclass(frozen=True)
 class MakeSpare(Step):
     stored_as = StepName.MAKE_SPARE
-    verb = "bringing the template to its node"
+    verb = "copying the template to its node"
     repeatable = False
     template: GuestRef
     vmid: int
@@ -176,7 +176,7 @@ class MakeSpare(Step):
 @dataclass(frozen=True)
 class OnSpare(Step):
     stored_as = StepName.REMOVE_SPARE
-    verb = "removing the spare copy of the template"
+    verb = "removing the temporary copy of the template"
     step: Step
 
     def call(self, state: GuestState) -> Call | None:

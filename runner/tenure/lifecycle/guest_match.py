@@ -21,11 +21,12 @@ class LostError(FailedError):
     """Proxmox says that the VMID is free, or a different guest has it. Nothing less proves loss."""
 
     def __init__(self, vm: Vm, *, replaced: bool = False) -> None:
-        what = "another guest has" if replaced else "its guest is no longer under"
+        what = "another guest has" if replaced else "its guest no longer exists under"
         super().__init__(
             "lost",
             f"{vm.name} is lost: {what} VMID {vm.vmid}.",
-            f"Restore it and run `tenure reconcile`, or clear it with `tenure delete {vm.label}`.",
+            "Restore it and run `tenure reconcile`, "
+            f"or remove its record with `tenure delete {vm.label}`.",
         )
         self.replaced = replaced
 
@@ -58,7 +59,7 @@ class TemplateError(RefusedError):
     def __init__(self, vm: Vm) -> None:
         super().__init__(
             "template",
-            f"{vm.name} has been made a template, so tenure leaves it alone.",
+            f"{vm.name} has been converted to a template, so tenure does not change it.",
             f"An admin can run `tenure release {vm.label}`.",
         )
 
@@ -68,7 +69,7 @@ def find(proxmox: Proxmox, vm: Vm) -> Guest:
     guest = _read(proxmox, vm)
     if not guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid)):
         if guest.text("lock") in _BEING_MADE:
-            raise UnclearError(vm, "that guest is still being made", "Try again in a while.")
+            raise UnclearError(vm, "that guest is still being created", "Try again in a while.")
         if guest.text("lock") == "destroyed":
             raise RemainsError(vm)
         raise LostError(vm, replaced=True)
@@ -170,8 +171,8 @@ def marker_of(proxmox: Proxmox, ref: GuestRef) -> str | None:
 
 def foreign_guest(vmid: int, name: str | None) -> str:
     return (
-        f"Guest {vmid} ({name or 'unnamed'}) has the marker of another ledger, which may still "
-        f"manage it. It is adopted only by its VMID: `tenure adopt {vmid}`."
+        f"Guest {vmid} ({name or 'unnamed'}) has the marker of another ledger, "
+        f"which may still manage it. To adopt it anyway, give its VMID: `tenure adopt {vmid}`."
     )
 
 

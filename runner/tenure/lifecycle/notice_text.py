@@ -33,7 +33,9 @@ def word_notice(reader: Reader, news: Sequence[News]) -> tuple[str, str]:
         return parts[0]
     count = counted(len({item.vm.id for item in news}), "VM")
     of_leases = not any(item.kind in OF_OWNERSHIP for item in news)
-    title = f"The leases of {count} end soon or have ended" if of_leases else f"News of {count}"
+    title = (
+        f"The leases of {count} end soon or have ended" if of_leases else f"Updates about {count}"
+    )
     return title, "\n\n".join(f"{heading}\n{body}" for heading, body in parts)
 
 
@@ -57,7 +59,10 @@ def _word(reader: Reader, news: News) -> tuple[str, str]:
     if news.is_renewable:
         keep = f"To keep it, {_how(reader, 'renew', vm.name)}"
     else:
-        keep = "It has reached the site's limit on a VM's whole life. Only an admin can renew it."
+        keep = (
+            "It has reached the longest time that the site allows for a VM. "
+            "Only an admin can renew it."
+        )
     if news.kind == "warning":
         return f"{vm.name} expires on {end}", (
             f"{lease} ends on {end}. It will then be stopped, and deleted on {deletion} at the "

@@ -41,9 +41,9 @@ def distrust_if_restored(context: Context) -> list[str]:
         head = db.audit.head()
     stamp.write(head)
     return [
-        "The ledger has been replaced by an older copy. No unfinished delete is finished, every "
-        "grace period starts again, and what is in the trash is kept until it is deleted again. "
-        f"That affects {counted(len(changed), 'VM')}."
+        "The ledger has been replaced by an older copy. To be safe, tenure does not finish "
+        "interrupted deletes, starts every grace period again, and keeps VMs in the trash until "
+        f"someone deletes them again. That affects {counted(len(changed), 'VM')}."
     ]
 
 

@@ -123,7 +123,7 @@ class TurnOffOnboot(Step):
 
 class PutBack(SetKeys):
     stored_as = StepName.PUT_BACK
-    verb = "putting its settings back"
+    verb = "restoring its settings"
 
     def call(self, state: GuestState) -> Call | None:
         return super().call(replace(state, guest=state.proxmox.with_pending(state.guest)))
@@ -240,7 +240,7 @@ class Unprotect(Step):
     """Only for undoing a guest that was never handed over."""
 
     stored_as = StepName.UNPROTECT
-    verb = "lifting the template's protection"
+    verb = "removing the protection copied from the template"
 
     def call(self, state: GuestState) -> Call | None:
         protected = state.guest.flag("protection")
@@ -304,7 +304,7 @@ def check_unprotected(vm: Vm, guest: Guest) -> None:
         raise RefusedError(
             "protected",
             f"{vm.name} is protected against deletion in Proxmox.",
-            f"An admin can lift that with `{admin_tool(vm)} set {vm.vmid} --protection 0`.",
+            f"An admin can turn that off with `{admin_tool(vm)} set {vm.vmid} --protection 0`.",
         )
 
 

@@ -54,7 +54,9 @@ def read_state_arguments(arguments: Mapping[str, Any]) -> StateArguments:
     wait = validate(Waiting, {"wait": fields.pop("wait", None)}).wait
     if one_vm := {key: fields.pop(key) for key in VmRequest.model_fields if key in fields}:
         if "vms" in fields:
-            message = f"vms is given together with fields of a single VM: {', '.join(one_vm)}."
+            message = (
+                f"vms cannot be used together with the fields of a single VM: {', '.join(one_vm)}."
+            )
             raise InvalidError("bad_value", message, "Set them in each entry of vms.")
         fields["vms"] = [one_vm]
     warnings = [
@@ -88,5 +90,5 @@ class InfoArguments(Model):
     @model_validator(mode="after")
     def _name_or_filters(self) -> Self:
         if self.name is not None and self.model_dump(exclude={"name"}, exclude_defaults=True):
-            raise FieldError(("name",), "cannot be given together with a filter")
+            raise FieldError(("name",), "cannot be used together with a filter")
         return self

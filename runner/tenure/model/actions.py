@@ -52,7 +52,7 @@ class Action(StrEnum):
     RENAME = "rename", "renamed", Recovery.RENAME
     PROVISION = "provision", "provisioned"
     SHARE = "share", "shared"
-    UNSHARE = "unshare", "share ended"
+    UNSHARE = "unshare", "no longer shared"
     SYNC_KEYS = "sync_keys", "keys updated", Recovery.RESTORE_POWER
     RENEW = "renew", "renewed"
     TRANSFER = "transfer", "transferred"
@@ -64,16 +64,16 @@ class Action(StrEnum):
     # The reaper's.
     WARN = "warn", "expires soon"
     EXPIRE = "expire", "expired and stopped", Recovery.RESTORE_POWER
-    SPARE = "spare", "spared"
+    SPARE = "spare", "kept, not deleted"
     SCHEDULE = "schedule", "deletion date set"
     """Only the audit has it: the owner was given that date before."""
     REAP = "reap", "deleted", Recovery.REAP
     """The reaper's delete while it is under way. Results and the audit call it `delete`."""
 
     # Recovery's and reconcile's.
-    SETTLE = "settle", "unfinished job settled"
-    RESTORE = "restore", "put back", Recovery.RESTORE_POWER
+    SETTLE = "settle", "unfinished job recovered"
+    RESTORE = "restore", "change undone", Recovery.RESTORE_POWER
     """A change that was given up, while the guest gets its earlier power back."""
     LOSE = "lose", "marked as lost"
-    REVIVE = "revive", "revived"
+    REVIVE = "revive", "found again"
     FOLLOW = "follow", "record updated"

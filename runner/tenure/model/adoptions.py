@@ -25,7 +25,7 @@ def read_adoptions(text: str, source: str, site: Site | None = None) -> list[VmR
     if (table := find_table(text, source, ["vmid"])) is None:
         raise InvalidError(
             "bad_value",
-            f"{source} has no header row with a column vmid.",
+            f"{source} has no header row with a column called vmid.",
             f"Start it with: {','.join(_COLUMNS[:4])}",
         )
     columns = table.columns
@@ -72,7 +72,9 @@ def _check_columns(columns: list[str], where: str) -> None:
     absent = [known for known in _COLUMNS[:4] if known not in columns]
     for column in dict.fromkeys(columns):
         if column in _COLUMNS and columns.count(column) > 1:
-            raise InvalidError("bad_value", f"{where}: {column} is repeated.", "Keep one.")
+            raise InvalidError(
+                "bad_value", f"{where}: the column {column} appears twice.", "Remove one of them."
+            )
         # A misspelt `lease` must not quietly leave every guest without an end date.
         hint = suggest(column, absent)
         if column and column not in _COLUMNS and hint.startswith("Did you mean"):

@@ -69,8 +69,8 @@ class Batch:
                 index, entry | ({"owner": owner} if owner else {}), defaults, site
             )
             if requests.setdefault(request.label, request) is not request:
-                hint = "Put {n} in a name that has count, and {user} with for_each."
-                raise self._error(index, f"{request.label} is named twice", hint)
+                hint = "With count, put {n} in the name. With for_each, put {user} in it."
+                raise self._error(index, f"{request.label} is listed twice", hint)
         return tuple(requests.values())
 
     def _vms(self, site: Site) -> list[tuple[int, str | None, int | None]]:
@@ -124,7 +124,9 @@ class Batch:
         return request
 
     def _too_many(self, total: int) -> InvalidError:
-        message = f"{self._document.source} makes {total:,} VMs, over the limit of {MAX_VMS:,}."
+        message = (
+            f"{self._document.source} would create {total:,} VMs, and the limit is {MAX_VMS:,}."
+        )
         return InvalidError("too_many_vms", message, _SPLIT)
 
     def _error(self, index: int, problem: str, hint: str) -> InvalidError:

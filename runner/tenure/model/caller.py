@@ -26,7 +26,7 @@ class Caller:
                 if name is not None and check_user_name(name) != name:
                     raise ValueError(f"{name!r} has spaces around it")
             except ValueError as error:
-                raise InvalidError("bad_user", f"{error}.", "Correct the name.") from None
+                raise InvalidError("bad_user", f"{error}.") from None
 
     @property
     def holds_token(self) -> bool:
@@ -45,5 +45,7 @@ def process_account() -> str:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
         raise InvalidError(
-            "no_account", f"uid {os.getuid()} has no account name.", "Run tenure from an account."
+            "no_account",
+            f"uid {os.getuid()} has no account name.",
+            "Run tenure as a user that has an entry in /etc/passwd.",
         ) from None

@@ -39,7 +39,9 @@ def base_url(text: str) -> str:
     text = text.strip()
     parts = urlsplit(text if "://" in text else f"https://{text}")
     if parts.username or parts.password:
-        raise ValueError("the URL holds a login, which belongs in the other keys")
+        raise ValueError(
+            "the URL must not contain a user or a password; set those with their own keys"
+        )
     if parts.scheme != "https" or not parts.hostname or parts.query or parts.port == 0:
         raise ValueError(f"{text!r} is not a URL such as https://pve1.example.org:8006")
     port = "" if parts.port or "://" in text else ":8006"
@@ -108,7 +110,7 @@ class ProxmoxAccess(Model):
     @model_validator(mode="after")
     def _one_way_of_each(self) -> Self:
         if bool(self.token_id) == bool(self.user):
-            raise FieldError(("token_id",), "or user is required, and not both")
+            raise FieldError(("token_id",), "or user is required, but not both")
         if sum(map(bool, (self.ca_file, self.fingerprint, self.insecure))) > 1:
-            raise FieldError((), "takes only one of ca_file, fingerprint and insecure")
+            raise FieldError((), "may have only one of ca_file, fingerprint and insecure")
         return self

@@ -27,6 +27,8 @@ def gate_keys(site: Site) -> GateKeys:
         if key not in holders and len(names) == 1:
             holders[key] = names[0]
         else:
-            problem = "the gate leaves out a key that someone else has too"
+            problem = (
+                "the gate ignores one of this user's keys, because someone else has the same key"
+            )
             problems += (site.listed.about(name, problem) for name in names)
     return GateKeys(holders, problems)

@@ -88,22 +88,26 @@ class JobRequest(Model):
     def _complete(self) -> Self:
         operation, makes_vms = self.definition, self.definition.vms == "new"
         if not self.vms and operation.vms != "found":
-            raise FieldError(("vms",), "names no VM", "Give at least one.")
+            raise FieldError(("vms",), "is empty", "Name at least one VM.")
         for option in operation.needs:
             if getattr(self, option) is None:
                 raise FieldError((option,), f"is required for {self.operation}")
         if self.operation == "transfer" and bool(self.to) + self.accept + self.decline != 1:
-            problem = "cannot go with" if self.to else "is required for transfer, or else one of"
+            problem = (
+                "cannot be used together with"
+                if self.to
+                else "is required for transfer, unless you use one of"
+            )
             raise FieldError(("to",), f"{problem} accept and decline")
         if self.remove_disk and self.operation != "configure":
-            raise FieldError(("remove_disk",), "is for configure only")
+            raise FieldError(("remove_disk",), "can be used only with configure")
         if self.new_name and len(self.vms) > 1:
-            raise FieldError(("new_name",), "is for one VM only")
+            raise FieldError(("new_name",), "can be used with only one VM")
         for index, vm in enumerate(self.vms):
             if not vm.name and (makes_vms or not vm.vmid):
                 raise FieldError(("vms", index, "name"), "is required")
         for field in ("name", "vmid", "ip") if makes_vms else ("ip",):
             for value, count in Counter(getattr(vm, field) for vm in self.vms).items():
                 if value is not None and (field, value) != ("ip", DHCP) and count > 1:
-                    raise FieldError(("vms", field), f"{value} is given to {count} VMs")
+                    raise FieldError(("vms", field), f"{value} is used for {count} VMs")
         return self

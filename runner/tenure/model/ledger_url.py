@@ -105,6 +105,6 @@ def _server(text: str) -> Server:
 def _malformed() -> InvalidError:
     return InvalidError(
         "bad_ledger",
-        "The ledger's URL is not of the form postgresql://user@host/database.",
+        "The ledger's URL does not have the form postgresql://user@host/database.",
         "Correct it, and keep the password in ledger_password_file.",
     )

@@ -28,7 +28,8 @@ def _matching(pattern: str, what: str, *, lower: bool = False) -> Callable[[str]
 # It becomes the guest's host name, which has DNS's lengths. Digits alone would read as a VMID.
 check_vm_name = _matching(
     rf"(?!\d+$){_DNS_NAME}",
-    "a VM name: use letters, digits, inner hyphens and dots, and not digits alone",
+    "a VM name: use letters, digits, hyphens and dots, start and end with a letter or a digit, "
+    "and do not use only digits",
     lower=True,
 )
 check_user_name = _matching(
@@ -40,7 +41,8 @@ check_email = _matching(rf"\w[\w.+'-]{{0,63}}@{_DNS_NAME}", "one e-mail address"
 _check_template = _matching(r"\w[\w.-]{0,254}", "the VMID or the name of a template")
 # Proxmox takes any text as a login, and writes it into cloud-init's YAML without quotes.
 _check_login_characters = _matching(
-    r"\w[\w.@-]{0,254}", "a login name: use letters, digits and _ . @ -, and start with no sign"
+    r"\w[\w.@-]{0,254}",
+    "a login name: use letters, digits and _ . @ -, and start with a letter, a digit or _",
 )
 _check_domain = _matching(
     r"(?=.{1,254}$)\w[\w-]{0,62}(?:\.\w[\w-]{0,62})*\.?", "a domain name", lower=True
@@ -95,7 +97,7 @@ Vmid = Annotated[int, Field(ge=100, le=999_999_999)]
 def _disk_slot(text: str) -> str:
     slot = text.strip().lower()
     if not re.fullmatch(r"(?:scsi|virtio|sata|ide|mp|unused)(?:0|[1-9][0-9]{0,2})", slot):
-        raise ValueError(f"{text[:40]!r} is not a disk's slot, such as scsi1")
+        raise ValueError(f"{text[:40]!r} is not a disk slot such as scsi1")
     return slot
 
 

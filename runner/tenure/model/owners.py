@@ -36,5 +36,5 @@ def not_listed(site: Site, user: str) -> RefusedError:
     """For a caller whom the gate or the portal does not admit."""
     if problem := site.listed.problem_of(user):
         return RefusedError("unknown_user", problem, "Ask an admin to correct your row.")
-    message = f"{user} is not among the site's users."
+    message = f"{user} is not one of the site's users."
     return RefusedError("unknown_user", message, "Ask an admin to add you.")

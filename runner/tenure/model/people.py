@@ -47,7 +47,7 @@ class People:
             if not entry.name:
                 self._unusable.append(entry._replace(problem=entry.problem or "name is empty"))
             elif earlier := lines.get(entry.name.lower()):
-                problem = f"{entry.name[:80]!r} is repeated from line {earlier}"
+                problem = f"{entry.name[:80]!r} is already on line {earlier}"
                 self._unusable.append(entry._replace(problem=problem))
             else:
                 self._entries[entry.name], lines[entry.name.lower()] = entry, entry.line

@@ -37,7 +37,7 @@ def read_people(text: str, source: str) -> People:
         return People(source, _yaml_entries(text, source))
     raise InvalidError(
         "bad_value",
-        f"{source} has no header row with a column name.",
+        f"{source} has no header row with a column called name.",
         f"Start it with: {','.join(_SPELLINGS)}",
     )
 
@@ -55,7 +55,11 @@ def _places(columns: list[str], where: str) -> dict[str, int]:
     for field, spellings in _SPELLINGS.items():
         if column := next((spelling for spelling in spellings if spelling in columns), None):
             if columns.count(column) > 1:
-                raise InvalidError("bad_value", f"{where}: {field} is repeated.", "Keep one.")
+                raise InvalidError(
+                    "bad_value",
+                    f"{where}: the column {field} appears twice.",
+                    "Remove one of them.",
+                )
             places[field] = columns.index(column)
     # A misspelt `teams` must not quietly take everyone out of their teams.
     absent = [field for field in _SPELLINGS if field not in places]
@@ -80,7 +84,7 @@ def _yaml_entries(text: str, source: str) -> Iterator[Entry]:
     if root.pairs and len(root.pairs) == 1 and root.pairs[0][0].text in ("people", "users"):
         root = root.pairs[0][1]
     if root.items is None and root.pairs is None:
-        message = f"{source} is neither a list of people nor a table with a column name."
+        message = f"{source} is neither a list of people nor a table with a column called name."
         raise InvalidError("bad_value", message, "Write an entry like `- {name: alice}`.")
     for key, node in root.pairs or ():
         if not key.text.startswith(("x-", ".")):
@@ -100,11 +104,14 @@ def _yaml_entry(line: int, node: _Node, name: str = "") -> Entry:
         elif (field := _field_of(key.text)) is None:
             continue
         elif field in values:
-            problem = f"{field} is repeated"
+            problem = f"{field} appears twice"
         elif not value.items and not value.pairs:
             values[field] = value.text
         elif not value.items or any(part.items or part.pairs for part in value.items):
-            problem = f"{field} must be text or a list of texts; quote one that holds a colon"
+            problem = (
+                f"{field} must be text or a list of text values; "
+                "quote any value that contains a colon"
+            )
         else:
             values[field] = ";".join(part.text for part in value.items)
     return Entry(line, problem=problem, **values | ({"name": name} if name else {}))

@@ -29,7 +29,7 @@ def check_private_url(text: str) -> str:
     if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or parts.username or " " in text:
         raise ValueError(f"{text!r} is not an address such as https://vms.example.org")
     if parts.scheme == "http" and not is_loopback(parts.hostname):
-        raise ValueError(f"{text!r} must start with https://, unless it is on loopback")
+        raise ValueError(f"{text!r} must start with https://, unless it is a loopback address")
     return text
 
 

@@ -195,9 +195,9 @@ class VmRequest(Model):
     @model_validator(mode="after")
     def _one_password(self) -> Self:
         if self.password and self.password_file:
-            raise FieldError(("password_file",), "cannot be given together with password")
+            raise FieldError(("password_file",), "cannot be used together with password")
         if self.generate_password and (self.password or self.password_file):
-            raise FieldError(("generate_password",), "cannot be given together with a password")
+            raise FieldError(("generate_password",), "cannot be used together with a password")
         return self
 
     @property

@@ -206,7 +206,11 @@ class Site(Model):
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
         if NO_TEAM in self.teams:
-            raise FieldError(("teams", NO_TEAM), "stands for no team", "Give it another name.")
+            raise FieldError(
+                ("teams", NO_TEAM),
+                "is reserved, because it means that a VM has no team",
+                "Give the team another name.",
+            )
         for location, entry in self.named_people():
             if not entry.startswith("@"):
                 check_user_name(entry)

@@ -81,7 +81,7 @@ class SiteFile:
         key = "token_secret_file" if access.token_id else "password_file"
         raise InvalidError(
             "no_secret",
-            f"{self.path} gives no secret for Proxmox.",
+            f"{self.path} has no secret for Proxmox.",
             f"Set proxmox.{key}, or PVE_API_PASSWORD.",
         )
 
@@ -113,7 +113,7 @@ class SiteFile:
         if self.site.provision.secret_file is None:
             raise InvalidError(
                 "no_secret",
-                f"{self.path} has provision but no secret for it.",
+                f"{self.path} has a provision section, but no provisioning secret.",
                 "Set provision.secret_file, or TENURE_PROVISION_SECRET_FILE.",
             )
         return read_secret(self.resolve(self.site.provision.secret_file))

@@ -42,7 +42,7 @@ def parse_keys(value: object) -> tuple[str, ...]:
     """
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str) for item in items):
-        raise ValueError("a key must be text; quote one whose comment holds a colon")
+        raise ValueError("a key must be text; quote it if its comment contains a colon")
     text = "\n".join(str(item).rstrip() for item in items).replace("\ufeff", "")
     keys = [
         _parse_line(line.split(), number)
@@ -51,7 +51,7 @@ def parse_keys(value: object) -> tuple[str, ...]:
     ]
     # Only an empty list means no keys. Empty text is a variable that was not set, or a bad paste.
     if items and not keys:
-        raise ValueError("it holds no public key")
+        raise ValueError("it contains no public key")
     return tuple(dict.fromkeys(keys))
 
 
@@ -59,19 +59,19 @@ def _parse_line(words: list[str], number: int) -> str:
     if words[0] not in _FIELDS_IN_KEY:
         raise ValueError(f"line {number} {_why_not_a_key(words)}")
     if len(words) < 2 or not _is_whole(words[0], words[1]):
-        raise ValueError(f"the key on line {number} is cut short or broken across lines")
+        raise ValueError(f"the key on line {number} is incomplete, or is split across lines")
     if any(word.startswith("AAAA") and len(word) > 40 for word in words[2:]):
-        raise ValueError(f"line {number} holds more than one key; put each on its own line")
+        raise ValueError(f"line {number} has more than one key; put each on its own line")
     return f"{words[0]} {words[1]}"
 
 
 def _why_not_a_key(words: list[str]) -> str:
     if "PRIVATE" in words or words[0].startswith("PuTTY-User-Key"):
-        return "starts a private key; give the public one (.pub)"
+        return "is the start of a private key; give the public key (.pub)"
     if words[0] == "ssh-dss":
         return "is a DSA key, which is too weak and which OpenSSH no longer accepts"
     if words[0].endswith("-cert-v01@openssh.com"):
-        return "is a certificate, which opens nothing as an authorized key; give the key itself"
+        return "is a certificate, which does not work in authorized_keys; give the key itself"
     # Dropping an option would let more people in. Passing it on would put its text into Proxmox's
     # unquoted YAML, and beside the gate's own options.
     options = re.sub(r'="(?:\\.|[^"\\])*"?', "", " ".join(words)).split()[0].split(",")

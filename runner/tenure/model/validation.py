@@ -123,7 +123,7 @@ def validate(model: type[M], data: object, where: Callable[[Location], str] | No
         wording = wording.replace("Tuple should", "must")
         problem = " " + _EXPECTED.get(error["type"], wording[0].lower() + wording[1:])
     if location[:1] == ("vms",) and len(location) == 2 and error["type"] == "model_type":
-        problem, hint = " must hold mappings", "Write each entry like {name: web1}."
+        problem, hint = " must be a list of mappings", "Write each entry like {name: web1}."
     prefix = f"{where(location)}: " if where else ""
     name, problem = shortened(_name(location), MAX_ECHO), shortened(problem, MAX_ECHO)
     raise InvalidError("bad_value", f"{prefix}{name}{problem}.", hint)

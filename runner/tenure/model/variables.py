@@ -35,7 +35,9 @@ def read_job_request(
     """For a call with `operation`. Variables fill what the arguments leave out."""
     fields = dict(arguments)
     if "state" in fields:
-        raise InvalidError("bad_value", "state and operation are both given.", "Keep one.")
+        raise InvalidError(
+            "bad_value", "state and operation cannot be used together.", "Remove one of them."
+        )
     given = {field: variables[name] for name, field in JOB_FIELDS.items() if name in variables}
     for asked_by_survey in ("new_name", "discard_snapshots"):
         if not _is_given(given.get(asked_by_survey)):
@@ -61,7 +63,7 @@ def read_job_request(
         names = ", ".join(name for name in SURVEY_FIELDS if _is_given(variables.get(name)))
         raise InvalidError(
             "bad_value",
-            f"tenure_vms is given together with variables for a single VM: {names}.",
+            f"tenure_vms cannot be used together with the variables for a single VM: {names}.",
             "Leave those out, and set their fields in each entry of tenure_vms.",
         )
     if survey:

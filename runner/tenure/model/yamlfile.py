@@ -98,7 +98,11 @@ class _Reader:
             raise self._error(1, "the file is empty", self._if_empty)
         root, *others = roots
         if others:
-            raise self._error(others[0].line, "a second document starts", "Keep one to a file.")
+            raise self._error(
+                others[0].line,
+                "a second YAML document starts here",
+                "Put each document in its own file.",
+            )
         if not isinstance(root.value, dict):
             raise self._error(root.line, "the file is not a mapping", "Write `key: value` lines.")
         return root
@@ -107,7 +111,11 @@ class _Reader:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if (anchored := self._anchors.get(str(event.anchor))) is None:
-                raise self._error(line, f"*{event.anchor} has no anchor above it", "Define it.")
+                raise self._error(
+                    line,
+                    f"*{event.anchor} has no anchor above it",
+                    "Define the anchor before you use it.",
+                )
             self._count(anchored.size, depth + anchored.depth, line)
             return replace(anchored, line=line)
         if event.tag not in _TAGS:
@@ -149,7 +157,7 @@ class _Reader:
             ):
                 raise self._stray_space(value.line)
             if key.value in own:
-                problem = f"{key.value!r} is repeated from line {own[key.value].line}"
+                problem = f"{key.value!r} is already on line {own[key.value].line}"
                 raise self._error(key.line, problem, "Keep one of the two.")
             own[key.value] = replace(value, line=key.line)
         if (merge := own.pop("<<", None)) is None:
@@ -157,14 +165,18 @@ class _Reader:
         inherited: dict[str, _Node] = {}
         for base in reversed(merge.value) if isinstance(merge.value, list) else [merge]:
             if not isinstance(base.value, dict):
-                raise self._error(merge.line, "<< takes mappings only", "Point it at one.")
+                raise self._error(
+                    merge.line, "<< can only merge mappings", "Give it the alias of a mapping."
+                )
             inherited |= base.value
         return inherited | own
 
     def _count(self, size: Size, depth: int, line: int) -> None:
         """Keep a running total, so that reading stops at the first value too many."""
         if depth > MAX_DEPTH:
-            raise self._error(line, f"nesting exceeds the limit of {MAX_DEPTH}", "Flatten it.")
+            raise self._error(
+                line, f"nesting exceeds the limit of {MAX_DEPTH}", "Use fewer levels."
+            )
         self._size += size
         if limit := self._size.exceeds(MAX_DOCUMENT):
             problem = f"with its aliases expanded, the file exceeds the limit of {limit}"
@@ -176,12 +188,14 @@ class _Reader:
         line, column = (mark.line + 1, mark.column) if mark else (1, 0)
         lines = self._text.split("\n")[:line]
         if lines[-1][column:].startswith("\t"):
-            return self._error(line, "there is a tab where YAML takes spaces", "Use spaces.")
+            return self._error(
+                line, "there is a tab, and YAML needs spaces", "Replace it with spaces."
+            )
         if lines[-1][column:].startswith("@"):
             return self._error(line, "a value starts with @", 'Quote it, as in "@web".')
         for number, text in enumerate(lines, start=1):
             if text.startswith("```"):
-                return self._error(number, "there is a Markdown fence", "Remove it.")
+                return self._error(number, "there is a Markdown code fence (```)", "Remove it.")
             if _STRAY_SPACE.search(text):
                 return self._stray_space(number)
         if error.context_mark and error.context_mark.line + 1 != line:
@@ -189,7 +203,11 @@ class _Reader:
         return self._error(line, problem, "Check the indentation, quotes and brackets.")
 
     def _stray_space(self, line: int) -> InvalidError:
-        return self._error(line, "a no-break space stands for a space", "Type it again.")
+        return self._error(
+            line,
+            "there is a no-break space instead of a normal space",
+            "Delete it, and type a space.",
+        )
 
     def _error(self, line: int, problem: str, hint: str) -> InvalidError:
         message = f"{self._source}, line {line}: {shortened(problem, MAX_ECHO)}."

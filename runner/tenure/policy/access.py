@@ -77,12 +77,12 @@ class Permissions:
 
     def require_admin(self, to: str) -> None:
         if self.caller.source == "gate":
-            hint = "An admin can, from a shell on the host."
+            hint = "An admin can do it from a shell on the host."
             raise RefusedError("not_admin", f"Nobody may {to} through the gate.", hint)
         if not self.is_admin:
             if self.caller.source == "portal" and self.site.is_admin(self.user):
                 hint = "Sign in with a link from `tenure login-link` at a shell on the host."
-                raise RefusedError("not_admin", "This sign-in carries no admin rights.", hint)
+                raise RefusedError("not_admin", "This session has no admin rights.", hint)
             raise _not_admin(self.user, to)
 
     def require_maintainer(self, to: str) -> None:
@@ -126,7 +126,7 @@ class Permissions:
         if request.notes and imitates_tenure(request.notes):
             raise RefusedError(
                 "reserved_notes",
-                "Notes may not hold an ansible block or a tenure marker.",
+                "Notes may not contain an ansible block or a tenure marker.",
                 "Set metadata with --meta.",
             )
         if team := request.team_or(None):
@@ -156,7 +156,7 @@ class Permissions:
         """
         if not self.caller.holds_token and not self.site.lists(user):
             raise RefusedError(
-                "unknown_user", f"{user} is not among the site's users.", "Check the name."
+                "unknown_user", f"{user} is not one of the site's users.", "Check the name."
             )
         check_owner(self.site, user)
 
@@ -198,7 +198,7 @@ class Permissions:
         rivals = [service] if service in services else [s for s in services if _clash(s, service)]
         for rival in rivals:
             if not self.site.includes(services[rival], owner):
-                alike = "" if rival == service else f", whose groups {service!r} could share"
+                alike = "" if rival == service else f", and {service!r} could share its groups"
                 raise RefusedError(
                     "service_not_allowed",
                     f"{owner} may not join the service {rival}{alike}.",

@@ -59,6 +59,6 @@ def roomiest_node(
             "no_room",
             f"No node has room for {format_size(memory)} more memory: "
             f"{best} has {format_size(max(int(room(best)), 0))} left.",
-            "Ask for less, or have an admin free some.",
+            "Ask for less memory, or ask an admin to free some.",
         )
     return best

@@ -48,14 +48,16 @@ def grant(permissions: Permissions, vm: Vm, asked: str | None, now: datetime) ->
     lease = asked or usual(permissions.site, own, now)
     end = lease_end(lease, now)
     if end is not None and end <= now:
-        raise InvalidError("bad_value", f"A lease of {lease} is over already.", "Ask for more.")
+        raise InvalidError(
+            "bad_value", f"A lease of {lease} would already have ended.", "Ask for a later end."
+        )
     if permissions.is_admin:
         return end
     if _exceeds(lease, own.max, now):
         raise RefusedError(
             "lease_too_long",
             f"A lease of {lease} exceeds the maximum of {own.max}.",
-            "Ask for less, and renew it in time.",
+            "Ask for a shorter lease, and renew it before it ends.",
         )
     if (last := end_of_life(permissions.site, vm)) is None:
         return end
@@ -82,7 +84,7 @@ def limit_warnings(permissions: Permissions, vm: Vm) -> tuple[str, ...]:
     if permissions.is_admin or vm.expires is None or is_renewable(permissions.site, vm):
         return ()
     limit = _total_limit(terms_of(permissions.site, vm))
-    return (f"Its lease stops at {timestamp(vm.expires)}. {limit}",)
+    return (f"Its lease cannot go past {timestamp(vm.expires)}. {limit}",)
 
 
 def after_move(site: Site, before: Vm, after: Vm, now: datetime) -> Vm:
@@ -112,7 +114,7 @@ def _exceeds(lease: str, maximum: str, now: datetime) -> bool:
 
 def _total_limit(own: LeaseTerms) -> str:
     total = format_duration(own.max_total or timedelta())
-    return f"A VM may be kept for {total} from its creation (max_total)."
+    return f"A VM may be kept for at most {total} after it was created (max_total)."
 
 
 def check_may_run(vm: Vm, now: datetime) -> None:

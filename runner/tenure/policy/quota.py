@@ -55,7 +55,7 @@ def check_quota(site: Site, account: Account, used: Resources, asked: Resources)
         if allowed is not None and wants > 0 and has + wants > allowed:
             raise RefusedError(
                 "over_quota",
-                f"This would pass the quota of {account} for {resource}: "
+                f"This would exceed the quota of {account} for {resource}: "
                 f"{amount(resource, has)} used, {amount(resource, wants)} asked, "
                 f"{amount(resource, allowed)} allowed.",
                 "Disks in the trash count too: `tenure delete --now VMID` frees them. "

@@ -12,7 +12,7 @@ def check_listed(site: Site, user: str) -> None:
     if not (site.lists(user) or site.is_admin(user)):
         raise RefusedError(
             "unknown_user",
-            f"{user} is not among the site's people, so the portal is closed to them.",
+            f"{user} is not one of the site's users, and so cannot use the portal.",
             "Ask an admin to add you.",
         )
 
@@ -38,7 +38,7 @@ def user_of_claims(site: Site, claim: str, claims: Mapping[str, Any]) -> str:
     if (user := site.user_with_email(value)) is None:
         raise RefusedError(
             "unknown_user",
-            f"The address {value} belongs to none of the site's people, or to several.",
+            f"The address {value} belongs to none of the site's users, or to more than one.",
             "Ask an admin to check the list of people.",
         )
     return user

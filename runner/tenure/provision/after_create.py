@@ -47,7 +47,7 @@ def provision_new(
         done = provisioned.get(name)
         error, outcomes = (done.error, done.steps) if done else (second.error, {})
         if error and error.code != "step_failed":
-            error = error.replace(hint=f"{error.hint} The VM stays: later, {again}.".strip())
+            error = error.replace(hint=f"{error.hint} The VM is kept. Later, {again}.".strip())
         return vm.replace(error=error, steps=outcomes, provision_job=second.job)
 
     return with_vms(result, [joined(vm) for vm in result.vms])

@@ -120,7 +120,8 @@ class _Provisioning:
                 work.error = FailedError(
                     "step_failed",
                     f"The step {name} failed {result.cause}.",
-                    f"The VM stays up. To retry, run `{command_for(vm.name, work.steps_left)}`.",
+                    "The VM keeps running. "
+                    f"To retry, run `{command_for(vm.name, work.steps_left)}`.",
                 )
             work.outcomes[name] = result.outcome
 

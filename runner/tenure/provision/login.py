@@ -97,7 +97,7 @@ def log_in(
         if status == _SSH_FAILED:
             raise _not_ready(login, said, SCAN_PENALTY + FAILED_LOGIN_PENALTY)
         if status:
-            raise _not_ready(login, "cloud-init still runs", 0)
+            raise _not_ready(login, "cloud-init is still running", 0)
         return login
 
     login = await_ssh(context, vm, seconds, attempt)
@@ -145,6 +145,7 @@ def _not_ready(login: Login, why: str, penalty: int) -> NotReadyError:
 def _denied(login: Login, public_key: str) -> FailedError:
     return FailedError(
         "key_denied",
-        f"{login.endpoint.vm.name} does not let its provisioning key in as {login.user}.",
+        f"{login.endpoint.vm.name} does not accept its provisioning key for the "
+        f"login {login.user}.",
         f"Add `{public_key}` to that login's authorized_keys.",
     )

@@ -67,7 +67,8 @@ def check_extra_vars(given: Iterable[str]) -> None:
     if stray := stray_variables(given):
         raise RefusedError(
             "stray_variables",
-            f"Steps do not run beside other extra vars than tenure's: {', '.join(stray)[:200]}.",
+            "Provisioning is refused, because these extra vars are not tenure's: "
+            f"{', '.join(stray)[:200]}.",
             "Leave them out. A step's variables belong in the site file.",
         )
 
@@ -103,7 +104,7 @@ def with_planned_steps(site: Site, job_request: JobRequest, predicted: JobResult
 def why_not(site: Site, new_vm: VmInfo) -> str | None:
     """Why nothing can log in to a VM that has just been made."""
     if site.images[str(new_vm.image)].iso:
-        return "has yet to be installed"
+        return "is not installed yet"
     return None if new_vm.power == "running" else "is stopped"
 
 
@@ -120,7 +121,7 @@ def _steps(context: Context, request: VmRequest) -> tuple[str, ...]:
         raise InvalidError("unknown_step", "The site has no provisioning steps.", hint)
     if not (steps := request.provision or site.defaults.provision):
         hint = f"Choose from {', '.join(site.provision.steps)}."
-        raise InvalidError("no_step", f"No step is named for {request.label}.", hint)
+        raise InvalidError("no_step", f"No provisioning step was named for {request.label}.", hint)
     for step in steps:
         from_catalog("step", step, site.provision.steps)
     context.file.provision_secret()

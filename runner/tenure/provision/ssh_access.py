@@ -71,7 +71,7 @@ def await_vms(context: Context, result: JobResult, seconds: int | None) -> JobRe
             endpoint = await_ssh(context, vm, seconds, partial(pin_on_first_contact, context))
         except TenureError as error:
             context.on_progress(Progress(entry.name, error.message, "failed"))
-            hint = f"The VM stays. {error.hint}"
+            hint = f"The VM is kept. {error.hint}"
             return entry.replace(error=ErrorInfo.of(error).replace(hint=hint))
         context.on_progress(Progress(vm.name, "SSH answers", "done"))
         return entry.replace(ip=endpoint.address)

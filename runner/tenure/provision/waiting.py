@@ -70,6 +70,6 @@ def _greet(endpoint: Endpoint) -> None:
         why = str(error.strerror or error).lower()
     raise NotReadyError(
         "no_ssh",
-        f"{endpoint.vm.name} runs, but SSH does not answer at {endpoint} ({why}).",
+        f"{endpoint.vm.name} is running, but SSH does not answer at {endpoint} ({why}).",
         "See its console in Proxmox, or allow it more time with --timeout.",
     )

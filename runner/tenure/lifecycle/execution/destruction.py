@@ -44,7 +44,11 @@ class KeptError(FailedError):
     """The door said no."""
 
     def __init__(self, name: str, why: str) -> None:
-        super().__init__("kept", f"{name} is kept: {why}.", "Check it, and delete it if it can go.")
+        super().__init__(
+            "kept",
+            f"{name} was not destroyed: {why}.",
+            "Check it, and delete it if it is no longer needed.",
+        )
         self.why = why
 
 
@@ -100,27 +104,29 @@ def delete_still_holds(case: Case) -> dict[str, Any]:
     """The right to the VM and its filter were checked at admission, and it is claimed since."""
     sent = case.sent(*_DELETE_STEPS)
     if not sent and not case.is_own_job:
-        raise NotSentError(case.state.vm.name, "its unfinished delete had sent nothing")
+        raise NotSentError(
+            case.state.vm.name, "its interrupted delete had not sent any request yet"
+        )
     # Before anything is sent, a task of the second in which the delete began came before it.
     since = _on_cluster_clock(case, case.pending.began) + (0 if sent else 1)
     tasks = _tasks(case, since)
     # A restore copies the fingerprint, so only the tasks tell it from the guest that was there.
     destroyed = any(intent.outcome == "ok" for intent in case.sent(StepName.DESTROY))
     if destroyed or _restored(tasks, after=since if case.is_own_job else since - 1):
-        raise case.kept("it has been restored since its delete began")
+        raise case.kept("it has been restored since its delete started")
     if case.is_own_job:
         return _request(case)
 
     # The ledger may be an old copy, in which a delete that was given up still seems under way.
     first = _first_task_of(case, sent, tasks)
     if first is None or not _sees_all_tasks(case):
-        why = "Proxmox's task list does not show what became of its unfinished delete"
+        why = "Proxmox's task list does not show how its interrupted delete ended"
         raise NotSentError(case.state.vm.name, why)
     had_stopped = first.succeeded and first.type != "hastop"
     if any(task.type in _USES for task in tasks[tasks.index(first) :]) or (
         had_stopped and case.state.running
     ):
-        raise case.kept("it has been used since its delete began")
+        raise case.kept("it has been used since its delete started")
     return _request(case) | {"unused_since_task": first.upid}
 
 
@@ -141,7 +147,7 @@ def _volume_was_given_up(case: Case, keys: list[str]) -> dict[str, Any]:
     if case.is_own_job:
         return evidence
     if not case.may_finish:
-        raise case.kept("this command destroys nothing that another job left")
+        raise case.kept("this command does not destroy anything that another job left behind")
 
     # The ledger may be an old copy, and Proxmox gives a freed volume's name to the next new one.
     since = _on_cluster_clock(case, int(swaps[-1].sent.timestamp()))
@@ -151,7 +157,7 @@ def _volume_was_given_up(case: Case, keys: list[str]) -> dict[str, Any]:
     if swaps[-1].task is None:
         swap = next((t for t in unknown if t.started <= since + _SEND_SECONDS), None)
     if swap is None or not _sees_all_tasks(case):
-        raise case.kept("Proxmox's task list does not show what became of the unfinished change")
+        raise case.kept("Proxmox's task list does not show how the unfinished change ended")
     later = [task for task in tasks[tasks.index(swap) + 1 :] if task.upid not in known]
     if case.state.running or any(task.type in (*_USES, _CONFIG_TASK) for task in later):
         raise case.kept("the VM has been used since the unfinished change")
@@ -161,7 +167,7 @@ def _volume_was_given_up(case: Case, keys: list[str]) -> dict[str, Any]:
 def spare_never_ran(case: Case) -> dict[str, Any]:
     """A rebuild's spare guest is judged like any create that is undone."""
     if (spare := read_spare(case.state)) is None:
-        raise case.kept("its spare guest was not found")
+        raise case.kept("the temporary copy of its template was not found")
     made = [
         replace(intent, name=StepName.CLONE, vmid=spare.vm.vmid)
         for intent in case.sent(StepName.MAKE_SPARE)
@@ -197,9 +203,11 @@ def _date_passed(case: Case) -> dict[str, Any]:
     if (cluster_now := history.cluster_time(state.proxmox)) is None:
         raise case.kept("the cluster's clock cannot be read")
     if min(case.now, cluster_now) < vm.delete_after:
-        raise case.kept(f"its owner was given until {timestamp(vm.delete_after)}")
+        raise case.kept(
+            f"its owner was told that it would be kept until {timestamp(vm.delete_after)}"
+        )
     if any(intent.outcome == "ok" for intent in case.sent(StepName.DESTROY)):
-        raise case.kept("it has been restored since its delete began")
+        raise case.kept("it has been restored since its delete started")
     if state.running or history.has_run_anywhere_since(state.proxmox, state.guest.ref, stopped):
         raise case.kept(f"it has run or been restored since {timestamp(stopped)}")
     return {
@@ -214,9 +222,9 @@ def _never_ran(case: Case) -> dict[str, Any]:
     if state.running or any(i.outcome != "failed" for i in case.sent(StepName.START)):
         raise case.kept("it may have run")
     if was_used(case):
-        raise case.kept("it has been used since it was made")
+        raise case.kept("it has been used since it was created")
     if made is None:
-        raise case.kept("the ledger does not show how it was made")
+        raise case.kept("the ledger does not show how it was created")
     since = _created_at(case)
     if case.is_own_job:
         return {"claim_held": True}

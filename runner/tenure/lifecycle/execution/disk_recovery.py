@@ -82,6 +82,7 @@ def _remove_spare(runner: StepRunner) -> None:
         if error.code == "no_quorum":
             raise
         runner.warnings.append(
-            f"A spare copy of its template may be left as VMID {pending.spare_vmid}. An admin can "
-            f"check it with `qm config {pending.spare_vmid}` on {runner.vm.node}, and destroy it."
+            f"A temporary copy of its template may be left as VMID {pending.spare_vmid}. "
+            f"An admin can check it with `qm config {pending.spare_vmid}` on {runner.vm.node}, "
+            "and destroy it."
         )

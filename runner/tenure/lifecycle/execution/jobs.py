@@ -51,7 +51,7 @@ def interrupted(job: Job) -> JobResult:
     error = FailedError(
         "interrupted",
         f"Job {job.id} ended before it had finished.",
-        "Run the command again, or `tenure reconcile`, to settle what it left.",
+        "Run the command again, or run `tenure reconcile`, to finish or undo its changes.",
     )
     return JobResult.of_error(error, job.id)
 

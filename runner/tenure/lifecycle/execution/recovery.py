@@ -149,7 +149,10 @@ def _part_from_source(runner: StepRunner) -> None:
     if runner.state().guest.addresses & set(runner.pending.source_addresses):
         runner.take(ForceStop())
         runner.take(SetKeys(runner.pending.own_config))
-        runner.warnings.append("It had its source's address, so it is stopped and has its own.")
+        runner.warnings.append(
+            "It still had the address of the VM it was cloned from, "
+            "so it was stopped and given its own."
+        )
 
 
 def _keep(runner: StepRunner) -> FinalState:
@@ -157,10 +160,10 @@ def _keep(runner: StepRunner) -> FinalState:
     if _is_half_destroyed(runner):
         raise FailedError(
             "half_deleted",
-            f"A delete of {runner.vm.name} broke off, and its disks may be gone.",
+            f"A delete of {runner.vm.name} was interrupted, and its disks may be gone.",
             f"Finish it with `tenure delete {runner.vm.label}`.",
         )
-    runner.warnings.append("An earlier delete of it had not finished, and has been dropped.")
+    runner.warnings.append("An earlier delete of it had not finished, and has been cancelled.")
     _drop_delete(runner)
     return _restore(runner)
 
@@ -249,7 +252,9 @@ def _undelete(runner: StepRunner) -> FinalState:
     try:
         runner.take(trash.step_out_of_trash(runner.vm, rename=runner.pending.name is not None))
     except (ProxmoxError, InvalidError) as error:
-        runner.warnings.append("It is out of the trash, but its name or onboot is not set.")
+        runner.warnings.append(
+            "It is out of the trash, but its name or its onboot option could not be set."
+        )
         return replace(final_state(runner), error=error)
     return final_state(runner)
 
@@ -259,7 +264,9 @@ def _rebuild(runner: StepRunner) -> FinalState:
     has_new_disk, error = finish_rebuild(runner)
     if has_new_disk:
         runner.vm = runner.vm.with_pending(old_config={})
-        runner.warnings.append("It has its new disk, and no provisioning step has run on that.")
+        runner.warnings.append(
+            "It has its new disk, but no provisioning step has run on that disk."
+        )
     else:
         give_up(runner)
     final = _restore(runner)
@@ -289,8 +296,10 @@ def _restore(runner: StepRunner) -> FinalState:
         left, is_safe = _put_back(runner)
         changed = bool(left)
         if left:
-            stays = "" if is_safe or runner.state().running else " So it is left stopped."
-            runner.warnings.append(f"This could not be put back: {'; '.join(left)}.{stays}")
+            stays = (
+                "" if is_safe or runner.state().running else " For that reason it stays stopped."
+            )
+            runner.warnings.append(f"These changes could not be undone: {'; '.join(left)}.{stays}")
         if not is_safe:
             return replace(final_state(runner), config_changed=True)
     error, now = None, runner.context.clock.now()

@@ -89,7 +89,7 @@ def adopt(planning: Planning) -> list[VmPlan]:
             lost = planning.db.vms.get(vm_id)
             raise RefusedError(
                 "name_taken",
-                f"Two of these guests could be the lost {lost.name}.",
+                f"Two of these guests could be the lost VM {lost.name}.",
                 "Adopt the real one first.",
             )
     adopted = (vmid for vmid, plan in plans.items() if plan.action is Action.ADOPT)
@@ -126,7 +126,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         if holder.trashed:
             raise in_trash(holder)
         if holder.owner == request.owner:
-            kept = "It is in the ledger already, and keeps its team and its lease."
+            kept = "It is already in the ledger, and keeps its team and its lease."
             return unchanged(holder, power, *([kept] if request.team or request.lease else []))
         raise RefusedError(
             "vmid_taken", f"{holder.name} belongs to {holder.owner}.", "Use `tenure transfer`."
@@ -137,7 +137,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         raise RefusedError(
             "name_taken",
             f"Guest {vmid} is called {name}, and the ledger has a VM of that name.",
-            "Adopt it under another with --name.",
+            "Adopt it under another name with --name.",
         )
     blank = Vm(secrets.token_hex(16), name, vmid, "qemu", "", "", State.ACTIVE, planning.now)
     # Another guest must not inherit a batch, which would destroy it, or a team, which could.
@@ -166,7 +166,9 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
         after = after.replace(expires=end)
     warnings = _missing_grants(planning, guest)
     if planning.db.vms.is_foreign(guest.notes.marker) and not is_the_same:
-        foreign = "It has the marker of another ledger. Release it there, or both will manage it."
+        foreign = (
+            "It has the marker of another ledger. Release it there, or both ledgers will manage it."
+        )
         warnings = (foreign, *warnings)
     if guest.uses_all_cores:
         node = planning.cluster.listing().nodes.get(guest.ref.node)
@@ -178,14 +180,19 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     if lost:
         after = after.replace(key_epoch=lost.key_epoch).with_new_host_keys()
     if lost and not is_the_same:
-        warnings += (f"It replaces the lost {lost.name}, but gets neither its team nor its batch.",)
+        warnings += (
+            f"It replaces the lost VM {lost.name}, but does not get that VM's team or batch.",
+        )
     site, owner = planning.site, request.owner
     if (
         (site.users or site.people)
         and not site.mentions(owner)
         and not planning.db.vms.of(owner, ())
     ):
-        warnings += (f"Its owner, {owner}, is not in the site file and had no VM.",)
+        warnings += (
+            f"Its owner, {owner}, is not in the site file and had no VM before. "
+            "Check the spelling.",
+        )
     changes: dict[str, tuple[str | None, str | None]] = {
         "owner": (lost.owner if lost else None, owner)
     }
@@ -214,7 +221,9 @@ def _name(request: VmRequest, guest: Guest) -> str:
         return request.name or check_vm_name(guest.name)
     except ValueError as error:
         raise InvalidError(
-            "bad_value", f"Guest {guest.ref.vmid}: {error}.", "Adopt it under another with --name."
+            "bad_value",
+            f"Guest {guest.ref.vmid}: {error}.",
+            "Adopt it under another name with --name.",
         ) from None
 
 
@@ -228,7 +237,10 @@ def _fingerprint(guest: Guest) -> str:
         else f"Run `qm set {vmid} --smbios1 uuid=$(uuidgen)`."
     )
     raise RefusedError(
-        "no_fingerprint", f"Guest {vmid} has nothing to tell it from a later one of that VMID.", fix
+        "no_fingerprint",
+        f"Guest {vmid} has no unique ID, "
+        "so tenure could confuse it with a later guest that has the same VMID.",
+        fix,
     )
 
 
@@ -236,7 +248,7 @@ def _missing_grants(planning: Planning, guest: Guest) -> tuple[str, ...]:
     links, storages = tuple(links_of(guest)), tuple(dict.fromkeys(storages_of(guest)))
     warnings = [
         f"To change its NICs and disks, the token needs {', '.join(grant.role.privileges)} on "
-        f"{grant.path}. `tenure doctor` prints the line that grants it."
+        f"{grant.path}. `tenure doctor` prints the command that grants it."
         for grant in planning.cluster.ask(missing_grants, links, storages)
     ]
     return tuple(warnings)

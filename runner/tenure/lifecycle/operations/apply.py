@@ -43,8 +43,8 @@ def apply(planning: Planning) -> list[VmPlan]:
         raise RefusedError(
             "too_many_deletions",
             f"Pruning would delete {counted(len(left), 'VM')}, "
-            f"and the most is {job_request.max_delete}.",
-            "Check that the file is whole, then raise --max-delete.",
+            f"and the limit is {job_request.max_delete}.",
+            "Check that the file is complete, then raise --max-delete.",
         )
     plans = [*_converge(planning, _unless_expired), *kept.values()]
     if not job_request.prune:
@@ -82,8 +82,9 @@ def _converge(planning: Planning, existing: Existing) -> list[VmPlan]:
         if vm and batch and (vm.batch, vm.batch_owner) != (batch, permissions.user):
             outside = RefusedError(
                 "name_taken",
-                f"{vm.name} exists outside the batch {batch}, as a VM does once it is transferred.",
-                "Take that name out of the file, or have the VM deleted.",
+                f"{vm.name} exists, but is not part of the batch {batch}. "
+                "This happens when a VM is transferred.",
+                "Remove that name from the file, or ask the VM's owner to delete it.",
             )
             skips.skip_or_raise(vm.name, vm, outside)
         elif vm and (vm.owner != owner or not permissions.may_use(vm)):
@@ -127,7 +128,7 @@ def _repeat(planning: Planning, allocator: Allocator, request: VmRequest, vm: Vm
     if plan.changes:
         raise RefusedError(
             "exists",
-            f"{vm.name} exists already, and differs in {', '.join(plan.changes)}.",
+            f"{vm.name} already exists, and differs in {', '.join(plan.changes)}.",
             f"Change it with `tenure configure {vm.name}`.",
         )
     # Counted from its creation, so that the very same command stays a repeat.

@@ -142,7 +142,7 @@ def _check_can_be_copied(planning: Planning, source: Vm, guest: Guest, *, runs: 
         return RefusedError("cannot_clone", f"{source.name} cannot be cloned: {why}.", hint)
 
     if guest.is_container:
-        raise cannot("Proxmox cannot give a container's copy new keys")
+        raise cannot("Proxmox cannot give new SSH keys to a copy of a container")
     if not guest.has_cloud_init and (guest.addresses or source.addresses):
         raise cannot("without a cloud-init drive, the copy would boot with the same address")
     if fixed := sorted(properties.parse(guest.text("cicustom")).keys() & {"meta", "network"}):
@@ -150,7 +150,7 @@ def _check_can_be_copied(planning: Planning, source: Vm, guest: Guest, *, runs: 
     if guest.is_hibernated:
         raise cannot("it is hibernated", f"Run `tenure start {source.name}` first.")
     if runs and guest.text("tpmstate0"):
-        raise cannot("it has a TPM, and runs", f"Run `tenure stop {source.name}` first.")
+        raise cannot("it has a TPM and is running", f"Run `tenure stop {source.name}` first.")
     check_may_clone(planning, source)
     check_template(planning, guest, {}, guest.ref.node)
 
@@ -165,7 +165,7 @@ def _check_owner_may(planning: Planning, source: Vm, guest: Guest, owner: str) -
     permissions.check_service(guest.notes.usable_meta(), owner)
     for slot, addresses in nics_to_filter(site, source.replace(unfiltered=False), guest).items():
         if addresses and slot != guest.nic_slot:
-            permissions.require_admin(f"copy {slot}, which would use DHCP and so escape ipfilter")
+            permissions.require_admin(f"copy {slot}, which would use DHCP and so bypass ipfilter")
     for disk in guest.disks.values():
         resolve.check_storages(site, VmRequest.model_construct(storage=disk.storage))
     image_sources.usable_nodes(planning, guest.ref.node)
@@ -216,7 +216,7 @@ def _key_warnings(planning: Planning, source: Vm, vm: Vm) -> list[str]:
     if set(vm.former_keys) <= set(resolve.provisioning_keys(planning, source)):
         return []
     return [
-        f"Its disk holds the SSH keys of {source.name}, and they still log in. "
+        f"Its disk has the SSH keys of {source.name}, and they can still be used to log in. "
         f"Run `tenure sync-keys {vm.name}`."
     ]
 
@@ -224,12 +224,15 @@ def _key_warnings(planning: Planning, source: Vm, vm: Vm) -> list[str]:
 def _warnings(source: Vm, guest: Guest, vm: Vm, *, runs: bool) -> list[str]:
     warnings = []
     if runs:
-        warnings.append(f"{source.name} runs, so the copy is as after a power cut.")
+        warnings.append(
+            f"{source.name} is running, "
+            "so the copy's disk will be in the same state as after a power failure."
+        )
     if not guest.has_cloud_init:
         warnings.append(f"It has no cloud-init drive, so it has all the settings of {source.name}.")
     if not vm.ip:
         warnings.append(
-            f"It has the machine ID of {source.name}, by which DHCP may give both one address. "
-            "If so, empty /etc/machine-id in it and reboot it."
+            f"It has the same machine ID as {source.name}, so DHCP may give both the same "
+            "address. If that happens, empty /etc/machine-id in the copy and reboot it."
         )
     return warnings

@@ -40,13 +40,17 @@ def configure(planning: Planning) -> list[VmPlan]:
     for request, vm in planning.targets():
         for field, hint in _AT_CREATION_ONLY.items():
             if getattr(request, field):
-                raise InvalidError("bad_value", f"{field} is set at creation only.", hint)
+                raise InvalidError(
+                    "bad_value", f"{field} can be set only when a VM is created.", hint
+                )
         if vm.kind == "lxc" and request.ssh_keys is not None:
-            raise resolve.unchangeable(vm, "ssh_keys", "a container takes keys at creation only")
+            raise resolve.unchangeable(
+                vm, "ssh_keys", "a container gets its keys only when it is created"
+            )
         if vm.kind == "lxc" and request.password:
             raise RefusedError(
                 "unchangeable",
-                f"{vm.name} is a container, to which Proxmox cannot give a new password.",
+                f"{vm.name} is a container, and Proxmox cannot change a container's password.",
                 "Run `passwd` inside it.",
             )
         if request.node not in (None, vm.node, vm.placement.get("node")):
@@ -158,7 +162,7 @@ def _check_takes_password(vm: Vm, guest: Guest) -> None:
 
 
 def _waits_for_a_restart(names: Iterable[str]) -> str:
-    return f"Not in force until its next restart: {', '.join(sorted(names))}."
+    return f"Pending until its next restart: {', '.join(sorted(names))}."
 
 
 def _check_fixed_fields(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> None:

@@ -238,7 +238,8 @@ def _template_warnings(guest: Guest, request: VmRequest, found: list[Difference]
             if d.field in guest.nics
         ),
         *(
-            f"The template does not state the size of {slot}, so it is counted once it is made."
+            f"The template does not give the size of {slot}, "
+            "so that disk is counted only after it is created."
             for slot, disk in guest.disks.items()
             if not disk.size_mib
         ),
@@ -250,7 +251,13 @@ def _login_warnings(
 ) -> tuple[str, ...]:
     if image.iso:
         ignored = [name for name in ("user", "ssh_keys", "password") if getattr(typed, name)]
-        return tuple(f"An installer takes no {name}: set it on the console." for name in ignored)
+        return tuple(
+            f"{name} is ignored for a VM that is installed from an ISO: set it in the installer."
+            for name in ignored
+        )
     if can_log_in:
         return ()
-    return (f"It gets no SSH key of {owner}. Give one in the request, or in the site file.",)
+    return (
+        f"There is no SSH key of {owner} to put on it. "
+        "Give one in the request, or in the site file.",
+    )

@@ -60,7 +60,7 @@ def plan_deletion(planning: Planning, vm: Vm, *, now: bool = False) -> VmPlan:
         if vm.state is State.LOST:
             return _found_again(vm, state)
         if vm.trashed and not now and not (keep_for and _is_spared(planning, vm, state)):
-            warning = f"It is in the trash already. `tenure delete {vm.vmid} --now` destroys it."
+            warning = f"It is already in the trash. `tenure delete {vm.vmid} --now` destroys it."
             return unchanged(vm, state.power, warning)
         check_unprotected(vm, state.guest)
         if keep_for:
@@ -72,7 +72,7 @@ def plan_deletion(planning: Planning, vm: Vm, *, now: bool = False) -> VmPlan:
     # A VM that was lost may be back, so the cluster is asked about it too.
     found = planning.on_guest(Action.DELETE, vm.replace(state=vm.idle_state), plan)
     if isinstance(found.error, LostError):
-        warning = "Its guest was gone already, so only its record is cleared."
+        warning = "Its guest was already gone, so only its record is removed."
         return VmPlan(Action.DELETE, vm, after, "stopped", changes, warnings=(warning,))
     return found if found.before == vm else replace(found, before=vm, after=vm)
 

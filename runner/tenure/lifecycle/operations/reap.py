@@ -77,8 +77,8 @@ def _clock_difference(proxmox: Proxmox, clock: Clock) -> timedelta | None:
 
 def _why_busy(planning: Planning, vm: Vm) -> str:
     if job := planning.claims.get(vm.id):
-        return f"job {job} is at work on it"
-    return "it has an unfinished change, which `tenure reconcile` settles"
+        return f"job {job} is working on it"
+    return "it has an unfinished change, which `tenure reconcile` can finish or undo"
 
 
 def _on_guest(
@@ -98,7 +98,9 @@ def _on_guest(
 def _expired(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
     site, guest = planning.site, state.guest
     if guest.flag("protection"):
-        warning = "It has expired, but is protected in Proxmox and so left alone."
+        warning = (
+            "It has expired, but is protected in Proxmox, so tenure does not stop or delete it."
+        )
         # Whatever happens to it meanwhile goes unwatched, so the grace starts over.
         action = Action.SPARE if vm.reaped else Action.NONE
         return VmPlan(action, vm, vm.replace(reaped=None), state.power, warnings=(warning,))
@@ -117,7 +119,7 @@ def _expired(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
     told = _told_at(planning, vm, vm.reaped)
     dated = lease.promised(site, vm, told or vm.reaped)
     if told is None and (problem := site.listed.problem_of(vm.owner)):
-        planning.warnings.append(f"{vm.name} is kept until its owner has a notice. {problem}")
+        planning.warnings.append(f"{vm.name} is kept until its owner has been notified. {problem}")
     if told is None or not _is_due(planning, dated):
         return unchanged(vm, state.power) if dated == vm else _schedule(vm, dated, state)
     if site.trash:
@@ -136,7 +138,9 @@ def _trashed(planning: Planning, vm: Vm, state: GuestState) -> VmPlan:
     if not _is_due(planning, vm):
         return unchanged(vm, state.power)
     if state.guest.flag("protection"):
-        warning = "Its time in the trash is over, but it is protected in Proxmox and so left alone."
+        warning = (
+            "Its time in the trash is over, but it is protected in Proxmox, so it is not destroyed."
+        )
         return unchanged(vm, state.power, warning)
     return _destroy(planning, vm, vm)
 

@@ -146,7 +146,7 @@ def _plan(
     )
 
 
-def _cannot(vm: Vm, why: str, hint: str = "Delete it, and make it anew.") -> RefusedError:
+def _cannot(vm: Vm, why: str, hint: str = "Delete it, and create it again.") -> RefusedError:
     return RefusedError("cannot_rebuild", f"{vm.name} cannot be rebuilt: {why}.", hint)
 
 
@@ -161,7 +161,7 @@ def _boot_disk(planning: Planning, vm: Vm, guest: Guest) -> Drive:
     if guest.boot_disk is None:
         raise _cannot(vm, "it has no boot disk")
     if (slot := guest.boot_disk.slot) in vm.extra_disks:
-        hint = f"Put its first disk first again: `tenure configure {vm.name} --boot order=SLOT`."
+        hint = f"Put its boot disk first again: `tenure configure {vm.name} --boot order=SLOT`."
         raise _cannot(vm, f"its boot order starts with the extra disk {slot}", hint)
     check_unprotected(vm, guest)
     check_owns(vm, guest.boot_disk.slot, guest.boot_disk.volume)
@@ -173,7 +173,9 @@ def _image_name(planning: Planning, request: VmRequest, vm: Vm) -> str:
     site = planning.site
     hint = f"Choose from {', '.join(n for n, image in site.images.items() if image.template)}."
     if not request.image and vm.image not in site.images:
-        message = f"{vm.name} is of no image in the catalog, so it needs one."
+        message = (
+            f"{vm.name} does not come from an image that the site has now, so you must name one."
+        )
         raise InvalidError("no_image", message, hint)
     name = resolve.image_name(site, str(request.image or vm.image))
     if not site.images[name].template:
@@ -260,7 +262,8 @@ def _provisioning(
     known = planning.site.provision.steps if planning.site.provision else {}
     steps = tuple(step for step in dict.fromkeys(earlier) if step in known)
     warnings = [
-        f"The site no longer has its step {step}." for step in sorted({*earlier} - {*steps})
+        f"The site no longer has the provisioning step {step}."
+        for step in sorted({*earlier} - {*steps})
     ]
     if steps and not runs:
         command = f"tenure provision {vm.name} --step {','.join(steps)}"

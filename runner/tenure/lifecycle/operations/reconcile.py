@@ -78,7 +78,7 @@ def _compare(planning: Planning, vm: Vm) -> VmPlan | None:
     if vm.trashed and (power != "stopped" or vm.state is State.LOST):
         after = after.replace(delete_after=None)  # The reaper keeps it from now on.
     if vm.trashed and power != "stopped":
-        report("runs_in_trash", f"{vm.name} (VMID {vm.vmid}) is in the trash, but runs.")
+        report("runs_in_trash", f"{vm.name} (VMID {vm.vmid}) is in the trash, but is running.")
     if vm.state is State.LOST:
         report("revived", f"{vm.name} is back under VMID {vm.vmid}.")
         return VmPlan(
@@ -149,8 +149,8 @@ def _report_shared_addresses(planning: Planning, vms: list[Vm]) -> None:
         for vmid in vmids:
             others = " and ".join(names[other] for other in vmids if other != vmid)
             message = (
-                f"{names[vmid]} has the address {address}, and so has {others}. "
-                "If DHCP gave it, empty /etc/machine-id in their template."
+                f"{names[vmid]} has the same address, {address}, as {others}. "
+                "If it came from DHCP, empty /etc/machine-id in their template."
             )
             planning.drift.append(Drift("shared_address", vmid, names[vmid], message))
 

@@ -21,7 +21,9 @@ from tenure.proxmox.guest import Guest
 def remove_disk(planning: Planning) -> list[VmPlan]:
     for request in planning.job_request.vms:
         if others := sorted(request.given().keys() - {"name", "vmid"}):
-            message = f"A disk is removed on its own, and not together with {', '.join(others)}."
+            message = (
+                f"A disk cannot be removed in the same command that changes {', '.join(others)}."
+            )
             raise InvalidError("usage", message, "Change those with a second command.")
     return planning.on_each_guest(lambda vm, now: _plan(planning, vm, now))
 
@@ -37,7 +39,7 @@ def _plan(planning: Planning, vm: Vm, now: GuestState) -> VmPlan:
     # A guest may be writing to the disk, and Proxmox cannot always unplug one.
     restarts = now.running and disk is not None
     if restarts and not job_request.restart:
-        message = f"{slot} cannot be removed while {vm.name} runs."
+        message = f"{slot} cannot be removed while {vm.name} is running."
         raise RefusedError("needs_restart", message, "Stop it first, or allow the restart.")
     steps: list[Step] = [*([DetachDisk(disk)] if disk else []), FreeVolume(volume)]
     if restarts:
@@ -76,7 +78,7 @@ def _volume(vm: Vm, guest: Guest, slot: str) -> str:
     if slot not in extra:
         raise RefusedError(
             "not_an_extra_disk",
-            f"{slot} of {vm.name} is {'its boot disk' if slot in guest.disks else 'no disk'}.",
+            f"{slot} of {vm.name} is {'its boot disk' if slot in guest.disks else 'not a disk'}.",
             f"Its extra disks are: {', '.join(extra) or 'none'}.",
         )
     return guest.disks[slot].volume
@@ -93,7 +95,7 @@ def _check_may_free(planning: Planning, vm: Vm, guest: Guest, slot: str, volume:
         if any(drive.volume == volume for drive in then.drives):
             raise RefusedError(
                 "has_snapshots",
-                f"The snapshot {snapshot.name} of {vm.name} holds {slot}.",
+                f"The snapshot {snapshot.name} of {vm.name} includes {slot}.",
                 f"Run `tenure snapshot delete {vm.name} {snapshot.name}` first.",
             )
 

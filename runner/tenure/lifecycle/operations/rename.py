@@ -20,7 +20,8 @@ def rename(planning: Planning) -> list[VmPlan]:
         if vm.batch and name != vm.name:
             raise RefusedError(
                 "in_batch",
-                f"{vm.name} belongs to the batch {vm.batch}, whose file knows it by that name.",
+                f"{vm.name} belongs to the batch {vm.batch}, "
+                "and the batch file identifies it by that name.",
                 "Clone it under the new name, or keep this one.",
             )
         if name != vm.name and planning.db.vms.live(name):
@@ -30,7 +31,7 @@ def rename(planning: Planning) -> list[VmPlan]:
         after, warnings = vm.replace(name=name), []
         if name != in_proxmox and now.guest.has_cloud_init:
             after = after.with_new_host_keys().replace(rekeys_at_boot=now.running)
-            warnings.append("It takes the new host name, and new SSH host keys, at its next boot.")
+            warnings.append("It gets the new host name, and new SSH host keys, at its next boot.")
         return VmPlan(
             Action.RENAME,
             vm,

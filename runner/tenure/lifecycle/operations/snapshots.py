@@ -32,7 +32,7 @@ def take(planning: Planning) -> list[VmPlan]:
 
     def plan(vm: Vm, now: GuestState, snapshots: Snapshots) -> VmPlan:
         if name in snapshots:
-            return unchanged(vm, now.power, f"It has a snapshot {name} already, which is kept.")
+            return unchanged(vm, now.power, f"It already has a snapshot {name}, which is kept.")
         if most is not None and len(snapshots) >= most:
             raise RefusedError(
                 "over_limit",
@@ -121,14 +121,15 @@ def _restored(planning: Planning, allocator: Allocator, vm: Vm, now: Guest, then
     if then.fingerprint != now.fingerprint:
         raise RefusedError(
             "other_fingerprint",
-            f"The snapshot has another identity than {vm.name} has now, so tenure would lose it.",
+            f"The snapshot has a different UUID or MAC address from the one that {vm.name} has "
+            "now, so tenure would not recognize the VM after a rollback.",
             "An admin can roll it back in Proxmox, and adopt it again.",
         )
     # Only an admin can have set these, in Proxmox.
     if now.flag("protection") != then.flag("protection"):
         planning.permissions.require_admin(f"change the protection of {vm.name} by a rollback")
     if flag(now.nic.get("link_down")) and not flag(then.nic.get("link_down")):
-        planning.permissions.require_admin(f"connect {vm.name} again by a rollback")
+        planning.permissions.require_admin(f"reconnect the network of {vm.name} by a rollback")
     # Every disk stays, if only as an unused one.
     volumes = updated_from(planning.site, vm, now).volumes
     kept = {f"unused{number}": volume for number, volume in enumerate(volumes)}

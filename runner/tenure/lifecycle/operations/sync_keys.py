@@ -116,13 +116,13 @@ def _old_keys_stay(planning: Planning, after: Vm) -> tuple[str, ...]:
     if not after.former_keys:
         return ()
     remedy = (
-        f"Once it runs, `tenure sync-keys {after.name}` takes them out over SSH."
+        f"When it is running, `tenure sync-keys {after.name}` removes them over SSH."
         if planning.provision_secret
-        else "Take them out of the login's ~/.ssh/authorized_keys by hand."
+        else "Remove them from ~/.ssh/authorized_keys in the guest by hand."
     )
     return (
-        f"Old keys stay in the guest, since cloud-init only adds: {_short(after.former_keys)}. "
-        + remedy,
+        "Old keys stay in the guest, because cloud-init only adds keys: "
+        f"{_short(after.former_keys)}. " + remedy,
     )
 
 
@@ -131,11 +131,15 @@ def _doubts(planning: Planning, vm: Vm, guest: Guest) -> list[str]:
     given = keys.given_keys(site, vm, guest.ssh_keys, planning.provision_secret)
     if vm.given_keys is None and given:
         doubts.append(
-            f"Nobody in the site has these keys, so they count as given and stay: {_short(given)}. "
+            "These keys belong to none of the site's users, "
+            f"so tenure assumes that they were added on purpose and keeps them: {_short(given)}. "
             f"To replace them, run `tenure configure {vm.name} --ssh-key KEY`."
         )
     if vm.installed_keys is None and not guest.has_cloud_init:
-        doubts.append("There is no record of the keys that it was made with, so they may stay.")
+        doubts.append(
+            "There is no record of the keys that it was created with, "
+            "so those might not be removed."
+        )
     people = [name for name in keys.people_with_access(site, vm) if name != vm.owner or not given]
     if keyless := [name for name in people if not keys.keys_of(site, [name])]:
         doubts.append(f"The site has no SSH key of {', '.join(keyless)}.")
@@ -143,7 +147,11 @@ def _doubts(planning: Planning, vm: Vm, guest: Guest) -> list[str]:
 
 
 def _no_way(vm: Vm, guest: Guest, *, has_key: bool) -> RefusedError:
-    why = "is a container" if guest.is_container else "takes no keys from Proxmox's cloud-init data"
+    why = (
+        "is a container"
+        if guest.is_container
+        else "does not get its keys from Proxmox's cloud-init data"
+    )
     message = f"{vm.name} {why}, so its keys can be changed only over SSH"
     if has_key:
         hint = f"Run `tenure start {vm.name}` first."

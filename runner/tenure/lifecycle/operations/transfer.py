@@ -40,7 +40,7 @@ def _give(planning: Planning, receiver: str) -> list[VmPlan]:
     if not site.mentions(receiver) and not planning.db.vms.of(receiver, ()):
         who = "you can offer" if only_offers else "an admin can transfer"
         planning.warnings.append(
-            f"{receiver} is not in the site file and had no VM. "
+            f"{receiver} is not in the site file and had no VM before. "
             f"If that is a typing mistake, {who} it again."
         )
     plan = _offer if only_offers else _hand_over
@@ -155,7 +155,9 @@ def _old_key_warnings(planning: Planning, vm: Vm, receiver: str) -> tuple[str, .
     ]
     if not names:
         return ()
-    return (f"These SSH keys are still on it, and still log in: {', '.join(names)}.",)
+    return (
+        f"These SSH keys are still on it, and can still be used to log in: {', '.join(names)}.",
+    )
 
 
 def _body(key: str) -> str:

@@ -44,7 +44,7 @@ def _find(planning: Planning, request: VmRequest) -> Vm:
 
 def _not_in_trash(vm: Vm, name: str) -> VmPlan:
     if name != vm.name:
-        hint = "Run `tenure list --state trashed` to see what is."
+        hint = "Run `tenure list --state trashed` to see the VMs in the trash."
         raise RefusedError("not_trashed", f"{vm.name} is not in the trash.", hint)
     return unchanged(vm, "unknown", "It is not in the trash.")
 
@@ -52,7 +52,7 @@ def _not_in_trash(vm: Vm, name: str) -> VmPlan:
 def _check_name(
     planning: Planning, allocator: Allocator, vm: Vm, name: str, earlier: list[VmPlan]
 ) -> None:
-    hint = f"Bring it back under another: `tenure undelete {vm.vmid} --name NEW`."
+    hint = f"Bring it back under another name: `tenure undelete {vm.vmid} --name NEW`."
     taken = RefusedError("name_taken", f"The name {name} is taken.", hint)
     if planning.db.vms.live(name) or any(plan.after.name == name for plan in earlier):
         raise taken

@@ -60,7 +60,7 @@ def missing_grant(privilege: str, path: str, purpose: str) -> InvalidError:
     return InvalidError(
         "missing_privilege",
         f"The token lacks {privilege} on {path}, needed to {purpose}.",
-        "Run `tenure doctor` for the line that grants it.",
+        "Run `tenure doctor` to see the command that grants it.",
     )
 
 
@@ -76,7 +76,10 @@ def firewall_warnings(planning: Planning, vm: Vm, ref: GuestRef | None) -> list[
             "An admin can turn it on in Proxmox, under Firewall > Options."
         ]
     if cluster is None:
-        return ["The firewall filters only if the cluster's is on, which the token cannot see."]
+        return [
+            "The firewall works only if the cluster's firewall is on, "
+            "and the token cannot check that."
+        ]
     return []
 
 
@@ -96,7 +99,7 @@ def _check_may_set(planning: Planning, guest: Guest, key: str, value: str) -> No
     ):
         raise InvalidError(
             "missing_privilege",
-            f"Proxmox lets only root@pam set {key} in this way, and no token.",
+            f"Proxmox lets only root@pam set {key} in this way. An API token cannot.",
             "Leave the option out. An admin can set it on a node.",
         )
     needed = None
@@ -139,5 +142,6 @@ def _check_memory(guest: Guest) -> None:
         raise InvalidError(
             "bad_value",
             f"The VM's NUMA nodes have {in_nodes} MiB, so it cannot start with {memory} MiB.",
-            "Keep that size. An admin can change the options numa0 and so on with it.",
+            "Keep that memory size. "
+            "An admin can change it together with the options numa0, numa1 and so on.",
         )

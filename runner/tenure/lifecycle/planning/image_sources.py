@@ -116,7 +116,7 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
     raise InvalidError(
         "no_template",
         f"The image {name} names {wanted}, and the token sees no such VM template.",
-        "It is gone, or the token lacks VM.Audit on it. Run `tenure doctor`.",
+        "The template is gone, or the token lacks VM.Audit on it. Run `tenure doctor`.",
     )
 
 
@@ -186,7 +186,7 @@ def _is_full(planning: Planning, request: VmRequest, template: Guest) -> bool:
     if request.full or (request.storage and request.full is None):
         return True
     if request.storage:
-        why = "stays on its template's storage"
+        why = "must stay on its template's storage"
     elif planning.cluster.ask(has_feature, template.ref, "clone"):
         return False
     elif request.full is None:

@@ -60,8 +60,8 @@ def report_ipfilter_drift(planning: Planning, vms: list[Vm]) -> list[Vm]:
             if problems:
                 fixable.append(vm)
                 messages.append(
-                    f"The IP filter of {vm.name} is not right: {'; '.join(problems)}. "
-                    "`tenure reconcile --fix-ipfilter` sets it."
+                    f"The IP filter of {vm.name} is not correct: {'; '.join(problems)}. "
+                    "`tenure reconcile --fix-ipfilter` fixes it."
                 )
         messages += [
             f"{vm.name} is not filtered on {slot}, which has no static address. Give it one, or "

@@ -65,7 +65,8 @@ def _check_trash(site: Site, db: LedgerSession, account: Account) -> None:
     if (count := sum(account_of(site, vm) == account for vm in kept)) > most:
         raise RefusedError(
             "trash_full",
-            f"The trash of {account} holds more VMs than the quota allows: {count}, of {most}.",
+            f"The trash of {account} has more VMs than the quota allows: "
+            f"it has {count}, and the limit is {most}.",
             "See them with `tenure list --state trashed`, and make room with "
             "`tenure delete --now VMID`.",
         )
@@ -82,7 +83,8 @@ def check_membership(permissions: Permissions, transitions: Iterable[Transition]
         if before and max((after.resources - before.resources).values()) > 0:
             raise RefusedError(
                 "not_in_team",
-                f"{after.name} counts against {account}, and {permissions.user} is not in it.",
+                f"{after.name} counts against the quota of {account}, "
+                f"and {permissions.user} is not in that team.",
                 f"Run `tenure configure {after.name} --team none` to use the owner's quota.",
             )
 

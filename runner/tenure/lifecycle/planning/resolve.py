@@ -74,7 +74,7 @@ def unchangeable(vm: Vm, field: str, why: str) -> RefusedError:
     return RefusedError(
         "unchangeable",
         f"The field {field} of {vm.name} cannot be changed: {why}.",
-        "tenure never replaces a VM: keep the value, or delete the VM and make it anew.",
+        "tenure never replaces a VM: keep the value, or delete the VM and create it again.",
     )
 
 
@@ -215,7 +215,11 @@ def plan_address(
     network = planning.site.networks.get(network_name or "")
     if request.ip != DHCP and network_name and network and network.subnet:
         if request.gateway and ip_address(request.gateway).version != network.subnet.version:
-            raise InvalidError("bad_value", "gateway is of another IP version.", "Correct it.")
+            raise InvalidError(
+                "bad_value",
+                "gateway and the VM's address are not of the same IP version.",
+                "Use IPv4 for both, or IPv6 for both.",
+            )
         # Its own address needs no allocating, even where it has to be written back.
         if request.ip in vm.other_ips and network.is_host(str(request.ip)):
             return "static", request.ip

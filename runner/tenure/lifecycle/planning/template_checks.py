@@ -52,7 +52,10 @@ def _check_drives(planning: Planning, template: Guest) -> None:
                 why = "is the node's physical CD drive, which needs Sys.Console on /"
                 raise _unusable(template, drive.slot, why)
         elif drive.volume != "none" and not drive.storage:
-            why = f"is {drive.volume} of its node, and Proxmox clones only what is on a storage"
+            why = (
+                f"is {drive.volume} on its node, "
+                "and Proxmox can only clone disks that are on a storage"
+            )
             raise _unusable(template, drive.slot, why)
 
 

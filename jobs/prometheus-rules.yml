@@ -1,4 +1,4 @@
-# Example alerts on `tenure metrics`. docs/reports.md says how Prometheus gets the metrics.
+# Example alerts on `tenure metrics`. docs/admin/monitoring.md has the steps.
 groups:
   - name: tenure
     rules:

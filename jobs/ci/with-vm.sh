@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a command with a new VM, and deletes the VM afterwards. See docs/people.md.
+# Runs a command with a new VM, and deletes the VM afterwards. See docs/admin/ci.md.
 #
 #   with-vm.sh sh -c 'tenure ssh "$VM" make test'
 set -eu

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a class, for a manager of the team net101. See docs/people.md.
+# Runs a class, for a manager of the team net101. See docs/admin/class.md.
 # To switch it off at night, add to that manager's crontab: 0 22 * * * /path/to/class.sh night
 set -eu
 batch=$(dirname "$0")/class.yml

@@ -1,4 +1,4 @@
-"""The tasks of docs/people.md, with the files under jobs/."""
+"""A class, a pipeline and a leaver, with the files under jobs/."""
 
 import csv
 import io

@@ -2,14 +2,14 @@
 # The words of the collection's documentation. Run `make docs` after a change here or to a model.
 vm:
   page:
-    short_description: Bring Proxmox VE VMs to a state, within their owner's rights and quota
+    short_description: Manage Proxmox VE VMs, within their owner's rights and quota
     version_added: 0.1.0
     author: &author The tenure project
     description:
-      - Creates, changes, starts, stops and deletes one VM, or a whole list of them side by side.
+      - Creates, changes, starts, stops and deletes one VM, or a whole list of them in parallel.
       - It checks ownership, quota and lease, records every change in the audit, and fails the task
-        on a refusal. A field that is left out is never changed.
-      - &where It runs in the controller and needs no connection. The cluster, its secrets and the
+        if the request is refused. A field that is left out is never changed.
+      - &where It runs on the controller and needs no connection. The cluster, its secrets and the
         policy come from the site file that E(TENURE_CONFIG) names, never from variables.
       - &who The caller is the account that runs Ansible, or the person who launched the job in AWX.
         Inside tenure's image it is the name in E(TENURE_IDENTITY).
@@ -23,19 +23,19 @@ vm:
     state:
       description:
         - V(present) creates a VM, or changes one that exists. It never replaces one.
-        - With V(absent), a VM that the caller does not have is no error.
+        - With V(absent), it is not an error if the caller has no such VM.
       type: str
       default: present
     wait:
-      description: Return only when SSH answers on each VM that runs.
+      description: Wait until SSH answers on each running VM.
       type: bool
       default: false
       version_added: 0.2.0
     operation:
-      description: For the collection's own playbooks, in place of O(state), and not for other use.
+      description: The collection's own playbooks use this instead of O(state). Do not set it yourself.
       type: str
   examples: |
-    - name: Have a web server, and wait until SSH answers
+    - name: Create a web server, and wait until SSH answers
       tenure.pve.vm:
         name: web1
         image: debian-13
@@ -43,7 +43,7 @@ vm:
         wait: true
       register: web
 
-    - name: Have two more
+    - name: Create two more
       tenure.pve.vm:
         vms:
           - {name: web2, image: debian-13, size: small}
@@ -59,7 +59,7 @@ vm:
       type: str
       returned: always
     stats:
-      description: What the collection's playbooks hand to M(ansible.builtin.set_stats).
+      description: What the collection's playbooks pass to M(ansible.builtin.set_stats).
       type: dict
       returned: with O(operation)
 
@@ -78,14 +78,14 @@ vm_info:
       diff_mode: {description: It only reads., support: N/A}
     seealso: [{module: tenure.pve.vm}]
   options:
-    name: The name or VMID of one VM, also in the trash. If the caller has none, RV(vms) is empty.
-    all: Everyone's VMs. For admins.
+    name: The name or VMID of one VM, which may be in the trash. If the caller has no such VM, RV(vms) is empty.
+    all: Return everyone's VMs. Only for admins.
     owner: Only this user's VMs.
     team: Only this team's VMs.
     tag: Only VMs with this tag.
     batch: Only the VMs of this batch.
     state: Only VMs in this state, such as V(running), V(stopped), V(expired) or V(trashed).
-    expiring: Only VMs whose lease has ended or soon will.
+    expiring: Only VMs whose lease has ended or will end soon.
     node: Only VMs on this node.
     image: Only VMs made from this image.
   examples: |
@@ -102,10 +102,10 @@ vm_info:
 
 # JobRequest
 job:
-  vms: Several VMs, in place of O(name) and the other fields of a single VM. It may be empty.
+  vms: Several VMs, instead of O(name) and the other fields of a single VM. It may be empty.
   force: With V(stopped), force stop without a clean shutdown.
   now:
-    description: With V(absent), destroy the VM at once, even where the site has a trash.
+    description: With V(absent), destroy the VM at once, even if the site has a trash.
     version_added: 0.2.0
   restart: With V(present), restart a running VM if a change needs it.
   timeout: Seconds that a clean shutdown may take before a force stop. If not set, 60.
@@ -123,26 +123,26 @@ request:
   sockets: CPU sockets.
   vcpus: How many of the CPUs are plugged in.
   memory: {description: "Memory, such as V(4G). A bare number is MiB.", type: raw}
-  balloon: {description: "The least memory with ballooning, such as V(1G).", type: raw}
+  balloon: {description: "The minimum memory with ballooning, such as V(1G).", type: raw}
   disk: {description: "The boot disk, such as V(40G). A bare number is GiB.", type: raw}
   disks:
     description: Extra disks. Each is a size, or has C(size), C(storage), C(bus) and C(cache).
     elements: raw
   network: One of the site's networks.
   ip: An address, or V(dhcp). A new VM gets a free one from its network's range if this is not set.
-  gateway: The gateway, in place of the network's. For admins.
+  gateway: The gateway to use instead of the network's. Only for admins.
   firewall: Turn Proxmox's firewall on for the network device.
   nameserver: DNS servers.
   searchdomain: DNS search domains.
   node: The node for a new VM.
   storage: The storage for a new VM's disks.
-  full: Make a full clone, and not a linked one.
-  user: The login that cloud-init makes.
+  full: Make a full clone instead of a linked clone.
+  user: The user account that cloud-init creates.
   ssh_keys: Public keys for that login.
-  password: That login's password. Give the task C(no_log).
+  password: That login's password. Set C(no_log) on the task.
   password_file: A file on the controller that holds the password. Refused under AWX.
   generate_password:
-    description: Set a random password, and return it once. Give the task C(no_log). Refused under AWX.
+    description: Set a random password, and return it once. Set C(no_log) on the task. Refused under AWX.
     version_added: 0.2.0
   agent: Enable the QEMU guest agent.
   boot: The boot order, such as V(order=scsi0;net0).
@@ -153,10 +153,10 @@ request:
   meta: Metadata for the inventory, such as C(service).
   lease: How long a new VM lives, such as V(30d). An existing VM keeps its lease, with a warning.
   team: The team that shares the VM, or V(none).
-  power: Whether the VM is to run.
+  power: Whether the VM should be running.
   provision: The site's provisioning steps to run on a new VM.
-  owner: Another user as the owner. For admins and managers, and refused under AWX.
-  options: Raw keys of Proxmox's configuration. For admins.
+  owner: Another user as the owner. Only for admins and managers. Refused under AWX.
+  options: Raw keys of Proxmox's configuration. Only for admins.
 
 returned:
   status:
@@ -191,7 +191,7 @@ result:
   expires: The end of its lease in UTC, or null.
   image: The image that it was made from, or null.
   network: Its network, or null.
-  managed_team: The team whose managers made it, or null.
+  managed_team: The team whose managers created it, or null.
   batch: Its batch, or null.
   login: The login for SSH, or null.
   ssh_port: The port for SSH.

@@ -1,8 +1,8 @@
 ---
-- name: Bring a batch in line with its file
+- name: Apply a batch file
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Bring a batch in line with its file
+    - name: Apply a batch file
       tenure.pve.vm:
         operation: apply

@@ -1,11 +1,11 @@
 ---
-- name: Run the site's steps on VMs
+- name: Run the site's provisioning steps on VMs
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Act, and publish a failure too
+    - name: Run the operation, and report a failure in the stats
       block:
-        - name: Run the site's steps on VMs
+        - name: Run the site's provisioning steps on VMs
           tenure.pve.vm:
             operation: provision
       rescue:

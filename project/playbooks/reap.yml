@@ -1,8 +1,8 @@
 ---
-- name: Act on leases
+- name: Enforce leases
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Act on leases
+    - name: Enforce leases
       tenure.pve.vm:
         operation: reap

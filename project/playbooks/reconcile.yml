@@ -1,8 +1,8 @@
 ---
-- name: Settle interrupted jobs and report drift
+- name: Recover interrupted jobs and report drift
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Settle interrupted jobs and report drift
+    - name: Recover interrupted jobs and report drift
       tenure.pve.vm:
         operation: reconcile

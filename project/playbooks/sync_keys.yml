@@ -3,7 +3,7 @@
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Act, and publish a failure too
+    - name: Run the operation, and report a failure in the stats
       block:
         - name: Update SSH keys
           tenure.pve.vm:

@@ -1,11 +1,11 @@
 ---
-- name: End shares
+- name: Stop sharing VMs
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Act, and publish a failure too
+    - name: Run the operation, and report a failure in the stats
       block:
-        - name: End shares
+        - name: Stop sharing VMs
           tenure.pve.vm:
             operation: unshare
       rescue:

@@ -57,7 +57,7 @@ def test_a_team_quota_needs_membership_and_doctor_sees_an_open_bound(lab):
     assert grown.error["code"] == "not_in_team"
     lab.ok("alice", "configure", {"name": "web1", "notes": "no growth"})
     (check,) = [c for c in lab.cli("doctor", "--json").json["checks"] if c["check"] == "quotas"]
-    assert (check["status"], "no bound on disk" in check["message"]) == ("warning", True)
+    assert (check["status"], "no limit on disk" in check["message"]) == ("warning", True)
 
 
 def test_a_team_mates_vm_with_the_name_of_a_node_gets_no_host_block(lab):

@@ -149,7 +149,7 @@ def test_an_owners_day(lab, sign_in):
 
     tab.press("Delete…")
     tab.check()
-    tab.fill("To go ahead", "web1")
+    tab.fill("To confirm", "web1")
     tab.press("Delete")
     tab.sees("moved to the trash")
     assert lab.row("web1").state is State.TRASHED

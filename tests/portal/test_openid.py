@@ -74,7 +74,7 @@ def test_a_wrong_answer_is_refused(lab, served, oidc, caplog):
     cases += [
         ("nonce", ALICE, {"out": {"nonce": "another"}}),
         ("invalid_grant", ALICE, {"out": {"code_challenge": "A" * 43}}),
-        ("not begun in this browser", ALICE, {"back": {"state": "another"}}),
+        ("not started in this browser", ALICE, {"back": {"state": "another"}}),
         ("did not sign you in", ALICE, {"back": {"iss": "https://elsewhere.example"}}),
         ("not verified", ALICE | {"email_verified": False}, {}),
         ("none of the site's users", ALICE | {"email": "eve@example.org"}, {}),

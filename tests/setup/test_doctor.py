@@ -40,7 +40,12 @@ def granting(path, *privileges, then):
 FAULTS = {
     "misspelt key": (write("tenure.yml", "proxmux: {}"), "site file", "failed", "proxmux"),
     "wrong token": (write("token", "wrong"), "login", "failed", "rejects the login"),
-    "open token": (lambda lab: (lab.folder / "token").chmod(0o644), "secrets", "failed", "open"),
+    "open token": (
+        lambda lab: (lab.folder / "token").chmod(0o644),
+        "secrets",
+        "failed",
+        "Every user",
+    ),
     "wrong pin": (
         site(proxmox={"ca_file": None, "fingerprint": "0" * 64}),
         "TLS",

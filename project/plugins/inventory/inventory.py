@@ -36,8 +36,8 @@ requirements:
 short_description: Proxmox VE guests, grouped by service, network and owner
 description:
   - Reads a file whose name ends in C(.tenure.yml).
-  - Takes the cluster and the ledger from a tenure site file, or needs neither and takes O(url)
-    and a login.
+  - Gets the cluster and the ledger from a tenure site file. Without a site file, it needs only
+    O(url) and a login.
   - Gives the groups and facts of community.proxmox, and builds the tree under C(managed) from
     the C(ansible) block in each guest's notes.
   - If the cluster cannot be read, Ansible ends with an error and never runs on an empty inventory.
@@ -51,10 +51,11 @@ options:
   config:
     description:
       - The site file, relative to this file.
-      - With neither this nor O(url), it is E(TENURE_CONFIG), or where the command line looks.
+      - If neither this nor O(url) is set, E(TENURE_CONFIG) is used, or else the file that the
+        C(tenure) command would find.
     type: str
   url:
-    description: The cluster, when there is no site. This and the login may be templates.
+    description: The cluster's URL, if there is no site file. This and the login may be templates.
     type: str
     env: [{name: PROXMOX_URL}]
   user:
@@ -62,7 +63,7 @@ options:
     type: str
     env: [{name: PROXMOX_USER}]
   password:
-    description: The user's password. It outranks a token.
+    description: The user's password. If a token is also set, the password is used.
     type: str
     env: [{name: PROXMOX_PASSWORD}]
   token_id:
@@ -83,19 +84,19 @@ options:
     env: [{name: REQUESTS_CA_BUNDLE}]
   proxy:
     description:
-      - An HTTP proxy that leads to the cluster, such as V(http://proxy.example.org:3128).
-      - It may be a template, and outranks the site's C(proxmox.proxy). E(HTTPS_PROXY) is ignored.
+      - An HTTP proxy for reaching the cluster, such as V(http://proxy.example.org:3128).
+      - It may be a template, and overrides the site's C(proxmox.proxy). E(HTTPS_PROXY) is ignored.
     type: str
   networks:
-    description: Names for VLANs by number. They outrank the names of the site's networks.
+    description: Names for VLANs by number. They override the names of the site's networks.
     type: dict
     default: {}
   want_facts:
-    description: Read each guest's configuration and notes, at one request a guest.
+    description: Read each guest's configuration and notes. This takes one request per guest.
     type: bool
     default: true
   want_live_facts:
-    description: Also read status, snapshots and interfaces, at up to three more requests a guest.
+    description: Also read status, snapshots and interfaces, with up to three requests per guest.
     type: bool
     default: false
   want_post_filter_facts:
@@ -107,14 +108,14 @@ options:
     type: bool
     default: false
   facts_concurrency:
-    description: Requests in flight. The default is the site's C(proxmox.parallel), or 8.
+    description: How many requests run at once. The default is the site's C(proxmox.parallel), or 8.
     type: int
   facts_prefix:
-    description: Starts the name of each fact.
+    description: The prefix of each fact's name.
     type: str
     default: proxmox_
   group_prefix:
-    description: Starts the name of each group for a node, pool, kind or status.
+    description: The prefix of each group's name for a node, pool, kind or status.
     type: str
     default: proxmox_
   want_proxmox_nodes_ansible_host:
@@ -130,18 +131,18 @@ options:
     type: bool
     default: false
   filters:
-    description: Expressions over a guest's variables. It is listed only if all are true.
+    description: Expressions that use a guest's variables. A guest is listed only if all are true.
     type: list
     elements: str
     default: []
   hostname:
-    description: A template for the name of each host, over its row in the cluster's listing.
+    description: A template for each host's name. It can use the fields of the cluster's listing.
     type: str
   qemu_hostname:
-    description: Outranks O(hostname) for VMs.
+    description: Overrides O(hostname) for VMs.
     type: str
   lxc_hostname:
-    description: Outranks O(hostname) for containers.
+    description: Overrides O(hostname) for containers.
     type: str
   ledger_view:
     description: Set by C(tenure inventory) to the caller's part of the ledger.
@@ -154,7 +155,7 @@ plugin: tenure.pve.inventory
 config: /etc/tenure/tenure.yml
 
 ---
-# cluster.tenure.yml, with none. The secret is in PROXMOX_TOKEN_SECRET.
+# cluster.tenure.yml, without a site. The secret is in PROXMOX_TOKEN_SECRET.
 plugin: tenure.pve.inventory
 url: https://pve1.example.org:8006
 user: ansible@pve

@@ -2,16 +2,16 @@
 
 DOCUMENTATION = r"""
 module: vm
-short_description: Bring Proxmox VE VMs to a state, within their owner's rights
-  and quota
+short_description: Manage Proxmox VE VMs, within their owner's rights and quota
 version_added: 0.1.0
 author: The tenure project
 description:
 - Creates, changes, starts, stops and deletes one VM, or a whole list of them
-  side by side.
+  in parallel.
 - It checks ownership, quota and lease, records every change in the audit, and
-  fails the task on a refusal. A field that is left out is never changed.
-- It runs in the controller and needs no connection. The cluster, its secrets
+  fails the task if the request is refused. A field that is left out is never
+  changed.
+- It runs on the controller and needs no connection. The cluster, its secrets
   and the policy come from the site file that E(TENURE_CONFIG) names, never from
   variables.
 - The caller is the account that runs Ansible, or the person who launched the
@@ -32,7 +32,7 @@ options:
   state:
     description:
     - V(present) creates a VM, or changes one that exists. It never replaces one.
-    - With V(absent), a VM that the caller does not have is no error.
+    - With V(absent), it is not an error if the caller has no such VM.
     type: str
     default: present
     choices:
@@ -42,16 +42,16 @@ options:
     - restarted
     - absent
   wait:
-    description: Return only when SSH answers on each VM that runs.
+    description: Wait until SSH answers on each running VM.
     type: bool
     default: false
     version_added: 0.2.0
   operation:
-    description: For the collection's own playbooks, in place of O(state), and
-      not for other use.
+    description: The collection's own playbooks use this instead of O(state).
+      Do not set it yourself.
     type: str
   vms:
-    description: Several VMs, in place of O(name) and the other fields of a single
+    description: Several VMs, instead of O(name) and the other fields of a single
       VM. It may be empty.
     type: list
     elements: dict
@@ -81,7 +81,7 @@ options:
         description: Memory, such as V(4G). A bare number is MiB.
         type: raw
       balloon:
-        description: The least memory with ballooning, such as V(1G).
+        description: The minimum memory with ballooning, such as V(1G).
         type: raw
       disk:
         description: The boot disk, such as V(40G). A bare number is GiB.
@@ -99,7 +99,7 @@ options:
           network's range if this is not set.
         type: str
       gateway:
-        description: The gateway, in place of the network's. For admins.
+        description: The gateway to use instead of the network's. Only for admins.
         type: str
       firewall:
         description: Turn Proxmox's firewall on for the network device.
@@ -119,25 +119,25 @@ options:
         description: The storage for a new VM's disks.
         type: str
       full:
-        description: Make a full clone, and not a linked one.
+        description: Make a full clone instead of a linked clone.
         type: bool
       user:
-        description: The login that cloud-init makes.
+        description: The user account that cloud-init creates.
         type: str
       ssh_keys:
         description: Public keys for that login.
         type: list
         elements: str
       password:
-        description: That login's password. Give the task C(no_log).
+        description: That login's password. Set C(no_log) on the task.
         type: str
       password_file:
         description: A file on the controller that holds the password. Refused
           under AWX.
         type: path
       generate_password:
-        description: Set a random password, and return it once. Give the task
-          C(no_log). Refused under AWX.
+        description: Set a random password, and return it once. Set C(no_log)
+          on the task. Refused under AWX.
         version_added: 0.2.0
         type: bool
       agent:
@@ -170,7 +170,7 @@ options:
         description: The team that shares the VM, or V(none).
         type: str
       power:
-        description: Whether the VM is to run.
+        description: Whether the VM should be running.
         type: str
         choices:
         - running
@@ -180,18 +180,18 @@ options:
         type: list
         elements: str
       owner:
-        description: Another user as the owner. For admins and managers, and refused
-          under AWX.
+        description: Another user as the owner. Only for admins and managers.
+          Refused under AWX.
         type: str
       options:
-        description: Raw keys of Proxmox's configuration. For admins.
+        description: Raw keys of Proxmox's configuration. Only for admins.
         type: dict
   force:
     description: With V(stopped), force stop without a clean shutdown.
     type: bool
     default: false
   now:
-    description: With V(absent), destroy the VM at once, even where the site has
+    description: With V(absent), destroy the VM at once, even if the site has
       a trash.
     version_added: 0.2.0
     type: bool
@@ -241,7 +241,7 @@ options:
     type: raw
     version_added: 0.2.0
   balloon:
-    description: The least memory with ballooning, such as V(1G).
+    description: The minimum memory with ballooning, such as V(1G).
     type: raw
     version_added: 0.2.0
   disk:
@@ -264,7 +264,7 @@ options:
     type: str
     version_added: 0.2.0
   gateway:
-    description: The gateway, in place of the network's. For admins.
+    description: The gateway to use instead of the network's. Only for admins.
     type: str
     version_added: 0.2.0
   firewall:
@@ -290,11 +290,11 @@ options:
     type: str
     version_added: 0.2.0
   full:
-    description: Make a full clone, and not a linked one.
+    description: Make a full clone instead of a linked clone.
     type: bool
     version_added: 0.2.0
   user:
-    description: The login that cloud-init makes.
+    description: The user account that cloud-init creates.
     type: str
     version_added: 0.2.0
   ssh_keys:
@@ -303,7 +303,7 @@ options:
     elements: str
     version_added: 0.2.0
   password:
-    description: That login's password. Give the task C(no_log).
+    description: That login's password. Set C(no_log) on the task.
     type: str
     version_added: 0.2.0
   password_file:
@@ -312,8 +312,8 @@ options:
     type: path
     version_added: 0.2.0
   generate_password:
-    description: Set a random password, and return it once. Give the task C(no_log).
-      Refused under AWX.
+    description: Set a random password, and return it once. Set C(no_log) on the
+      task. Refused under AWX.
     version_added: 0.2.0
     type: bool
   agent:
@@ -355,7 +355,7 @@ options:
     type: str
     version_added: 0.2.0
   power:
-    description: Whether the VM is to run.
+    description: Whether the VM should be running.
     type: str
     choices:
     - running
@@ -367,18 +367,18 @@ options:
     elements: str
     version_added: 0.2.0
   owner:
-    description: Another user as the owner. For admins and managers, and refused
+    description: Another user as the owner. Only for admins and managers. Refused
       under AWX.
     type: str
     version_added: 0.2.0
   options:
-    description: Raw keys of Proxmox's configuration. For admins.
+    description: Raw keys of Proxmox's configuration. Only for admins.
     type: dict
     version_added: 0.2.0
 """
 
 EXAMPLES = r"""
-- name: Have a web server, and wait until SSH answers
+- name: Create a web server, and wait until SSH answers
   tenure.pve.vm:
     name: web1
     image: debian-13
@@ -386,7 +386,7 @@ EXAMPLES = r"""
     wait: true
   register: web
 
-- name: Have two more
+- name: Create two more
   tenure.pve.vm:
     vms:
       - {name: web2, image: debian-13, size: small}
@@ -404,7 +404,7 @@ job:
   type: str
   returned: always
 stats:
-  description: What the collection's playbooks hand to M(ansible.builtin.set_stats).
+  description: What the collection's playbooks pass to M(ansible.builtin.set_stats).
   type: dict
   returned: with O(operation)
 status:
@@ -489,7 +489,7 @@ vms:
       type: str
       returned: always
     managed_team:
-      description: The team whose managers made it, or null.
+      description: The team whose managers created it, or null.
       type: str
       returned: always
     batch:

@@ -7,7 +7,7 @@ version_added: 0.2.0
 author: The tenure project
 description:
 - Returns the VMs that C(tenure list) shows, or one VM as C(tenure show) does.
-- It runs in the controller and needs no connection. The cluster, its secrets
+- It runs on the controller and needs no connection. The cluster, its secrets
   and the policy come from the site file that E(TENURE_CONFIG) names, never from
   variables.
 - The caller is the account that runs Ansible, or the person who launched the
@@ -26,11 +26,11 @@ seealso:
 - module: tenure.pve.vm
 options:
   name:
-    description: The name or VMID of one VM, also in the trash. If the caller
-      has none, RV(vms) is empty.
+    description: The name or VMID of one VM, which may be in the trash. If the
+      caller has no such VM, RV(vms) is empty.
     type: str
   all:
-    description: Everyone's VMs. For admins.
+    description: Return everyone's VMs. Only for admins.
     type: bool
     default: false
   owner:
@@ -50,7 +50,7 @@ options:
       or V(trashed).
     type: str
   expiring:
-    description: Only VMs whose lease has ended or soon will.
+    description: Only VMs whose lease has ended or will end soon.
     type: bool
     default: false
   node:
@@ -157,7 +157,7 @@ vms:
       type: str
       returned: always
     managed_team:
-      description: The team whose managers made it, or null.
+      description: The team whose managers created it, or null.
       type: str
       returned: always
     batch:

@@ -27,8 +27,12 @@ INPUTS = {
             secret=True,
         ),
         _field("people", "People file", "Its text, as CSV or YAML.", multiline=True),
-        _field("api_url", "Proxmox URL", "Unless the site file has it."),
-        _field("token_id", "Token ID", "Such as tenure@pve!runner, unless the site file has it."),
+        _field("api_url", "Proxmox URL", "Leave empty if the site file has it."),
+        _field(
+            "token_id",
+            "Token ID",
+            "Such as tenure@pve!runner. Leave empty if the site file has it.",
+        ),
         _field("token_secret", "Token secret", "Or the password of a Proxmox user.", secret=True),
         _field("ca", "Cluster CA", "The text of pve-root-ca.pem.", multiline=True),
         _field(
@@ -40,7 +44,12 @@ INPUTS = {
         _field("ledger_ca", "Ledger CA", "As PEM, if the database has TLS.", multiline=True),
         _field("ledger_cert", "Ledger client certificate", "As PEM.", multiline=True),
         _field("ledger_key", "Ledger client key", "As PEM.", multiline=True, secret=True),
-        _field("provision_secret", "Provisioning secret", "If the site has steps.", secret=True),
+        _field(
+            "provision_secret",
+            "Provisioning secret",
+            "Needed if the site has provisioning steps.",
+            secret=True,
+        ),
     ],
     "required": ["identity", "site", "token_secret", "ledger_url"],
 }

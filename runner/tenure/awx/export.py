@@ -29,7 +29,7 @@ class Workflow(NamedTuple):
 
 
 _WORKFLOWS = (
-    Workflow("Create a VM", "create", "Make a VM and start it.", surveys.for_create),
+    Workflow("Create a VM", "create", "Create a VM and start it.", surveys.for_create),
     Workflow(
         "Configure a VM",
         "configure",
@@ -37,7 +37,7 @@ _WORKFLOWS = (
         surveys.for_configure,
     ),
     Workflow("Start a VM", "start", "Start one of your VMs.", surveys.which_vm),
-    Workflow("Stop a VM", "stop", "Shut one of your VMs down.", surveys.which_vm),
+    Workflow("Stop a VM", "stop", "Shut down one of your VMs.", surveys.which_vm),
     Workflow(
         "Terminate a VM",
         "delete",
@@ -47,14 +47,14 @@ _WORKFLOWS = (
     Workflow(
         "Rebuild a VM",
         "rebuild",
-        "Give a VM a fresh boot disk. All that is on the old one is lost.",
+        "Give a VM a fresh boot disk. Everything on the old one is lost.",
         surveys.for_rebuild,
     ),
-    Workflow("Take a snapshot", "snapshot", "Save a VM's present state.", surveys.for_snapshot),
+    Workflow("Take a snapshot", "snapshot", "Save a VM's current state.", surveys.for_snapshot),
     Workflow(
         "Roll back to a snapshot",
         "rollback",
-        "Put a VM back as it was. Whatever it wrote since is lost.",
+        "Return a VM to a snapshot. Everything that was written after it is lost.",
         surveys.for_snapshot,
     ),
     Workflow(
@@ -75,7 +75,7 @@ _WORKFLOWS = (
     Workflow(
         "Destroy a VM now",
         "delete_now",
-        "Destroy a VM with its disks, also from the trash. This cannot be undone.",
+        "Destroy a VM with its disks, even if it is in the trash. This cannot be undone.",
         surveys.which_vm,
         "trash",
     ),
@@ -144,16 +144,21 @@ class Destination:
             raise InvalidError(
                 "bad_value",
                 "The project's URL, the image or the organization is empty.",
-                "Give it.",
+                "Give a value for each of them.",
             )
         try:
             url = urlsplit(self.project_url)
         except ValueError:
-            raise InvalidError("bad_value", "The project's URL is no URL.", "Correct it.") from None
+            raise InvalidError(
+                "bad_value",
+                "The project's URL is not a valid URL.",
+                "Write it like https://git.example.org/tenure.git.",
+            ) from None
         if url.password or (url.username and url.scheme in ("http", "https")):
             raise InvalidError(
                 "bad_value",
-                "The project's URL holds a login, which everyone in AWX could read.",
+                "The project's URL contains a user name or a password, "
+                "which everyone in AWX could read.",
                 "Leave it out, and give the project a source control credential in AWX.",
             )
 
@@ -232,7 +237,7 @@ class _Export:
         return self._owned(
             "job_template",
             f"tenure {playbook}",
-            description=f"Runs tenure.pve.{playbook}. Grant nobody Execute on it.",
+            description=f"Runs tenure.pve.{playbook}. Do not give anyone the Execute role on it.",
             job_type="run",
             project=_key(self._project),
             playbook=f"{PROJECT_FOLDER}/{playbook}.yml",

@@ -45,7 +45,7 @@ def launched_by(environment: Mapping[str, str], record: Mapping[str, Any]) -> Ca
         )
     number = job_number(environment)
     if number is None or str(record.get("tower_job_id")) != number:
-        raise _unproven("its variables are not those of the job in JOB_ID", _RUN_IT_YOURSELF)
+        raise _unproven("its variables do not match the job in JOB_ID", _RUN_IT_YOURSELF)
     if identity(environment) == SCHEDULER:
         return Caller("_scheduler", "scheduler", awx_job=number)
     how = record.get("tower_job_launch_type")

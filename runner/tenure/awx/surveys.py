@@ -24,10 +24,26 @@ def for_create(site: Site) -> list[Question]:
         *image,
         *_settings(site, "the site's default"),
         *_lease(site),
-        *_choice("provision", "Provisioning", "Steps to run on it.", steps, kind="multiselect"),
-        *_choice("node", "Node", "Empty: the one with most room.", site.proxmox.nodes or ()),
-        *_choice("storage", "Storage", "Empty: the image's.", site.proxmox.storages or ()),
-        _number("vmid", "VMID", "Empty: the next free one.", site.proxmox.vmids),
+        *_choice(
+            "provision",
+            "Provisioning",
+            "Provisioning steps to run on the new VM.",
+            steps,
+            kind="multiselect",
+        ),
+        *_choice(
+            "node",
+            "Node",
+            "If empty, the node with the most free memory is used.",
+            site.proxmox.nodes or (),
+        ),
+        *_choice(
+            "storage",
+            "Storage",
+            "If empty, the image's default is used.",
+            site.proxmox.storages or (),
+        ),
+        _number("vmid", "VMID", "If empty, the next free one is used.", site.proxmox.vmids),
     ]
 
 
@@ -41,10 +57,10 @@ def for_renew(site: Site) -> list[Question]:
 
 def for_rebuild(site: Site) -> list[Question]:
     templates = (name for name, image in site.images.items() if image.template)
-    about = "A VM that has snapshots is rebuilt only with yes."
+    about = "If the VM has snapshots, it is rebuilt only if you choose yes."
     return [
         *which_vm(site),
-        *_choice("base_image", "Image", "Empty: its own.", templates),
+        *_choice("base_image", "Image", "If empty, its current image is used.", templates),
         *_choice("tenure_discard_snapshots", "Discard its snapshots", about, ("no", "yes")),
     ]
 
@@ -55,7 +71,9 @@ def for_snapshot(site: Site) -> list[Question]:
 
 
 def for_undelete(site: Site) -> list[Question]:
-    new_name = _text("tenure_new_name", "New name", "Only if its own is taken.", _LONGEST_NAME)
+    new_name = _text(
+        "tenure_new_name", "New name", "Needed only if its old name is taken.", _LONGEST_NAME
+    )
     return [*which_vm(site), new_name]
 
 
@@ -65,37 +83,39 @@ def for_offer(site: Site) -> list[Question]:
 
 
 def for_list(_: Site) -> list[Question]:
-    return [_text("vm_name", "Name", "Empty: all of your VMs.", _LONGEST_NAME)]
+    return [_text("vm_name", "Name", "If empty, all of your VMs are listed.", _LONGEST_NAME)]
 
 
 def which_vm(_: Site) -> list[Question]:
     return [
         _text("vm_name", "Name", "Give the VM's name, or its VMID below.", _LONGEST_NAME),
         # An adopted VM may lie outside the site's range.
-        _number("vmid", "VMID", "In place of the name.", (0, 999_999_999)),
+        _number("vmid", "VMID", "Instead of the name.", (0, 999_999_999)),
     ]
 
 
 def _settings(site: Site, if_empty: str) -> list[Question]:
-    empty, limits = f"Empty: {if_empty}.", site.limits
+    empty, limits = f"If empty: {if_empty}.", site.limits
     questions = [
-        *_choice("size", "Size", f"Cores and memory below outrank it. {empty}", site.sizes),
+        *_choice("size", "Size", f"Cores and memory below override the size. {empty}", site.sizes),
         _number("cores", "Cores", empty, limits.cores or (1, 8192)),
         _number("memory", "Memory (MiB)", empty, limits.memory or (16, 2**26)),
         *_choice("network", "Network", empty, site.networks),
     ]
     if any(network.subnet for network in site.networks.values()):
-        questions.append(_text("ip_address", "Address", "Empty: tenure sees to it.", 45))
+        questions.append(_text("ip_address", "Address", "If empty, tenure assigns it.", 45))
     return [
         *questions,
         _text("username", "Login", f"The account in the VM. {empty}", 32),
-        _text("publickey", "SSH public keys", f"One a line. {empty}", 16384, kind="textarea"),
+        _text(
+            "publickey", "SSH public keys", f"One key on each line. {empty}", 16384, kind="textarea"
+        ),
     ]
 
 
 def _lease(site: Site) -> list[Question]:
     terms = site.leases
-    usual = f" Empty: {terms.default or terms.max}. At most: {terms.max}." if terms else ""
+    usual = f" If empty: {terms.default or terms.max}. At most: {terms.max}." if terms else ""
     return [_text("lease", "Lease", f"Such as 7d, 2w or a date.{usual}", 32)]
 
 

@@ -79,4 +79,4 @@ class JobBoard:
         if (theirs := users.count(user)) >= MOST_JOBS_OF_A_USER:
             raise TooManyError(f"You have {theirs} jobs running, which is the limit.", hint)
         if len(users) >= in_all:
-            raise TooManyError("The portal is running as many jobs as it may.", hint)
+            raise TooManyError("The portal is already running the maximum number of jobs.", hint)

@@ -120,7 +120,7 @@ def _fetch(url: str) -> Any:
 @contextmanager
 def _asking() -> Iterator[None]:
     """The cause goes to the log, since only an admin can act on it."""
-    hint = "Try again. If it stays, an admin can find the cause in the portal's log."
+    hint = "Try again. If it still fails, an admin can find the cause in the portal's log."
     try:
         yield
     except requests.RequestException as error:

@@ -40,7 +40,9 @@ def listen(address: str, file: SiteFile) -> tuple[socket.socket, str]:
         listener = socket.create_server((bare_host, int(port)), family=family)
     except (OSError, OverflowError) as error:
         message = f"The portal cannot listen on {address}: {error}."
-        raise InvalidError("cannot_listen", message, "Name another with --listen.") from None
+        raise InvalidError(
+            "cannot_listen", message, "Choose another address with --listen."
+        ) from None
     # Connections inherit it. Without it, each answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener, f"http://{host}:{listener.getsockname()[1]}"

@@ -36,7 +36,7 @@ _TITLES = {
     400: "That cannot be done",
     403: "That is not allowed",
     404: "Not found",
-    429: "Too much at once",
+    429: "Too many requests",
     503: "That did not work",
 }
 

@@ -93,7 +93,7 @@ def for_people(figures: Figures) -> dict[str, Table]:
                 for row in figures.orphaned
             ],
             "None.",
-            remark="To hand them on, run: tenure transfer --owner OWNER --to USER"
+            remark="To give them a new owner, run: tenure transfer --owner OWNER --to USER"
             if figures.orphaned
             else "",
             is_optional=True,

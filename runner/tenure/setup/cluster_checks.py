@@ -135,7 +135,9 @@ class _Inspection:
                 yield failure("nodes", f"The cluster has no node {node}.", hint)
             elif node not in self._online:
                 report = warning if self._online else failure
-                yield report("nodes", f"{node} is offline.", "Its VMs must wait until it is back.")
+                yield report(
+                    "nodes", f"{node} is offline.", "Its VMs cannot be changed until it is back."
+                )
 
     def _check_privileges(self) -> Iterator[Finding]:
         access, links = self._site.proxmox, self._needs.links
@@ -149,7 +151,10 @@ class _Inspection:
                 continue
             lacks = f"The token lacks {', '.join(missing)} on {grant.path}"
             if grant.role in privileges.OPTIONAL:
-                message = f"{lacks}, so it cannot {grant.role.purpose}. All else works without."
+                message = (
+                    f"{lacks}, so it cannot {grant.role.purpose}. "
+                    "Everything else works without that."
+                )
                 yield warning("privileges", message, _ON_A_NODE, *self._lines(grant))
                 continue
             self._ungranted.add(grant.path)
@@ -163,15 +168,15 @@ class _Inspection:
                 hint = f"{required_grants.zone_note(named, zones)} {hint}".strip()
             is_named_by_site = grant.path.startswith(("/pool/", "/storage/", "/sdn/"))
             if is_named_by_site and len(missing) == len(grant.role.privileges):
-                hint = f"Check that name first: the token cannot see if it exists. {hint}"
+                hint = f"Check that name first: the token cannot see whether it exists. {hint}"
             message = f"{lacks}, needed to {grant.role.purpose}."
             yield failure("privileges", message, hint, *self._lines(grant))
         if not any(answers):
             total = sum(len(grant.role.privileges) for grant in grants)
-            yield ok("privileges", f"all {total} are held, on {len(grants)} paths")
+            yield ok("privileges", f"the token has all {total}, on {len(grants)} paths")
         elif all(answers) and access.token_id:
             note = privileges.separation_note(access.token_id)
-            yield warning("privileges", "No grant reaches the token.", note)
+            yield warning("privileges", "The token has none of the privileges that it needs.", note)
 
     def _check_pool(self) -> Iterator[Finding]:
         if not (pool := self._site.proxmox.pool):
@@ -229,7 +234,9 @@ class _Inspection:
                 fine.append(name)
             elif other := self._storage_for_files(name):
                 line = f"pvesm set {name} --content {','.join((*other.content, 'images'))}"
-                yield failure("storages", f"{name} does not hold disks.", _ON_A_NODE, line)
+                yield failure(
+                    "storages", f"The storage {name} is not set up for VM disks.", _ON_A_NODE, line
+                )
             elif f"/storage/{name}" not in self._ungranted:
                 hint = (
                     "Correct the name in the site file, or see why with `pvesm status` on a node."
@@ -250,7 +257,7 @@ class _Inspection:
             elif not any(name in path.split("/") for path in self._ungranted):
                 report = failure if without == self._online else warning
                 message = f"There is no bridge {name} on {', '.join(without)}."
-                hint = "Make it there, correct the name, or leave the node out of proxmox.nodes."
+                hint = "Create it there, correct the name, or leave the node out of proxmox.nodes."
                 yield report("bridges", message, hint)
         if fine:
             yield ok("bridges", ", ".join(fine))

@@ -109,7 +109,7 @@ class Draft:
 def in_the_way(path: Path) -> InvalidError:
     return InvalidError(
         "exists",
-        f"{path} exists already, and init overwrites nothing.",
+        f"{path} already exists, and init does not overwrite files.",
         "Move it away, or name a file in another folder with --config.",
     )
 

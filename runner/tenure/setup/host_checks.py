@@ -33,10 +33,12 @@ def check_secrets(file: SiteFile) -> Iterator[Finding]:
     has_proxy_login = site.proxmox.proxy and "@" in site.proxmox.proxy.get_secret_value()
     if (holds_urls or has_proxy_login) and file.path.stat().st_mode & stat.S_IROTH:
         what = "the proxy's password" if has_proxy_login else "the notice URLs"
-        message = f"Everyone can read the site file, and {what} in it."
+        message = f"Everyone can read the site file, which contains {what}."
         yield warning("secrets", message, "Run:", _chmod("o=", file.path))
     elif paths and not problems:
-        yield ok("secrets", f"{', '.join(path.name for path in paths)}: closed to others")
+        yield ok(
+            "secrets", (f"{', '.join(path.name for path in paths)}: other users have no access")
+        )
     file.provision_secret()
 
 
@@ -48,10 +50,12 @@ def _check_secret_file(path: Path) -> Iterator[Finding]:
         yield failure("secrets", f"{path} cannot be read: {error.strerror}.", hint)
         return
     if mode & stat.S_IRWXO:
-        yield failure("secrets", f"{path} is open to everyone.", "Run:", _chmod("600", path))
+        yield failure(
+            "secrets", f"Every user on this host has access to {path}.", "Run:", _chmod("600", path)
+        )
     elif mode & stat.S_IRWXG:
-        message = f"{path} is open to its group, whose members can go around tenure."
-        yield warning("secrets", message, "Unless that is meant, run:", _chmod("600", path))
+        message = f"The group of {path} has access to it, so its members can bypass tenure."
+        yield warning("secrets", message, "If you do not want that, run:", _chmod("600", path))
 
 
 def _chmod(mode: str, path: Path) -> str:
@@ -64,7 +68,7 @@ def check_people(site: Site, user: str) -> Iterator[Finding]:
         yield warning("admins", "Nobody is an admin, so nobody can adopt or reap.", hint)
     listed = site.keys_of(user)
     if not (listed or site.defaults.ssh_keys or local_public_keys()):
-        message = f"{user} has no SSH key, and could not log in to a new VM."
+        message = f"{user} has no SSH key, and so would not be able to log in to a new VM."
         yield warning("SSH key", message, "Run:", "ssh-keygen -t ed25519")
 
 
@@ -74,7 +78,9 @@ def check_quotas(site: Site) -> Iterator[Finding]:
     bounded = [key for key in RESOURCES if any(isinstance(getattr(q, key), int) for q in personal)]
     for team, quota in site.quotas.teams.items():
         if missing := ", ".join(key for key in bounded if getattr(quota, key) is None):
-            message = f"The quota of team {team} has no bound on {missing}, though users have one."
+            message = (
+                f"The quota of team {team} has no limit on {missing}, although users have one."
+            )
             hint = f"Set each under quotas.teams.{team}, to a number or to `unlimited`."
             yield warning("quotas", message, hint)
 
@@ -121,9 +127,9 @@ def check_ledger(file: SiteFile, ledger: Ledger, now: datetime) -> Iterator[Find
     elif ledger.file or file.site.ledger:
         yield ok("ledger", f"{ledger.database.label}, {len(vms)} VM{'s' * (len(vms) != 1)}")
     else:
-        yield ok("ledger", f"the first job makes it in {file.state_dir}")
+        yield ok("ledger", f"the first job will create it in {file.state_dir}")
     if unsettled and quiet:
-        message = f"Interrupted jobs have left {len(unsettled)} of the VMs unsettled."
+        message = f"Interrupted jobs have left unfinished changes on {len(unsettled)} of the VMs."
         yield warning("ledger", message, "Run:", "tenure reconcile")
     leased = [vm for vm in vms if vm.expires and not vm.trashed]
     if file.site.leases or leased or any(vm.trashed for vm in vms):
@@ -141,15 +147,22 @@ def _check_leases(
         yield warning("leases", message, "Set notify.default in the site file to an Apprise URL.")
     if site.notify.default and (unreachable := sorted(owners.intersection(untold))):
         message = f"There is no usable e-mail address for {', '.join(unreachable)}."
-        yield warning("leases", message, "They get no notice until each has an email without '.")
+        yield warning(
+            "leases",
+            message,
+            "They get no notice until each has an email address with no apostrophe in it.",
+        )
     keys = {f"users.{user}.notify": user for user, entry in site.users.items() if entry.notify}
     for key, user in (keys | {"notify.default": _ANY_USER}).items():
         if (url := notice_url(site, user, "doctor@example.org")) and not is_notice_url(url):
-            message = f"{key} is not an Apprise URL, and no VM is deleted before its notice."
+            message = (
+                f"{key} is not an Apprise URL. "
+                "Expired VMs are not deleted until their notice is delivered."
+            )
             yield failure("leases", message, "Write it like mailto://mail.example.org?to=...")
     if last_reap is None or now - datetime.fromisoformat(last_reap) > _REAP_IS_OVERDUE:
         when = f"last ran at {last_reap}" if last_reap else "has never run"
-        message = f"`tenure reap` {when}, and without it no lease ends."
+        message = f"`tenure reap` {when}. Leases are enforced only when it runs."
         line = f"0 * * * * {_program()} reap --config {shlex.quote(str(file.path))}"
         yield warning("leases", message, "Add to an admin's crontab:", line)
 

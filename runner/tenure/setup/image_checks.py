@@ -70,13 +70,13 @@ class ImageChecks:
         if not template.has_cloud_init:
             drive = f"--{cloud_init_slot(template)} {template.main_storage or 'STORAGE'}:cloudinit"
             message = f"{subject} has no cloud-init drive, so it may ignore keys and addresses."
-            hint = f"See that its system has cloud-init. {on_its_node}"
+            hint = f"Make sure that cloud-init is installed in it. {on_its_node}"
             yield warning("images", message, hint, f"qm set {vmid} {drive}")
         networks = self._site.networks.values()
         on_dhcp = not networks or not all(network.subnet for network in networks)
         if on_dhcp and not (template.agent_enabled or self._site.defaults.agent):
             message = f"{subject} has no guest agent, so a DHCP address stays unknown."
-            hint = f"See that its system has qemu-guest-agent. {on_its_node}"
+            hint = f"Make sure that qemu-guest-agent is installed in it. {on_its_node}"
             yield warning("images", message, hint, f"qm set {vmid} --agent 1")
         if template.text("cipassword"):
             message = f"{subject} has a password, which every clone inherits."
@@ -102,9 +102,11 @@ def _from_refusal(name: str, error: TenureError) -> Finding:
     may_still_work = isinstance(error, RefusedError | IncompleteImageError)
     if (may_still_work and error.code != "wrong_node") or error.code == "node_offline":
         return warning(
-            "images", f"{name}: a create with no options fails. {error.message}", error.hint
+            "images",
+            f"{name}: `tenure create` with no options would fail. {error.message}",
+            error.hint,
         )
     hint = error.hint
     if error.code == "no_template":
-        hint = f"Correct images.{name}, or make a VM a template with `qm template VMID`."
+        hint = f"Correct images.{name}, or convert a VM to a template with `qm template VMID`."
     return failure("images", f"{name}: {error.message}", hint)

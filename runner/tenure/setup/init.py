@@ -115,14 +115,14 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
             proxmox, access, version, required_grants.required_grants_of(draft.site(), templates)
         )
     draft.write(path, secret)
-    dialogue.tell(f"Wrote {path}, with {admin} as admin and the token's secret beside it.")
+    dialogue.tell(f"Wrote {path}, with {admin} as admin. The token's secret is in the same folder.")
     if not found:
         heading = "Make a template from Debian's cloud image. As root on a node, run:"
         dialogue.give_lines(heading, template.qm_lines(templates[0]))
-    heading = f"Let the token make VMs in the pool {access.pool}. As root on a node, run:"
+    heading = f"Let the token create VMs in the pool {access.pool}. As root on a node, run:"
     dialogue.give_lines(heading, lines)
     build = "" if given.engine == "none" else "`tenure ee build`, "
-    dialogue.tell(f"Then, here: {build}`tenure doctor` and `tenure create NAME`.")
+    dialogue.tell(f"Then run these on this host: {build}`tenure doctor` and `tenure create NAME`.")
 
 
 def _reach(given: Given, dialogue: Dialogue) -> Values:
@@ -148,7 +148,7 @@ def _reach(given: Given, dialogue: Dialogue) -> Values:
     elif ca_file or seen.trusted:
         # A CA goes on vouching for a renewed certificate. A pinned one would fail then.
         return values
-    elif dialogue.ask(f"{compare}. The same? [y/N]").lower() not in ("y", "yes"):
+    elif dialogue.ask(f"{compare}. Is it the same? [y/N]").lower() not in ("y", "yes"):
         hint = f"{compare}, and give it with --fingerprint, or give --ca-file."
         raise InvalidError("untrusted_certificate", "The certificate is not confirmed.", hint)
     return values | {"fingerprint": seen.fingerprint}
@@ -168,7 +168,7 @@ def _log_in(access: ProxmoxAccess, secret: str | None, dialogue: Dialogue) -> tu
         *grant_lines(privileges.grants_to_look(), user, {}),
         pveum("user", "token", "add", user, name, "--privsep", "0"),
     ]
-    dialogue.give_lines("Make a token that may only look. As root on a node, run:", lines)
+    dialogue.give_lines("Create a read-only token. As root on a node, run:", lines)
     while secret := dialogue.ask_secret("The token's secret, shown there as `value`"):
         try:
             return attempt(secret)
@@ -178,7 +178,7 @@ def _log_in(access: ProxmoxAccess, secret: str | None, dialogue: Dialogue) -> tu
             dialogue.tell(str(error))
     raise InvalidError(
         "needs_token",
-        "init needs the token's secret to go on.",
+        "init needs the token's secret to continue.",
         "Save it in a file, and run init again with --token-secret-file.",
     )
 
@@ -191,7 +191,9 @@ def _await_sight(proxmox: Proxmox, access: ProxmoxAccess, dialogue: Dialogue) ->
         dialogue.tell(privileges.separation_note(str(access.token_id)))
         if not dialogue.interactive:
             message = "The token cannot see the cluster's guests and nodes yet."
-            raise InvalidError("missing_privilege", message, "Run those lines, then init again.")
+            raise InvalidError(
+                "missing_privilege", message, "Run those commands, then run init again."
+            )
         dialogue.ask("Press Enter when that is done")
 
 
@@ -229,7 +231,9 @@ def _choose_templates(proxmox: Proxmox, given: Given, dialogue: Dialogue) -> lis
 
 def _plan_template(proxmox: Proxmox, given: Given, dialogue: Dialogue) -> Guest:
     """The token sees no storage or bridge yet, so the cluster's guests must show the usual ones."""
-    dialogue.tell("The cluster has no template with a cloud-init drive, so one is to be made.")
+    dialogue.tell(
+        "The cluster has no template with a cloud-init drive. init will show how to create one."
+    )
     listing = proxmox.listing()
     guests = required_grants.read_guests(
         proxmox, listing, islice(listing.guests.values(), _SAMPLED_GUESTS)
@@ -282,7 +286,7 @@ def _choose_network(first: Guest, given: Values, dialogue: Dialogue) -> Values:
     if not (subnet := ask("subnet", "Subnet for VMs, such as 192.0.2.0/24, or Enter for DHCP")):
         return {}
     ask("gateway", "Gateway", str(next(iter(ip_network(subnet).hosts()))))
-    ask("range", "Addresses for tenure alone, as FIRST-LAST")
+    ask("range", "Addresses that tenure may give to VMs, as FIRST-LAST")
     ask("bridge", "Bridge", link.bridge)
     ask("vlan", "VLAN, or none", link.vlan or "none")
     return network
@@ -292,7 +296,7 @@ def _with_exclusive(network: Values, flag: bool | None, dialogue: Dialogue) -> V
     if not network.get("subnet"):
         return network
     if flag is None and dialogue.interactive:
-        flag = _agrees(dialogue, "Will only tenure give out addresses in that range?")
+        flag = _agrees(dialogue, "Is tenure the only one that gives out addresses in that range?")
     return {**network, "exclusive": "true" if flag else None}
 
 
@@ -319,7 +323,9 @@ def _choose_safety(given: Given, dialogue: Dialogue) -> Values:
 
     return {
         "trash": choose(given.trash, "Keep deleted VMs in a trash for 24 hours?", "24h"),
-        "transfers": choose(given.transfers, "Must the receiver of a VM accept it?", "accept"),
+        "transfers": choose(
+            given.transfers, "Must the receiver of a VM accept a transfer first?", "accept"
+        ),
     }
 
 
@@ -327,7 +333,7 @@ def _checked(network: Values) -> Values:
     if validate(Network, network).subnet and not network.get("range"):
         raise InvalidError(
             "bad_value",
-            "A subnet needs a range: tenure cannot see what else lives in it.",
+            "A subnet needs a range, because tenure cannot see which addresses other machines use.",
             "Give the addresses that it may hand out, such as 192.0.2.50-192.0.2.99.",
         )
     return network
@@ -344,7 +350,8 @@ def _remaining_lines(
     remarks = [required_grants.zone_note(wanted.links, zones)]
     if privileges.AGENT_ON_8 in grants[0].role.privileges:
         remarks.append(
-            f"{privileges.AGENT_ON_8} finds DHCP addresses, and can run commands in VMs."
+            f"{privileges.AGENT_ON_8} is needed to find DHCP addresses. "
+            "It also allows running commands in VMs."
         )
     return [
         *(f"# {remark}" for remark in remarks if remark),

@@ -22,8 +22,8 @@ IN_THE_IMAGE = "in the image"
 
 _PROBE_SECONDS = 180
 _HINT = (
-    "A job has the network of runner.network, and of this host's files only those that the site "
-    "file and the ledger's URL name. It does not see variables such as PGSSLROOTCERT."
+    "A job uses the network that runner.network names. It sees only those files of this host that "
+    "the site file and the ledger's URL name. It does not see variables such as PGSSLROOTCERT."
 )
 
 

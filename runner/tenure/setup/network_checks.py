@@ -20,22 +20,23 @@ def check_ipfilter(proxmox: Proxmox, site: Site) -> Iterator[Finding]:
             "ipfilter",
             f"The token cannot read whether the cluster's firewall is on. If it is off, ipfilter "
             f"does nothing on {names}.",
-            "Reading it needs Sys.Audit on /, which opens much else. Or check it on a node:",
+            "Reading it needs Sys.Audit on /, which also lets the token read much more. "
+            "Or check it on a node:",
             "pve-firewall status",
         )
     else:
         yield warning(
             "ipfilter",
             f"The cluster's firewall is off, so ipfilter does nothing on {names}.",
-            "Turn it on under Datacenter > Firewall > Options. It filters the nodes too, so first "
-            "add rules for your own way in and for tenure's.",
+            "Turn it on under Datacenter > Firewall > Options. "
+            "It filters the nodes too, so first add rules that allow your own access and tenure's.",
         )
     links = {(network.bridge, network.vlan): name for name, network in filtered.items()}
     for name, network in site.networks.items():
         if not network.ipfilter and (other := links.get((network.bridge, network.vlan))):
             yield warning(
                 "ipfilter",
-                f"{name} has the bridge and VLAN of {other} and no ipfilter, so a VM on it can "
-                f"take the addresses of {other}.",
+                f"{name} has the same bridge and VLAN as {other} but no ipfilter, "
+                f"so a VM on it can use the addresses of {other}.",
                 f"Set ipfilter on {name} too, or limit it with allow.",
             )

@@ -19,18 +19,18 @@ def check_people_file(site: Site) -> Iterator[Finding]:
     for problem in problems[:_MOST_BAD_ROWS]:
         yield warning("people", problem, "Correct the row. Nobody else is affected.")
     if more := len(problems[_MOST_BAD_ROWS:]):
-        yield warning("people", f"There are {more} more such rows.", "Correct these first.")
+        yield warning("people", f"{more} more rows have problems.", "Correct these first.")
     if not problems:
         yield ok("people", f"{site.listed.source}, {len([*site.listed.names])} listed")
     teams = {f"@{team}" for team in site.team_names()}
     for location, entry in site.named_people():
         setting = ".".join(map(str, location))
         if setting == "admins" and entry.startswith("@") and entry[1:] not in site.teams:
-            message = f"admins names {entry}, but the people file makes nobody an admin."
+            message = f"admins names {entry}, but admins cannot come from the people file."
             yield warning("people", message, "List its members under teams in the site file.")
         elif entry.startswith("@") and entry not in teams:
             message = f"{setting} names the team {entry[1:]}, which has no members."
-            yield warning("people", message, "Check its spelling, or take it out.")
+            yield warning("people", message, "Check its spelling, or remove it.")
 
 
 def check_leavers(site: Site, vms: Sequence[Vm]) -> Iterator[Finding]:
@@ -39,10 +39,10 @@ def check_leavers(site: Site, vms: Sequence[Vm]) -> Iterator[Finding]:
         if site.has_left(vm.owner):
             left[vm.owner].append(vm.name)
     for owner, names in sorted(left.items()):
-        message = f"{owner} is not among the site's users, and owns {', '.join(names)}."
+        message = f"{owner} is not one of the site's users, but owns {', '.join(names)}."
         command = shlex.join(("tenure", "transfer", "--owner", owner, "--to", "USER"))
         yield warning("owners", message, "If they have left, run:", command)
     for team, managers in site.managers.items():
         for manager in filter(site.has_left, managers):
-            message = f"{manager} is not among the site's users, and still manages {team}."
-            yield warning("owners", message, "Take the name out of managers in the site file.")
+            message = f"{manager} is not one of the site's users, but still manages {team}."
+            yield warning("owners", message, "Remove the name from managers in the site file.")

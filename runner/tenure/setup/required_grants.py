@@ -94,4 +94,4 @@ def zone_note(links: Iterable[Link], zones: Mapping[str, str]) -> str:
     if not unusual:
         return ""
     names = " or ".join(sorted(unusual))
-    return f"If {names} is an SDN VNet, write its zone in place of {discovery.LOCAL_ZONE}."
+    return f"If {names} is an SDN VNet, write its zone instead of {discovery.LOCAL_ZONE}."

@@ -5,14 +5,14 @@ argument_specs:
     description: For the Debian and RHEL families, from the package sources that the host has.
     options:
       zabbix_server:
-        description: The servers that may ask the agent, with commas between them.
+        description: The servers that may query the agent, separated by commas.
         type: str
         required: true
       zabbix_agent_server_active:
-        description: Where active checks go. Default O(zabbix_server). Empty turns them off.
+        description: The servers for active checks. The default is O(zabbix_server). Empty turns them off.
         type: str
       zabbix_agent_hostname:
-        description: The host's name in Zabbix. Default the VM's name.
+        description: The host's name in Zabbix. The default is the VM's name.
         type: str
       zabbix_agent_port:
         description: The port that the agent listens on, from 1024 to 32767.
@@ -23,6 +23,6 @@ argument_specs:
         type: bool
         default: true
       zabbix_agent_settings:
-        description: Further keys of C(zabbix_agentd.conf).
+        description: More keys of C(zabbix_agentd.conf).
         type: dict
         default: {}

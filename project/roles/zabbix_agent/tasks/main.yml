@@ -54,7 +54,7 @@
     label: "{{ item.key }}"
   notify: Restart the agent
 
-- name: Put the configuration into force
+- name: Apply the configuration
   ansible.builtin.meta: flush_handlers
 
 - name: Run the agent, now and at boot
@@ -64,7 +64,7 @@
     enabled: true
 
 # The service manager reports a start even when the agent rejects its configuration.
-- name: See that the agent listens
+- name: Check that the agent listens
   ansible.builtin.wait_for:
     host: "{{ (zabbix_agent_settings.ListenIP | default('127.0.0.1')).split(',') | first }}"
     port: "{{ zabbix_agent_port }}"

@@ -28,7 +28,7 @@ def report(visit: Visit) -> Response:
     months = _last_months(visit.portal.clock.now())
     if (chosen := visit.query("month") or months[0]) not in months:
         message = f"This page has the months from {months[-1]} to {months[0]}."
-        raise InvalidError("bad_value", message, "For others, run `tenure report --month`.")
+        raise InvalidError("bad_value", message, "For other months, run `tenure report --month`.")
     with visit.portal.searches.held_by(visit.caller.user):
         month = visit.client.month_usage(chosen, visit.portal.months)
         figures = visit.client.report(_EXPIRING_WITHIN)

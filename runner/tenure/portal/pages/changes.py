@@ -62,9 +62,9 @@ class Change:
         if "identity" in visit.form and visit.form["identity"] != look_up(visit).identity:
             raise InvalidError(
                 "page_outdated",
-                "Since that page was loaded, the VM was deleted, brought back, replaced or given "
-                "away. Nothing was changed.",
-                "Run `tenure list` to see how things stand now.",
+                "Since that page was loaded, the VM was deleted, brought back, "
+                "replaced or transferred. Nothing was changed.",
+                "Run `tenure list` to see the current state.",
             )
         if self.asks_anyway:
             question = Question(visit.client.preview(request).result, False, {})
@@ -92,7 +92,10 @@ class Change:
         if visit.form.get("plan") == plan:
             problem = InvalidError("bad_value", f"That is not its name. Type {vm.name}.")
         elif "plan" in visit.form:
-            problem = InvalidError("plan_changed", f"{vm.name} has changed. Check this again.")
+            problem = InvalidError(
+                "plan_changed",
+                f"{vm.name} has changed. Check the details again before you confirm.",
+            )
         kept = {key: value for key, value in visit.form.items() if key not in _ASKED_AGAIN}
         return visit.page(
             "confirm.html",

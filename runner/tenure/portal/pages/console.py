@@ -78,7 +78,7 @@ async def _pass_bytes(
     async def watch_session() -> None:
         while await _caller_of(portal, socket) == caller:
             await asyncio.sleep(SESSION_CHECK_SECONDS)
-        raise RefusedError("signed_out", "The console was closed, since your session has ended.")
+        raise RefusedError("signed_out", "The console was closed, because your session has ended.")
 
     tasks = [asyncio.create_task(work()) for work in (to_guest, to_browser, watch_session)]
     try:

@@ -46,7 +46,7 @@ def show_form(visit: Visit, problem: TenureError | None = None) -> Response:
         leases=lease_choices(me, visit.portal.clock.now()),
         owners=_owners(visit),
         networks={"" if one.default else one.name: one.name for one in catalog.networks},
-        teams={"": "As the site sets it"} | {team: team for team in me.teams},
+        teams={"": "The site's default"} | {team: team for team in me.teams},
         quota=quotas[0],
         asked={size.name: _asked(size) for size in catalog.sizes},
     )

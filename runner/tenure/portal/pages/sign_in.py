@@ -103,7 +103,7 @@ def return_from_openid(arrival: Arrival) -> Response:
     except BadData:
         attempt = None
     if attempt is None or not guards.is_same(arrival.query("state"), attempt.state):
-        message = "This sign-in was not begun in this browser, or took too long."
+        message = "This sign-in was not started in this browser, or took too long."
         raise RefusedError("openid_refused", message, hint)
     if not arrival.query("code") or arrival.query("iss") not in ("", provider.settings.issuer):
         raise RefusedError("openid_refused", "The sign-in service did not sign you in.", hint)

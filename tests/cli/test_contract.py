@@ -186,7 +186,7 @@ def test_every_command_has_the_common_options_and_an_example():
     for words, command in every_command().items():
         flags = {flag for parameter in command.params for flag in parameter.opts}
         assert words == ("gate",) or flags >= {"--config", "--json", "--quiet", "-v"}, words
-        assert f"tenure {' '.join(words)}" in command.epilog, words
+        assert command.epilog.startswith(" ".join(words)), words
 
 
 def test_help_imports_nothing_heavy():
@@ -194,10 +194,5 @@ def test_help_imports_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True
     ).stdout.split()
-    assert "Commands:" in loaded
+    assert "Everyday" in loaded
     assert not {"ansible", "ansible_runner", "sqlalchemy", "pydantic", "rich"} & set(loaded)
-
-
-def test_the_quick_help_is_that_of_the_whole_program(lab):
-    assert "snapshot" in lab.cli("--help").stdout
-    assert lab.cli("--help").stdout.strip() == lab.cli().stdout.strip()

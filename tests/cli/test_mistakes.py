@@ -14,7 +14,7 @@ import pytest
         ("configure a --lease 3d", ". Use `tenure renew`."),
         ("play site.yml --limit a", "--limit. Options for ansible-playbook go after `--`."),
         ("--as alice list", "--as. Options follow the command."),
-        ("stop --all", "it widens another filter"),
+        ("stop --all", "--all needs a filter"),
         ("report --only foo", "'--only': 'foo' is"),
         ("schema", "site, batch. See"),
     ],

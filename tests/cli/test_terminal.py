@@ -1,14 +1,19 @@
 """What a person sees and answers, on a real pseudo-terminal."""
 
 import os
+import re
 
 import pexpect
+import pytest
 
 from tests.support.lab import TENURE
 
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
-def on_terminal(lab, line):
-    environment = os.environ | {"TENURE_CONFIG": str(lab.config), "TERM": "xterm"}
+
+def on_terminal(lab, line, **environment):
+    usual = {"TENURE_CONFIG": str(lab.config), "TERM": "xterm", "NO_COLOR": ""}
+    environment = os.environ | usual | environment
     return pexpect.spawn(str(TENURE), line.split(), env=environment, encoding="utf-8", timeout=120)
 
 
@@ -23,7 +28,7 @@ def test_delete_shows_its_plan_and_waits_for_a_yes(lab):
     for answer, status, left in (("", 1, 1), ("y", 0, 0)):
         terminal = on_terminal(lab, "delete web1 --as alice")
         terminal.expect_exact("[y/N]")
-        assert "- web1: delete (VMID 8000" in terminal.before
+        assert "\x1b[31m-\x1b[0m web1: delete (VMID 8000" in terminal.before
         terminal.sendline(answer)
         assert (ended(terminal), len(lab.guests())) == (status, left)
 
@@ -56,6 +61,60 @@ def test_one_long_name_does_not_fold_every_row(lab):
         lab.create("alice", name, lease="30d")
     terminal = on_terminal(lab, "list --all")
     assert ended(terminal) == 0
-    header, name, rest, other = terminal.before.splitlines()
+    header, name, rest, other = COLOUR.sub("", terminal.before).splitlines()
     assert (name, max(map(len, (header, rest, other))) <= 80) == (long_name, True)
     assert header.index("VMID") == rest.index("8000") == other.index("8001")
+
+
+def shown(lab, line, **environment):
+    terminal = on_terminal(lab, line, **environment)
+    ended(terminal)
+    return terminal.before
+
+
+def test_states_have_colours_and_the_columns_stay_aligned(lab):
+    lab.create("alice", "running")
+    lab.create("alice", "web2", power="stopped")
+    text = shown(lab, "list --as alice")
+    assert re.findall(r"\x1b\[(\d+)m(\w+)\x1b", text) == [("32", "running"), ("2", "stopped")]
+    assert COLOUR.sub("", text).splitlines() == lab.cli("list", user="alice").stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("flag", "environment"), [("", {"NO_COLOR": "1"}), ("", {"TERM": "dumb"}), ("--json", {})]
+)
+def test_colour_can_be_switched_off(lab, flag, environment):
+    for line in ("create web1", "show nothing"):
+        text = shown(lab, f"{line} {flag}", **environment)
+        assert line.split()[1] in text
+        assert not COLOUR.search(text)
+
+
+def test_a_pipe_gets_no_colour(lab):
+    lab.create("alice", "web1")
+    result = lab.process("list", "--all", env={"TERM": "xterm", "FORCE_COLOR": "1"})
+    assert ("running" in result.stdout, "\x1b" in result.stdout) == (True, False)
+
+
+def test_the_gate_honours_no_color(lab):
+    sshd = {"SSH_ORIGINAL_COMMAND": "show a", "SSH_CONNECTION": "127.0.0.1 1 127.0.0.1 22"}
+    line = f"gate alice --config {lab.config}"
+    assert shown(lab, line, **sshd).startswith("\x1b[31mtenure:\x1b[0m ")
+    assert shown(lab, line, **sshd, NO_COLOR="1").startswith("tenure: ")
+
+
+def test_users_text_brings_no_colour_of_its_own(lab):
+    lab.create("alice", "web1", notes="\x1b[35m[red]x")
+    assert "\\x1b[35m[red]x" in shown(lab, "show web1")
+    assert "\x1b[35m" not in shown(lab, "\x1b[35m")
+
+
+def test_many_vms_are_all_named_before_the_question(lab):
+    lab.ok("alice", "create", *({"name": f"web{n}", "tags": "lab"} for n in range(1, 8)))
+    terminal = on_terminal(lab, "delete --tag lab --as alice", NO_COLOR="1")
+    terminal.expect_exact("[y/N]")
+    assert terminal.before.startswith("- web1 … web7 (7 VMs): delete")
+    terminal.sendline("y")
+    assert (ended(terminal), lab.guests()) == (0, {})
+    assert "web1 … web7 (7 VMs) starting the job" in terminal.before
+    assert "web1 … web7 (7 VMs): deleted" in terminal.before

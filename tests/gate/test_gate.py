@@ -1,6 +1,5 @@
 """The gate's rules, in this process. test_sshd.py has the real thing."""
 
-import os
 import shlex
 from unittest import mock
 
@@ -11,16 +10,6 @@ from tenure.cli.gate import allowed
 from tests.support.lab import public_key
 
 BATCH = "name: lab\nvms:\n  - {name: lab1}\n"
-
-
-@pytest.fixture
-def send(lab):
-    def send(user, line, stdin="", **environment):
-        sshd = {"SSH_ORIGINAL_COMMAND": line, "SSH_CONNECTION": "127.0.0.1 1 127.0.0.1 22"}
-        with mock.patch.dict(os.environ, sshd | environment):
-            return lab.cli("gate", user, "--config", lab.config, stdin=stdin)
-
-    return send
 
 
 def refusals(lab):
@@ -81,7 +70,7 @@ def test_keys_passwords_and_batches_come_as_input(lab, send):
         *("create x --owner bob", "create x --option a=b", "audit list --user bob"),
         *("create x --ssh-key {token}", "create x --password-file {token}"),
         *("apply {token}", "plan {token}", "destroy {token}", "create x --dry-run --ssh-key ~"),
-        "report --html {token}",
+        *("report --html {token}", "help reap", "help audit prune", "ls", "snapshot ls"),
     ],
     ids=ascii,
 )
@@ -164,14 +153,6 @@ def test_what_the_client_puts_in_the_environment_is_ignored(lab, send):
 @pytest.mark.parametrize("line", ["create 'web1", "list --no-such-flag", "create"])
 def test_a_mistake_is_bad_input(send, line):
     assert send("alice", line).status == 2
-
-
-def test_help_shows_only_what_passes(send):
-    overview = send("alice", "--help").stdout
-
-    assert "you are alice" in overview
-    assert "reconcile" not in overview
-    assert "--size" in send("alice", "create -h").stdout
 
 
 def test_authorized_keys_bind_each_key_to_its_user_and_this_site(lab):

@@ -30,6 +30,7 @@ TrashedVms = Annotated[
     list[str], argument("VM...", "Names or VMIDs.", autocompletion=complete_trashed)
 ]
 VmsOrFilter = Annotated[
-    Texts, argument("[VM]...", "Names or VMIDs, or else filters.", autocompletion=complete_vm)
+    Texts,
+    argument("[VM]...", "Names or VMIDs. Or use filters instead.", autocompletion=complete_vm),
 ]
-Now = Annotated[bool, option("--now", help="Destroy at once, and do not use the trash.")]
+Now = Annotated[bool, option("--now", help="Delete permanently now, without the trash.")]

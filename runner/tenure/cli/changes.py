@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tenure.api import Consent, Filter, JobResult, Question
-from tenure.cli import output, render
+from tenure.cli import folding, output, render
 from tenure.cli.gate.allowed import command_line, word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
@@ -62,7 +62,7 @@ def run(session: Session, change: Change, request: JobRequest, *, wait: bool = F
     silent = only_steps or (is_routine and not result.changed and not result.error)
     status = print_result(session, change, result, summary=not silent)
     if not common.json and not common.quiet:
-        render.print_steps(result.vms)
+        render.print_steps(result.vms, fold=common.folds)
     return status
 
 
@@ -75,46 +75,47 @@ def print_result(
     if common.json:
         output.print_json(**result.reworded(word_remedy).as_json() | more)
     elif change.dry_run:
-        render.print_plan(result.vms, output.say)
+        render.print_plan(result.vms, fold=common.folds)
     elif summary and not common.quiet:
-        render.print_outcomes(result.vms)
+        render.print_outcomes(result.vms, fold=common.folds)
         if not result.vms and not result.error and not result.drift:
             output.say("Nothing to do.")
     for vm in () if common.json else result.vms:
         if vm.password:  # Even with --quiet, since it cannot be had again.
             output.say(f"{vm.name}: password (shown only this once): {vm.password}")
-    for drift in () if common.json else result.drift:
-        output.say(drift.message)
-    print_problems(result)
+    if not common.json:
+        render.print_drift(result, fold=common.folds)
+    print_problems(result, common)
     return EXIT_CODES[result.status]
 
 
-def print_problems(result: JobResult) -> None:
+def print_problems(result: JobResult, common: Common) -> None:
     result = result.reworded(word_remedy)
-    for warning in result.warnings:
-        output.note(f"warning: {warning}")
-    for vm in result.vms:
-        if vm.error:
-            output.note(f"tenure: {vm.name}: {vm.error}")
-        for warning in vm.warnings:
-            output.note(f"warning: {vm.name}: {warning}")
+    output.warn_of_all(result.warnings, fold=common.folds)
+    render.print_vm_problems(result.vms, fold=common.folds)
     if result.error and all(vm.error != result.error for vm in result.vms):
-        output.note(f"tenure: {result.error}")
+        output.complain(str(result.error))
 
 
 def remind_of_leases(session: Session) -> None:
     if sys.stderr.isatty() and not session.common.quiet and (soon := session.client.expiring_vms()):
-        output.note(f"Expired or expiring soon. To keep: {command_line(['renew', *soon])}")
+        if len(soon) < folding.FEWEST:
+            output.note(f"Expired or expiring soon. To keep: {command_line(['renew', *soon])}")
+        else:
+            output.note(f"Expired or expiring soon: {folding.label(soon)}.")
+            output.note(f"To keep them: {command_line(['renew', '--expiring'])}")
 
 
 def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list[dict[str, Any]]:
     narrowed = replace(filters, everyone=False).any_given
     if filters.everyone and not (names or narrowed):
-        hint = "Add one such as --state running or --tag."
-        raise InvalidError("usage", "--all chooses no VM: it widens another filter.", hint)
-    if bool(names) == narrowed or (names and filters.everyone):
-        hint = "Name them, or choose them with a filter such as --tag."
-        raise InvalidError("usage", "Give either VMs or filters.", hint)
+        hint = "For example: --all --state running"
+        raise InvalidError("usage", "--all needs a filter, such as --tag.", hint)
+    if names and filters.any_given:
+        raise InvalidError("usage", "Give either VMs or filters, but not both.")
+    if not (names or narrowed):
+        hint = "Name one or more, or use a filter such as --tag."
+        raise InvalidError("usage", "No VM is given.", hint)
     if names:
         return [naming(name) for name in names]
     found = session.client.choose_vms(Filter(**filters.as_fields()))
@@ -130,7 +131,9 @@ def _missed(session: Session, chosen: Filter) -> list[str]:
     if not others:
         return []
     found = f"{counted(len(others), 'VM')} of other people"
-    return [f"{chosen} matches none of your VMs, but {found}. Add --all to include them."]
+    return [
+        f"{chosen} matches none of your VMs, but it matches {found}. Add --all to include them."
+    ]
 
 
 def confirm(session: Session, change: Change, question: str) -> None:
@@ -138,7 +141,7 @@ def confirm(session: Session, change: Change, question: str) -> None:
     if change.yes:
         return
     if not session.interactive:
-        message = f"There is no terminal on which to ask: {question}"
+        message = f"This needs confirmation, but there is no terminal: {question}"
         raise InvalidError("needs_confirmation", message, "Add --yes.")
     if not session.agrees(question):
         raise FailedError("declined", "Nothing was changed.")
@@ -146,5 +149,5 @@ def confirm(session: Session, change: Change, question: str) -> None:
 
 def _ask(session: Session, question: Question) -> bool:
     session.display.clear()
-    render.print_plan(question.expected.vms, lambda line: output.say(line, sys.stderr))
+    render.print_plan(question.expected.vms, sys.stderr, fold=session.common.folds)
     return session.agrees("Deleting cannot be undone. " * question.deletes + "Go ahead?")

@@ -1,6 +1,5 @@
 """Declares commands. A parameter whose type is a dataclass of options stands for all of them."""
 
-import copy
 import dataclasses
 import functools
 import inspect
@@ -9,16 +8,14 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import typer
-from typer.core import TyperArgument, TyperCommand
 
+from tenure.cli.help import Command, Group
 from tenure.errors import FailedError, InvalidError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Command(TyperCommand):
-    """Shows arguments by their metavars alone. Typer would add Python's types and braces."""
-
+class _Command(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         asks_for_password = any("--password" in parameter.opts for parameter in self.params)
         for word, following in pairwise(args if asks_for_password else ()):
@@ -27,23 +24,9 @@ class _Command(TyperCommand):
                 raise InvalidError(
                     "usage",
                     "--password takes no value: it asks for the password.",
-                    "Put it last, or use --password-file.",
+                    "Put --password last, or use --password-file.",
                 )
         return super().parse_args(ctx, args)
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", *(metavar for metavar, _ in self._arguments())]
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = (p for p in self.get_params(ctx) if not isinstance(p, TyperArgument))
-        described = [record for option in options if (record := option.get_help_record(ctx))]
-        for title, rows in (("Arguments", self._arguments()), ("Options", described)):
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
-
-    def _arguments(self) -> list[tuple[str, str]]:
-        return [(str(p.metavar), p.help or "") for p in self.params if isinstance(p, TyperArgument)]
 
 
 def group(help_text: str, **options: Any) -> typer.Typer:
@@ -52,7 +35,7 @@ def group(help_text: str, **options: Any) -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
-        **{"add_completion": False, **options},
+        **{"add_completion": False, "cls": Group, **options},
     )
 
 
@@ -60,9 +43,7 @@ def command(app: typer.Typer, name: str, *examples: str, **options: Any) -> Call
     """Register a function that returns its exit code, or None for 0."""
 
     def register(function: F) -> F:
-        lines = "".join(f"\n  tenure {example}" for example in examples)
-        epilog = f"\b\nExamples:{lines}" if examples else None
-        summary = (function.__doc__ or "").partition("\n")[0]
+        summary, epilog = (function.__doc__ or "").partition("\n")[0], "\n".join(examples)
         app.command(name, cls=_Command, epilog=epilog, short_help=summary, **options)(
             _flattened(function)
         )
@@ -71,16 +52,13 @@ def command(app: typer.Typer, name: str, *examples: str, **options: Any) -> Call
     return register
 
 
-def without_options(app: typer.Typer) -> typer.Typer:
-    """The same commands, for a list of their names. Options are most of the cost to build them."""
-    bare = copy.copy(app)
-    bare.registered_commands = [copy.copy(info) for info in app.registered_commands]
-    for info in bare.registered_commands:
-        info.callback = lambda: None
-    bare.registered_groups = [copy.copy(info) for info in app.registered_groups]
-    for subgroup in bare.registered_groups:
-        subgroup.typer_instance = without_options(subgroup.typer_instance or typer.Typer())
-    return bare
+def summaries(app: typer.Typer) -> dict[str, str]:
+    """The names of its commands, each with its line for the help. This builds none of them."""
+    found = {str(info.name): info.short_help or "" for info in app.registered_commands}
+    for info in app.registered_groups:
+        assert info.typer_instance
+        found[str(info.name)] = str(info.typer_instance.info.help)
+    return found
 
 
 def _flattened(function: Callable[..., Any]) -> Callable[..., Any]:

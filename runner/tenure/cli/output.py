@@ -8,29 +8,67 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from tenure.cli import colour, folding
+from tenure.cli.colour import Coloured
 from tenure.cli.gate.allowed import word_remedy
 from tenure.errors import TenureError
 from tenure.remedies import reword
 from tenure.text import one_line, printable
 
+Line = str | Sequence[str]
+"""Its text, or its parts, of which some may be `Coloured`."""
+
+_STATE_COLUMNS = ("STATE", "STATUS", "OUTCOME")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NARROWEST = 8
 
 
-def say(text: str = "", file: TextIO | None = None) -> None:
+def say(line: Line = "", file: TextIO | None = None) -> None:
     stream = file or sys.stdout
+    text = "".join(_safe(part, stream) for part in ([line] if isinstance(line, str) else line))
     encoding = stream.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    if not encoding.lower().startswith("utf"):
+        text = text.replace("…", "...")
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def _safe(part: str, stream: TextIO) -> str:
+    text = printable(part)
+    if isinstance(part, Coloured) and part.colour and colour.is_wanted(stream):
+        return f"\x1b[{part.colour}m{text}\x1b[0m"
+    return text
+
+
+def say_wrapped(text: str, file: TextIO | None = None, *, lead: str = "", indent: int = 2) -> None:
+    """One line, broken at spaces on a terminal. `lead` stands before it, and may have a colour."""
+    stream, text = file or sys.stdout, lead + text
+    if stream.isatty() and "\n" not in text:
+        # The two ends of a range stay on one line.
+        text = textwrap.fill(
+            printable(text).replace(" … ", "\0…\0"),
+            shutil.get_terminal_size().columns,
+            subsequent_indent=" " * indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        ).replace("\0", " ")
+    say((lead, text.removeprefix(lead)), stream)
 
 
 def note(text: str) -> None:
-    """One line on stderr, folded at spaces if that is a terminal."""
-    if sys.stderr.isatty() and "\n" not in text:
-        width = shutil.get_terminal_size().columns
-        text = textwrap.fill(
-            text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-        )
-    say(text, sys.stderr)
+    say_wrapped(text, sys.stderr)
+
+
+def warn(text: str) -> None:
+    say_wrapped(f" {text}", sys.stderr, lead=Coloured("warning:", colour.YELLOW))
+
+
+def warn_of_all(texts: Sequence[str], *, fold: bool) -> None:
+    for text in folding.sentences(texts, fold=fold):
+        warn(text)
+
+
+def complain(text: str) -> None:
+    say_wrapped(f" {text}", sys.stderr, lead=Coloured("tenure:", colour.RED))
 
 
 def envelope(**fields: Any) -> dict[str, Any]:
@@ -46,7 +84,8 @@ def print_error(error: TenureError, *, as_json: bool) -> None:
     error.hint = reword(error.hint, word_remedy)
     if as_json:
         print_json(status=error.status, error=error.as_json())
-    note(f"tenure: {error}")
+    with colour.switched_off(as_json):
+        complain(str(error))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -61,14 +100,17 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     if widths and sys.stdout.isatty():
         widths = _narrowed(widths, shutil.get_terminal_size().columns)
     for line in zip(*columns, strict=True):
-        text, start = "", 0
-        for cell, width in zip(line, widths, strict=True):
-            if len(text) > start:
+        parts: list[str] = []
+        start = end = 0
+        for cell, width, column in zip(line, widths, columns, strict=True):
+            if parts and end + 2 > start:
                 # A cell that overflows ends its line, so that it does not fold every row.
-                say(text.rstrip())
-                text = ""
-            text, start = f"{text.ljust(start)}{cell}  ", start + width + 2
-        say(text.rstrip())
+                say(parts)
+                parts, end = [], 0
+            is_state = column[0] in _STATE_COLUMNS
+            parts += (" " * (start - end), colour.state(cell) if is_state else cell)
+            start, end = start + width + 2, start + len(cell)
+        say(parts)
 
 
 def _narrowed(widths: list[int], room: int) -> list[int]:
@@ -80,10 +122,14 @@ def _narrowed(widths: list[int], room: int) -> list[int]:
 
 
 def print_pairs(pairs: Mapping[str, object]) -> None:
+    """A value that is a tuple holds the parts of a line."""
     shown = {key: value for key, value in pairs.items() if value not in (None, "")}
     width = max(map(len, shown), default=0) + 2
     for key, value in shown.items():
-        say(key.ljust(width) + str(value).replace("\n", "\n" + " " * width))
+        parts = (
+            value if isinstance(value, tuple) else [str(value).replace("\n", "\n" + " " * width)]
+        )
+        say((key.ljust(width), *parts))
 
 
 def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

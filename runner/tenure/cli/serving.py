@@ -17,7 +17,7 @@ def require_portal() -> None:
         raise InvalidError(
             "no_portal_extra",
             f"The portal needs {', '.join(missing)}.",
-            "Install tenure with its extra. In a clone, that is pip install '.[portal]'.",
+            "Install tenure with the portal extra. In a clone, run: pip install '.[portal]'",
         )
 
 

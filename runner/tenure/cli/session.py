@@ -6,16 +6,17 @@ import signal
 import sys
 import termios
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from tenure import sources
 from tenure.api import Client, InProcess, OpenSite
+from tenure.cli import suggestions
 from tenure.cli.gate.allowed import gate_user
 from tenure.cli.image_build import build_for
 from tenure.cli.options import Change, Common
 from tenure.cli.progress import ProgressDisplay
-from tenure.errors import InvalidError, RefusedError
+from tenure.errors import InvalidError, RefusedError, TenureError
 from tenure.launcher import container
 from tenure.launcher.isolation import ImageError, Isolation, find_isolation
 from tenure.launcher.launch import Launcher
@@ -54,7 +55,9 @@ class Session:
             return textfile.decode(data, "standard input")
         if not self.at_shell:
             raise RefusedError(
-                "gate", "A file on this host cannot be named.", "Give - and send it as input."
+                "gate",
+                "The gate cannot read files.",
+                "Give - as the name, and send the file as input.",
             )
         return textfile.read_text(textfile.expand_home(Path(name)))
 
@@ -67,8 +70,8 @@ class Session:
         if not self.interactive:
             raise InvalidError("usage", "--password needs a terminal.", "Use --password-file.")
         password = _read_hidden("Password for the VM: ")
-        if _read_hidden("Again: ") != password:
-            raise InvalidError("bad_value", "The two passwords differ.", "Try again.")
+        if _read_hidden("Again, to confirm: ") != password:
+            raise InvalidError("bad_value", "The two passwords do not match.")
         return password
 
     def isolation(self, file: SiteFile) -> Isolation:
@@ -154,7 +157,21 @@ def unchecked_session(
         raise
     site = OpenSite(file, create=changes or caller.source == "gate")
     with progress_display(common) as display, closing(site):
-        yield Session(common, site, caller, display)
+        session = Session(common, site, caller, display)
+        try:
+            yield session
+        except RefusedError as refusal:
+            _suggest_a_vm(session.client, refusal, "trashed" if action == "undelete" else None)
+            raise
+
+
+def _suggest_a_vm(client: Client, refusal: RefusedError, state: str | None) -> None:
+    """The refusal is in the audit by now, so nobody else reads these names there."""
+    # A VM that is only shared with the caller has the same code, but another remedy.
+    if refusal.code == "no_such_vm" and "`tenure list`" in refusal.hint and len(refusal.vms) == 1:
+        with suppress(TenureError):
+            guess = suggestions.for_vm(refusal.vms[0], client.vm_names(state))
+            refusal.hint = f"{guess} {refusal.hint}".strip()
 
 
 def current_caller(common: Common, file: SiteFile | None = None) -> Caller:
@@ -182,7 +199,8 @@ def _names_itself() -> bool:
 
 @contextmanager
 def progress_display(common: Common) -> Iterator[ProgressDisplay]:
-    display, log = ProgressDisplay(quiet=common.quiet), logging.getLogger("tenure")
+    display = ProgressDisplay(quiet=common.quiet, fold=common.folds)
+    log = logging.getLogger("tenure")
     levels = (logging.WARNING, logging.INFO, logging.INFO, logging.INFO, logging.DEBUG)
     log.setLevel(levels[min(common.verbose, 4)])
     log.addHandler(display)

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tenure.cli import output
+from tenure.cli import colour, output
 from tenure.cli.options import Common
 from tenure.errors import FailedError
 from tenure.text import printable
@@ -57,17 +57,22 @@ class Terminal:
 def print_finding(finding: "Finding") -> None:
     """Prose is folded. A command stays on one line, so that it can be copied."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    label = f"{_MARKS[finding.status]:<6}{finding.check}".ljust(len(_MARGIN))
+    mark = colour.Coloured(_MARKS[finding.status], colour.of_state(finding.status))
+    label = f"{mark:<6}{finding.check}".ljust(len(_MARGIN))
     for indent, text in ((label, finding.message), (_MARGIN, finding.hint)):
-        for line in textwrap.wrap(
+        lines = textwrap.wrap(
             text,
             width,
             initial_indent=indent,
             subsequent_indent=_MARGIN,
             break_long_words=False,
             break_on_hyphens=False,
-        ):
-            output.say(line)
+        )
+        for line in lines:
+            if indent is label and line is lines[0]:
+                output.say((mark, line.removeprefix(mark)))
+            else:
+                output.say(line)
     for command in finding.commands:
         output.say(f"  {command}")
     sys.stdout.flush()

@@ -24,7 +24,7 @@ app.add_typer(audit, name="audit")
 
 Last = Annotated[
     int | None,
-    option("--last", "--limit", metavar="N", min=1, max=10**9, help="The newest N only."),
+    option("--last", "--limit", metavar="N", min=1, max=10**9, help="Show only the newest N."),
 ]
 
 _CSV_COLUMNS = (
@@ -36,13 +36,19 @@ _CSV_COLUMNS = (
 
 @dataclass(frozen=True)
 class AuditFilters:
-    vm: Annotated[Text, option("--vm", metavar="VM", help="About this VM.")] = None
-    user: Annotated[Text, option("--user", metavar="USER", help="Done by or as this user.")] = None
-    job: Annotated[Text, option("--job", metavar="JOB", help="Of this job.")] = None
-    since: Annotated[Text, option(metavar="TIME", help="A date, a time, or an age: 7d.")] = None
-    until: Annotated[Text, option(metavar="TIME", help="The same.")] = None
+    vm: Annotated[Text, option("--vm", metavar="VM", help="Entries about this VM.")] = None
+    user: Annotated[
+        Text,
+        option("--user", metavar="USER", help="Entries by this user, or made with --as this user."),
+    ] = None
+    job: Annotated[Text, option("--job", metavar="JOB", help="Entries of this job.")] = None
+    since: Annotated[
+        Text, option(metavar="TIME", help="From this date, time or age, such as 7d.")
+    ] = None
+    until: Annotated[Text, option(metavar="TIME", help="Up to this date, time or age.")] = None
     outcome: Annotated[
-        Literal["ok", "failed", "invalid", "refused"] | None, option(help="With this outcome.")
+        Literal["ok", "failed", "invalid", "refused"] | None,
+        option(metavar="OUTCOME", help="One of ok, failed, invalid or refused."),
     ] = None
 
     def entries(self, client: "Client", last: int | None = None) -> Iterator[dict[str, Any]]:
@@ -59,7 +65,7 @@ def jobs(
     last: Last = 50,
     common: Common,
 ) -> None:
-    """List past runs, or show the output of one."""
+    """List past jobs, or show the output of one."""
     with lazy.session.open_session(common, "jobs") as session:
         client = session.client
         listed = [client.show_job(job)] if job else client.list_jobs(last or 50)
@@ -71,7 +77,7 @@ def jobs(
         error = found[0]["error"]
         facts = found[0] | {"vms": ", ".join(found[0]["vms"]), "error": error and error["message"]}
         output.print_pairs(facts)
-        output.say(text.rstrip() if text else "It left no output on this host.")
+        output.say(text.rstrip() if text else "There is no output of this job on this host.")
     elif found:
         rows = ((j["id"], _who(j), j["operation"], j["status"], _few(j["vms"])) for j in found)
         output.print_table(("JOB", "BY", "OPERATION", "STATUS", "VMS"), rows)
@@ -81,7 +87,10 @@ def jobs(
 
 @command(audit, "list", "audit list --vm web1", "audit list --outcome refused --since 7d")
 def list_entries(filters: AuditFilters, common: Common, last: Last = None) -> None:
-    """List audit entries, oldest first. With -v, also those that only frame a job."""
+    """List audit entries, oldest first.
+
+    With -v it also lists the internal entries, such as the start and end of each job.
+    """
     with lazy.session.open_session(common, "audit") as session:
         entries = list(filters.entries(session.client, last))
     if common.json:
@@ -114,7 +123,7 @@ def export(
     csv: Annotated[bool, option("--csv", help="Print CSV.")] = False,
     last: Last = None,
 ) -> None:
-    """Print audit entries whole, as JSON Lines or CSV."""
+    """Print complete audit entries, as JSON Lines or CSV."""
 
     def cell(value: Any) -> Any:
         return json.dumps(value) if isinstance(value, dict | list) else value
@@ -135,10 +144,14 @@ def export(
 def verify(
     common: Common,
     head: Annotated[
-        Text, option(metavar="CHECKPOINT", help="From `audit head`, kept elsewhere.")
+        Text,
+        option(metavar="CHECKPOINT", help="A checkpoint that you saved from `tenure audit head`."),
     ] = None,
 ) -> int:
-    """Check every row of the chain and every sealed artifact. Exits 4 on damage."""
+    """Check that the audit trail and job artifacts are unchanged.
+
+    The exit code is 4 if anything is damaged.
+    """
     with lazy.session.open_session(common, "audit") as session:
         verdict = session.client.verify_audit(head)
     if common.json:
@@ -151,14 +164,19 @@ def verify(
         output.say(f"Intact: {rows}, and the artifacts of {runs}.")
         if verdict.runs_unchecked:
             output.say(
-                f"Those of {verdict.runs_unchecked} more are pruned, elsewhere or not yours."
+                f"Not checked: {verdict.runs_unchecked} more, whose artifacts are pruned, "
+                "on another host or not yours."
             )
     return EXIT_FOUND_SOMETHING if verdict.damage else 0
 
 
 @command(audit, "head", "audit head > checkpoint")
 def print_head(common: Common) -> None:
-    """Print a checkpoint. Kept elsewhere, it shows a chain that was cut or rewritten."""
+    """Print a checkpoint of the audit trail.
+
+    Save it on another machine. With it, `tenure audit verify --head` can detect that entries were
+    removed or rewritten.
+    """
     with lazy.session.open_session(common, "audit") as session:
         head = session.client.audit_head()
     if common.json:
@@ -173,7 +191,10 @@ def prune(
     change: Change,
     common: Common,
 ) -> None:
-    """Admins: remove old artifacts, and record that. The chain itself is never pruned."""
+    """Remove the artifacts of old jobs.
+
+    For admins. The removal is recorded. Audit entries are never removed.
+    """
     with lazy.session.open_session(common, "prune", change) as session:
         client = session.client
         before = _moment(client, "--older-than", older_than, time.min) or client.site.clock.now()

@@ -1,6 +1,7 @@
 """Commands for batch files."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,8 +10,8 @@ import typer
 from tenure.cli import lazy, output
 from tenure.cli.arguments import Now
 from tenure.cli.declare import command
-from tenure.cli.options import Change, Common, argument, option
-from tenure.errors import EXIT_FOUND_SOMETHING
+from tenure.cli.options import Change, Common, argument, option, rare_option
+from tenure.errors import EXIT_FOUND_SOMETHING, TenureError
 
 if TYPE_CHECKING:
     from tenure.cli.session import Session
@@ -20,19 +21,22 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 BatchFile = Annotated[str, argument("FILE", "A batch file, or - for standard input.")]
-Prune = Annotated[bool, option("--prune", help="Also delete the VMs that left the file.")]
+Prune = Annotated[bool, option("--prune", help="Also delete VMs that are no longer in the file.")]
 
 
 @command(app, "plan", "plan ldap.yml", "plan ldap.yml --prune")
 def plan(file: BatchFile, common: Common, prune: Prune = False) -> int:
-    """Show what `apply` would change. Exits 4 if there is anything."""
+    """Show what `apply` would change.
+
+    The exit code is 4 if there is anything to change.
+    """
     rehearsal = Change(dry_run=True)
     with lazy.session.open_session(common, "plan", rehearsal) as session:
         preview = session.client.preview(_request(session, file, prune=prune))
         quotas = [quota.as_json() for quota in preview.quotas]
         status = lazy.changes.print_result(session, rehearsal, preview.as_comparison, quotas=quotas)
     if quotas and not common.json:
-        output.say("\nAfterwards:")
+        output.say("\nQuotas after this change:")
         lazy.render.print_quotas(preview.quotas)
     return status or (EXIT_FOUND_SOMETHING if preview.differs else 0)
 
@@ -44,10 +48,13 @@ def apply(
     common: Common,
     prune: Prune = False,
     max_delete: Annotated[
-        int, option(metavar="N", help="With --yes, the most that --prune deletes (5).")
+        int,
+        rare_option(
+            metavar="N", help="With --yes, refuse to prune more VMs than this. Default: 5."
+        ),
     ] = 5,
     no_restart: Annotated[
-        bool, option("--no-restart", help="Leave changes to the next restart.")
+        bool, option("--no-restart", help="Do not restart. Changes apply at the next restart.")
     ] = False,
 ) -> int:
     """Create and change VMs until they match a batch file.
@@ -62,17 +69,28 @@ def apply(
 
 @command(app, "destroy", "destroy ldap.yml")
 def destroy(file: BatchFile, change: Change, common: Common, now: Now = False) -> int:
-    """Delete every VM of a batch."""
+    """Delete every VM of a batch file.
+
+    To delete single VMs, use `tenure delete`.
+    """
     with lazy.session.open_session(common, "destroy", change) as session:
-        request = lazy.changes.request_of("destroy", [], batch=_batch(session, file).name, now=now)
+        try:
+            batch = _batch(session, file).name
+        except TenureError as error:
+            # In other tools, `destroy` takes the name of a VM.
+            if re.fullmatch(r"\w[\w-]*", file) and not (session.at_shell and Path(file).exists()):
+                error.hint = f"destroy takes a batch file. For one VM, use `tenure delete {file}`."
+            raise
+        request = lazy.changes.request_of("destroy", [], batch=batch, now=now)
         return lazy.changes.run(session, change, request)
 
 
 @command(app, "schema", "schema site > tenure.schema.json")
 def schema(
-    kind: Annotated[Literal["site", "batch"], argument("site|batch", "Which file.")], common: Common
+    kind: Annotated[Literal["site", "batch"], argument("site|batch", "The kind of file.")],
+    common: Common,
 ) -> None:
-    """Print the JSON Schema of the site file or of batch files, for editors."""
+    """Print the JSON Schema of site or batch files, for editors."""
     print(json.dumps(lazy.schema.json_schema(kind), indent=2))
 
 

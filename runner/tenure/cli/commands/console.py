@@ -18,12 +18,13 @@ app = typer.Typer()
 def console(
     *,
     vm: OneVm,
-    dry_run: Annotated[bool, option("--dry-run", help="Check it, but do not connect.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", help="Check access, but do not connect.")] = False,
     common: Common,
 ) -> None:
-    """Open a VM's serial console in this terminal. Ctrl-] leaves.
+    """Open a VM's serial console in this terminal.
 
-    It works when the VM's network or SSH does not. With --json the guest's output goes to stderr.
+    Press Ctrl-] to leave. The console works even if the VM's network or SSH does not. With --json
+    the guest's output goes to stderr.
     """
 
     def tell(text: str) -> None:
@@ -37,7 +38,7 @@ def console(
         if dry_run:
             tell(f"Would open the console of {name}.")
         elif not sys.stdin.isatty():
-            hint = "Run it in one." if session.at_shell else "Connect with ssh -t."
+            hint = "Run it in one, without a pipe." if session.at_shell else "Connect with ssh -t."
             raise InvalidError("no_terminal", "A console needs a terminal.", hint)
         else:
             ended_by = lazy.raw_terminal.attach(

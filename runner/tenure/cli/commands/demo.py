@@ -8,7 +8,7 @@ import typer
 
 from tenure.cli import lazy, output
 from tenure.cli.declare import command
-from tenure.cli.options import Common, option
+from tenure.cli.options import Common, option, rare_option
 from tenure.errors import InvalidError, TenureError
 
 app = typer.Typer()
@@ -17,13 +17,21 @@ app = typer.Typer()
 @command(app, "demo", "demo", "demo --keep", "demo --portal")
 def demo(
     common: Common,
-    keep: Annotated[bool, option("--keep", help="Leave the cluster up, to try things.")] = False,
-    portal: Annotated[bool, option("--portal", help="Run the web portal, not the tour.")] = False,
+    keep: Annotated[
+        bool, option("--keep", help="Keep the cluster running, so that you can try commands.")
+    ] = False,
+    portal: Annotated[
+        bool, option("--portal", help="Run the web portal instead of the tour.")
+    ] = False,
     listen: Annotated[
-        str, option(metavar="HOST:PORT", help="With --portal. Default: a free port on loopback.")
+        str,
+        rare_option(metavar="HOST:PORT", help="The portal's address. Default: a free local port."),
     ] = "127.0.0.1:0",
 ) -> None:
-    """Take a short tour of the real commands, on a stand-in cluster on loopback."""
+    """Take a short tour on a simulated cluster.
+
+    It runs the real commands against a stand-in for Proxmox on this machine.
+    """
     from tenure_demo.tour import take_tour  # Only this command knows of the stand-in.
 
     if portal:
@@ -49,9 +57,9 @@ def demo(
     if common.json:
         output.print_json(engine=engine, config=kept and str(kept.config), pid=kept and kept.pid)
     elif kept:
-        output.say("\nThe cluster is still up. Point a shell at it with:\n")
+        output.say("\nThe cluster is still running. To use it from a shell:\n")
         output.say(f"  export TENURE_CONFIG={shlex.quote(str(kept.config))}")
-        output.say(f"\nEnd it with: kill {kept.pid}; rm -r {shlex.quote(str(kept.config.parent))}")
+        output.say(f"\nTo stop it: kill {kept.pid}; rm -r {shlex.quote(str(kept.config.parent))}")
 
 
 def _serve_portal(engine: str, address: str, common: Common) -> None:
@@ -67,8 +75,10 @@ def _serve_portal(engine: str, address: str, common: Common) -> None:
                 output.say("The portal is up, on a stand-in cluster. Each link works once.\n")
                 output.say(f"  As the user alice: {links['user']}")
                 output.say(f"  As an admin:       {links['admin']}\n")
-                output.say(f"For another: tenure login-link --config {shlex.quote(str(file.path))}")
-                output.say("Ctrl-C ends it, and removes all that it made.")
+                output.say(
+                    f"For another link: tenure login-link --config {shlex.quote(str(file.path))}"
+                )
+                output.say("Ctrl-C stops the demo and removes its files.")
             sys.stdout.flush()
 
         lazy.serving.serve(file, address, ready)

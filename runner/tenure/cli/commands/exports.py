@@ -13,7 +13,10 @@ app = typer.Typer()
 
 @command(app, "metrics", "metrics > tenure.prom")
 def metrics(common: Common) -> None:
-    """Admins: print use, quotas and the health of jobs for Prometheus."""
+    """Print metrics for Prometheus.
+
+    For admins. They cover usage, quotas and the health of jobs.
+    """
     with lazy.session.open_session(common, "metrics") as session:
         text = lazy.report_metrics.render_metrics(session.client.site_status())
     if common.json:
@@ -25,14 +28,16 @@ def metrics(common: Common) -> None:
 @command(app, "hosts", "hosts --domain vms.example.org")
 def hosts(
     *,
-    domain: Annotated[str, option(metavar="DOMAIN", help="Each VM is called NAME.DOMAIN.")],
+    domain: Annotated[str, option(metavar="DOMAIN", help="Name each VM as NAME.DOMAIN.")],
     common: Common,
 ) -> None:
-    """Print a hosts file of your VMs, or as an admin of all, for dnsmasq or CoreDNS."""
+    """Print a hosts file of your VMs, for dnsmasq or CoreDNS.
+
+    An admin gets all VMs.
+    """
     with lazy.session.open_session(common, "hosts") as session:
         found = session.client.hosts(domain)
-    for warning in found.warnings:
-        output.note(f"warning: {warning}")
+    output.warn_of_all(found.warnings, fold=common.folds)
     if common.json:
         output.print_json(hosts=found.addresses, warnings=found.warnings)
         return

@@ -7,11 +7,11 @@ import typer
 
 from tenure.cli import lazy, output
 from tenure.cli.declare import command, group
-from tenure.cli.options import Common, Text, option
+from tenure.cli.options import Common, Text, option, rare_option
 from tenure.errors import InvalidError
 
 app = typer.Typer()
-ee = group("Build the execution environment.")
+ee = group("Build the execution environment: the image that jobs run in.")
 collection = group("Find the Ansible collection tenure.pve.")
 app.add_typer(ee, name="ee")
 app.add_typer(collection, name="collection")
@@ -20,29 +20,41 @@ app.add_typer(collection, name="collection")
 @command(ee, "build", "ee build", "ee build --tag registry.example.org/tenure-ee --push")
 def build(
     *,
-    base: Annotated[Text, option(metavar="IMAGE", help="A Debian 13 image to start from.")] = None,
-    tag: Annotated[Text, option(metavar="NAME", help="Default: the site's runner.image.")] = None,
-    push: Annotated[bool, option("--push", help="Push it to the registry in its tag.")] = False,
+    base: Annotated[
+        Text, rare_option(metavar="IMAGE", help="A Debian 13 image to start from.")
+    ] = None,
+    tag: Annotated[
+        Text, option(metavar="NAME", help="The image's name. Default: the site's runner.image.")
+    ] = None,
+    push: Annotated[
+        bool, option("--push", help="Push it to the registry that its name includes.")
+    ] = False,
     context_only: Annotated[
-        bool, option("--context-only", help="Only write the build context, to ./context.")
+        bool, rare_option("--context-only", help="Only write the build context, to ./context.")
     ] = False,
     engine: Annotated[
-        Literal["podman", "docker"] | None, option(help="Default: the site's.")
+        Literal["podman", "docker"] | None,
+        option(metavar="NAME", help="podman or docker. Default: the site's."),
     ] = None,
     pip_cert: Annotated[
-        Path | None, option(metavar="FILE", help="A CA bundle for pip. Default: $PIP_CERT.")
+        Path | None, rare_option(metavar="FILE", help="A CA bundle for pip. Default: $PIP_CERT.")
     ] = None,
     ca: Annotated[
         Path | None,
-        option("--ca", metavar="FILE", help="CAs that jobs trust. Default: runner.extra.ca."),
+        rare_option("--ca", metavar="FILE", help="CAs that jobs trust. Default: runner.extra.ca."),
     ] = None,
     platform: Annotated[
-        Text, option(metavar="OS/ARCH", help="Such as linux/amd64. Default: this machine's.")
+        Text, rare_option(metavar="OS/ARCH", help="Such as linux/amd64. Default: this machine's.")
     ] = None,
-    network: Annotated[Text, option(metavar="MODE", help="The network of the build.")] = None,
+    network: Annotated[
+        Text, rare_option(metavar="MODE", help="The network mode for the build.")
+    ] = None,
     common: Common,
 ) -> None:
-    """Build the image that jobs run in, with the site's additions if there is a site."""
+    """Build the image that jobs run in.
+
+    If there is a site file, the image includes what it lists under runner.extra.
+    """
     try:
         file = lazy.sitefile.load_site(common.config)
     except InvalidError as error:
@@ -73,7 +85,7 @@ def build(
 
 @command(collection, "path", "collection path")
 def path(common: Common) -> None:
-    """Print what another Ansible needs in ANSIBLE_COLLECTIONS_PATH."""
+    """Print the path to add to ANSIBLE_COLLECTIONS_PATH."""
     if common.json:
         output.print_json(path=str(lazy.sources.collections_path()))
     else:

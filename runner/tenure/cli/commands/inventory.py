@@ -17,17 +17,22 @@ app = typer.Typer()
 @command(app, "inventory", "inventory --graph", "inventory --host web1")
 def inventory(
     *,
-    as_list: Annotated[bool, option("--list", help="Every group and variable, as JSON.")] = False,
-    graph: Annotated[bool, option("--graph", help="The tree of groups and hosts.")] = False,
+    as_list: Annotated[
+        bool, option("--list", help="Print every group and variable, as JSON.")
+    ] = False,
+    graph: Annotated[bool, option("--graph", help="Print the tree of groups and hosts.")] = False,
     host: Annotated[
-        Text, option(metavar="VM", help="One host's variables.", autocompletion=complete_vm)
+        Text, option(metavar="VM", help="Print one host's variables.", autocompletion=complete_vm)
     ] = None,
     common: Common,
 ) -> None:
-    """Show your VMs as Ansible's inventory. An admin sees the whole cluster."""
+    """Show your VMs as an Ansible inventory.
+
+    An admin sees the whole cluster.
+    """
     if as_list + graph + (host is not None) != 1:
         raise InvalidError(
-            "usage", "inventory takes one of --list, --graph and --host.", "Try --graph."
+            "usage", "inventory needs one of --list, --graph and --host.", "Try --graph."
         )
     with lazy.session.open_session(common, "inventory") as session:
         shown = session.client.inventory(session.isolation, host=host, graph=graph)

@@ -15,7 +15,7 @@ app = typer.Typer()
 
 @command(app, "list", "list", "list --all --state expired")
 def list_vms(filters: Filters, common: Common) -> None:
-    """List your VMs and your teams'."""
+    """List your VMs and your teams' VMs."""
     with lazy.session.open_session(common, "list") as session:
         result = session.client.list_vms(lazy.api.Filter(**filters.as_fields()))
         if common.json:
@@ -26,24 +26,24 @@ def list_vms(filters: Filters, common: Common) -> None:
             lazy.render.print_vms(result.vms, user, with_nodes=is_admin)
         elif not common.quiet:
             output.note(
-                f"No VMs. `{command_line(['create', 'NAME'])}` makes one."
+                f"No VMs yet. Create one with `{command_line(['create', 'NAME'])}`."
                 if filters == Filters()
                 else "No VMs match."
             )
-        lazy.changes.print_problems(result)
+        lazy.changes.print_problems(result, common)
         lazy.changes.remind_of_leases(session)
 
 
 @command(app, "show", "show web1", "show 8000 --json")
 def show(vm: OneVm, common: Common) -> None:
-    """Show one VM."""
+    """Show the details of one VM."""
     with lazy.session.open_session(common, "show") as session:
         result = session.client.show_vm(vm)
         if common.json:
             output.print_json(**result.as_json())
         else:
             lazy.render.print_vm(result.vms[0])
-        lazy.changes.print_problems(result)
+        lazy.changes.print_problems(result, common)
 
 
 @command(app, "catalog", "catalog")
@@ -82,9 +82,9 @@ def catalog(common: Common) -> None:
 @command(app, "quota", "quota", "quota --all")
 def quota(
     common: Common,
-    everyone: Annotated[bool, option("--all", help="Admins: everyone's.")] = False,
+    everyone: Annotated[bool, option("--all", help="Admins: show everyone's quotas.")] = False,
 ) -> None:
-    """Show what you and your teams use, against your quotas."""
+    """Show your quotas, and how much of them is in use."""
     with lazy.session.open_session(common, "quota") as session:
         quotas = session.client.quotas(everyone=everyone)
     if common.json:

@@ -11,13 +11,16 @@ from tenure.cli.declare import command, group
 from tenure.cli.options import Change, Common, argument, option
 
 app = typer.Typer()
-ledger = group("Admins: back up, move, upgrade or repair the ledger.")
+ledger = group("Back up, move, upgrade or repair the ledger.")
 app.add_typer(ledger, name="ledger")
 
 
 @command(app, "reap", "reap --dry-run", "reap")
 def reap(change: Change, common: Common) -> int:
-    """Admins and cron: warn of, stop and delete VMs whose lease ends."""
+    """Send expiry warnings, and stop and delete expired VMs.
+
+    For admins, usually from cron.
+    """
     return _maintain("reap", change, common)
 
 
@@ -25,12 +28,15 @@ def reap(change: Change, common: Common) -> int:
 def reconcile(
     *,
     fix_ipfilter: Annotated[
-        bool, option("--fix-ipfilter", help="Also set each IP filter that is not right.")
+        bool, option("--fix-ipfilter", help="Also correct each IP filter that is wrong.")
     ] = False,
     change: Change,
     common: Common,
 ) -> int:
-    """Admins and cron: settle interrupted jobs, and report drift."""
+    """Clean up after interrupted jobs, and report drift.
+
+    For admins, usually from cron. Drift is a difference between the ledger and the cluster.
+    """
     return _maintain("reconcile", change, common, fix_ipfilter=fix_ipfilter)
 
 
@@ -38,10 +44,13 @@ def reconcile(
 def backup(
     file: Annotated[Path, argument("FILE", "A new SQLite file.")], change: Change, common: Common
 ) -> None:
-    """Write a consistent copy of the ledger, also while jobs run."""
+    """Write a consistent copy of the ledger.
+
+    This is safe while jobs run.
+    """
     with lazy.session.open_session(common, "backup", change) as session:
         session.client.back_up_ledger(file, dry_run=change.dry_run)
-    _done(common, change, f"The ledger is copied to {file}.", file=str(file))
+    _done(common, change, f"The ledger was copied to {file}.", file=str(file))
 
 
 @command(ledger, "copy", "ledger copy postgresql://tenure@db/tenure")
@@ -50,9 +59,10 @@ def copy(
     change: Change,
     common: Common,
 ) -> None:
-    """Move a SQLite ledger to PostgreSQL, and retire the file.
+    """Move a SQLite ledger to PostgreSQL.
 
-    The password comes from the site's ledger_password_file, or from ~/.pgpass.
+    The old file cannot be changed afterwards. The password comes from the site's
+    ledger_password_file, or from ~/.pgpass.
     """
     with lazy.session.open_session(common, "move", change) as session:
         address = session.client.move_ledger(url, dry_run=change.dry_run)
@@ -64,7 +74,7 @@ def copy(
 def upgrade(change: Change, common: Common) -> None:
     """Migrate the ledger to this version's format.
 
-    A SQLite ledger does so by itself. Back up a shared one first.
+    A SQLite ledger is migrated automatically. Back up a PostgreSQL ledger first.
     """
     with lazy.session.unchecked_session(common, changes=not change.dry_run) as session:
         revision = session.client.upgrade_ledger(dry_run=change.dry_run)
@@ -73,7 +83,7 @@ def upgrade(change: Change, common: Common) -> None:
 
 @command(ledger, "rebind", "ledger rebind")
 def rebind(change: Change, common: Common) -> None:
-    """Accept that the cluster's identity has changed, as after a reinstall."""
+    """Accept the cluster's new identity, such as after a reinstall."""
     with lazy.session.open_session(common, "rebind", change) as session:
         confirm = partial(lazy.changes.confirm, session, change)
         changed = session.client.rebind_ledger(confirm, dry_run=change.dry_run)
@@ -82,11 +92,14 @@ def rebind(change: Change, common: Common) -> None:
 
 @command(ledger, "init", "ledger init")
 def init(change: Change, common: Common) -> None:
-    """Begin an empty ledger where one has vanished. Restore a backup instead if you have one."""
+    """Start an empty ledger if the old one is lost.
+
+    If you have a backup, restore that instead.
+    """
     with lazy.session.unchecked_session(common, changes=not change.dry_run) as session:
         confirm = partial(lazy.changes.confirm, session, change)
         changed = session.client.init_ledger(confirm, dry_run=change.dry_run)
-    _done_if(changed, common, change, "The ledger is empty. `tenure adopt` takes the VMs back in.")
+    _done_if(changed, common, change, "The ledger is empty. Add the VMs again with `tenure adopt`.")
 
 
 def _done_if(changed: bool, common: Common, change: Change, message: str) -> None:
@@ -107,4 +120,4 @@ def _done(common: Common, change: Change, message: str, **fields: str) -> None:
     if common.json:
         output.print_json(changed=not change.dry_run, **fields)
     elif not common.quiet:
-        output.say("You may do this. Nothing was changed." if change.dry_run else message)
+        output.say("This would be allowed. Nothing was changed." if change.dry_run else message)

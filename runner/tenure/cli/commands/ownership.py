@@ -20,7 +20,7 @@ def transfer(
     *,
     vms: VmsOrFilter = None,
     to: Annotated[Text, option(metavar="USER", help="The new owner.")] = None,
-    accept: Annotated[bool, option("--accept", help="Take a VM that is offered to you.")] = False,
+    accept: Annotated[bool, option("--accept", help="Accept a VM that is offered to you.")] = False,
     decline: Annotated[
         bool, option("--decline", help="Refuse an offer, or withdraw your own.")
     ] = False,
@@ -28,32 +28,36 @@ def transfer(
     change: Change,
     common: Common,
 ) -> int:
-    """Give VMs to someone else, within their quota.
+    """Give VMs to someone else.
 
-    Where the site asks for consent, --to only offers them, and `list` shows the offer to both.
+    They must fit the new owner's quota. On some sites the new owner must accept first: then --to
+    makes an offer, which `tenure list` shows to both of you.
     """
     if (to is not None) + accept + decline != 1:
         raise InvalidError("usage", "Give one of --to, --accept and --decline.")
     if accept and filters.any_given:
-        raise InvalidError("usage", "Filters do not choose offers.", "Name the VMs to accept.")
+        raise InvalidError(
+            "usage", "--accept does not work with filters.", "Name the VMs to accept."
+        )
     options: dict[str, Any] = {"to": to, "accept": accept, "decline": decline}
     return lazy.changes.on_vms("transfer", vms, filters, change, common, **options)
 
 
 @command(app, "share", "share web1 --with bob")
 def share(vms: Vms, user: User, change: Change, common: Common) -> int:
-    """Let someone list, show, start, stop and reboot VMs, and use their SSH and console.
+    """Let another user use your VMs.
 
-    `sync-keys` then puts that user's SSH keys into the guest.
+    They can list, show, start, stop and reboot them, and use SSH and the console. Run
+    `tenure sync-keys` afterwards to add their SSH keys to the VM.
     """
     return lazy.changes.on_vms("share", vms, Filters(), change, common, with_user=user)
 
 
 @command(app, "unshare", "unshare web1 --with bob")
 def unshare(vms: Vms, user: User, change: Change, common: Common) -> int:
-    """End a share.
+    """Stop sharing VMs with a user.
 
-    `sync-keys` then takes that user's SSH keys out of the guest.
+    Run `tenure sync-keys` afterwards to remove their SSH keys from the VM.
     """
     return lazy.changes.on_vms("unshare", vms, Filters(), change, common, with_user=user)
 
@@ -67,28 +71,36 @@ def unshare(vms: Vms, user: User, change: Change, common: Common) -> int:
 )
 def adopt(
     *,
-    vmids: Annotated[Texts, argument("[VMID]...", "Guests of the cluster.")] = None,
+    vmids: Annotated[Texts, argument("[VMID]...", "Guests that exist in Proxmox.")] = None,
     pool: Annotated[Text, option(metavar="NAME", help="Every unowned guest of a pool.")] = None,
     tag: Annotated[
-        Text, option("--tag", metavar="TAG", help="Every unowned one so tagged.")
+        Text, option("--tag", metavar="TAG", help="Every unowned guest with this tag.")
     ] = None,
     csv: Annotated[
-        Text, option("--csv", "--file", metavar="FILE", help="Rows of vmid, owner, team and lease.")
+        Text,
+        option(
+            "--csv", "--file", metavar="FILE", help="A CSV file with vmid, owner, team and lease."
+        ),
     ] = None,
     owner: Annotated[Text, option(metavar="USER", help="Their owner.")] = None,
     team: Annotated[
         Text, option("--team", metavar="TEAM", help="One of the owner's teams.")
     ] = None,
-    lease: Annotated[Text, option(metavar="TIME", help="Default: no end date.")] = None,
+    lease: Annotated[Text, option(metavar="TIME", help="When they expire. Default: never.")] = None,
     name: Annotated[
-        Text, option("--name", metavar="NAME", help="For one guest: its name here.")
+        Text, option("--name", metavar="NAME", help="For one guest: its name in tenure.")
     ] = None,
     change: Change,
     common: Common,
 ) -> int:
-    """Admins: take in existing guests, without changing them."""
+    """Start managing guests that already exist.
+
+    For admins. The guests are not changed.
+    """
     if sum(map(bool, (vmids, pool or tag, csv))) != 1:
-        raise InvalidError("usage", "Give VMIDs, or --pool or --tag, or --csv.", "Choose one way.")
+        raise InvalidError(
+            "usage", "Choose the guests in one way: VMIDs, --pool or --tag, or --csv."
+        )
     with lazy.session.open_session(common, "adopt", change) as session:
         session.client.check_operation("adopt")
         rows: list[dict[str, Any]]
@@ -104,5 +116,8 @@ def adopt(
 
 @command(app, "release", "release web1")
 def release(vms: Vms, change: Change, common: Common) -> int:
-    """Admins: let VMs go from the ledger. The guests stay as they are."""
+    """Stop managing VMs, without deleting them.
+
+    For admins. They leave the ledger, and the guests stay as they are.
+    """
     return lazy.changes.on_vms("release", vms, Filters(), change, common)

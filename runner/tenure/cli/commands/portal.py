@@ -7,7 +7,7 @@ import typer
 
 from tenure.cli import lazy, output
 from tenure.cli.declare import command
-from tenure.cli.options import Change, Common, Text, option
+from tenure.cli.options import Change, Common, Text, option, rare_option
 from tenure.clock import timestamp
 from tenure.errors import InvalidError
 from tenure.text import counted
@@ -19,11 +19,14 @@ app = typer.Typer()
 def serve(
     *,
     listen: Annotated[
-        str, option(metavar="HOST:PORT", help="Where to listen (127.0.0.1:8080).")
+        str, option(metavar="HOST:PORT", help="Where to listen. Default: 127.0.0.1:8080.")
     ] = "127.0.0.1:8080",
     common: Common,
 ) -> None:
-    """Run the web portal, until Ctrl-C or SIGTERM."""
+    """Run the web portal.
+
+    Stop it with Ctrl-C or SIGTERM.
+    """
     if common.acting_as:
         raise InvalidError("usage", "The portal acts as whoever signs in.", "Leave --as out.")
 
@@ -39,7 +42,10 @@ def serve(
 
 @command(app, "login-link", "login-link")
 def login_link(change: Change, common: Common) -> None:
-    """Print a link that signs you in to the portal, once, within 10 minutes."""
+    """Print a link that signs you in to the web portal.
+
+    The link works once, within 10 minutes.
+    """
     with lazy.session.open_session(common, "login-link", change) as session:
         link = session.client.make_login_link(dry_run=change.dry_run)
     if common.json:
@@ -51,18 +57,23 @@ def login_link(change: Change, common: Common) -> None:
 @command(app, "logout", "logout", "logout --user bob")
 def logout(
     *,
-    user: Annotated[Text, option("--user", metavar="USER", help="Admins: end theirs.")] = None,
+    user: Annotated[
+        Text, option("--user", metavar="USER", help="Admins: sign out this user instead.")
+    ] = None,
     unbind: Annotated[
-        bool, option("--unbind", help="Admins: let another OpenID identity take the name.")
+        bool, rare_option("--unbind", help="Admins: let another OpenID identity use this name.")
     ] = False,
     change: Change,
     common: Common,
 ) -> None:
-    """End your portal sessions and links."""
+    """Sign out of the web portal everywhere.
+
+    Your unused login links stop working too.
+    """
     with lazy.session.open_session(common, "logout", change) as session:
         ended = session.client.log_out(user, unbind=unbind, dry_run=change.dry_run)
     if common.json:
         output.print_json(changed=ended > 0, ended=ended)
     elif not common.quiet:
         verb = "Would end" if change.dry_run else "Ended"
-        output.say(f"{verb} {counted(ended, 'sign-in')}, counting sessions and unused links.")
+        output.say(f"{verb} {counted(ended, 'sign-in')} (sessions and unused links).")

@@ -8,7 +8,17 @@ import typer
 from tenure.cli import lazy
 from tenure.cli.arguments import OneVm, VmsOrFilter
 from tenure.cli.declare import command
-from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option
+from tenure.cli.options import (
+    Change,
+    Common,
+    Filters,
+    Text,
+    Timeout,
+    argument,
+    filter_option,
+    option,
+    rare_option,
+)
 
 app = typer.Typer()
 
@@ -19,7 +29,9 @@ NewName = Annotated[str, argument("NEW", "The new name.")]
 class RebuildFilters(Filters):
     """Here --image says what to rebuild from, so the filter has another name."""
 
-    made_from: Annotated[Text, option("--from-image", metavar="NAME", help="Of this image.")] = None
+    made_from: Annotated[
+        Text, filter_option("--from-image", metavar="NAME", help="VMs made from this image.")
+    ] = None
 
 
 @command(app, "rebuild", "rebuild web1", "rebuild --batch lab --discard-snapshots --yes")
@@ -27,15 +39,20 @@ def rebuild(
     *,
     vms: VmsOrFilter = None,
     discard_snapshots: Annotated[
-        bool, option("--discard-snapshots", help="Destroy its snapshots too.")
+        bool, option("--discard-snapshots", help="Delete its snapshots too.")
     ] = False,
     timeout: Timeout = None,
-    image: Annotated[Text, option("--image", metavar="NAME", help="Default: its own.")] = None,
+    image: Annotated[
+        Text,
+        option(
+            "--image", metavar="NAME", help="The image to install. Default: the VM's current one."
+        ),
+    ] = None,
     filters: RebuildFilters,
     change: Change,
     common: Common,
 ) -> int:
-    """Give VMs a fresh boot disk. All that is on the old one is lost.
+    """Reinstall VMs. Everything on the boot disk is lost.
 
     The name, address, size, lease, owner and extra disks stay. Provisioning steps run again.
     """
@@ -57,9 +74,11 @@ def clone(
     vm: OneVm,
     name: NewName,
     owner: Annotated[
-        Text, option(metavar="USER", help="Admins and managers: make it for this user.")
+        Text, rare_option(metavar="USER", help="Admins and managers: make it for this user.")
     ] = None,
-    lease: Annotated[Text, option(metavar="TIME", help="Such as 7d. Default: the site's.")] = None,
+    lease: Annotated[
+        Text, option(metavar="TIME", help="When it expires, such as 7d. Default: the site's.")
+    ] = None,
     no_start: Annotated[bool, option("--no-start", help="Leave it stopped.")] = False,
     change: Change,
     common: Common,
@@ -71,5 +90,5 @@ def clone(
 
 @command(app, "rename", "rename web1 shop1")
 def rename(vm: OneVm, name: NewName, change: Change, common: Common) -> int:
-    """Give a VM a new name, in the ledger and in Proxmox."""
+    """Rename a VM, in tenure and in Proxmox."""
     return lazy.changes.on_vms("rename", [vm], Filters(), change, common, new_name=name)

@@ -9,6 +9,7 @@ import typer
 
 from tenure.cli import lazy, output
 from tenure.cli.declare import command
+from tenure.cli.gate.allowed import command_line
 from tenure.cli.options import Common, Text, option
 from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.text import printable
@@ -47,34 +48,39 @@ def report(
         | None,
         option(
             metavar="TABLE",
-            help="One of owners, teams, quotas, expiring, unowned, orphaned, idle or vms.",
+            help="One table: owners, teams, quotas, expiring, unowned, orphaned, idle or vms.",
         ),
     ] = None,
     within: Annotated[
-        str, option(metavar="TIME", help="What expires soon, or has been idle (14d).")
+        str, option(metavar="TIME", help="The period for expiring and idle VMs. Default: 14d.")
     ] = "14d",
     month: Annotated[
-        Text, option(metavar="YYYY-MM", help="What was allocated in a month, and its cost.")
+        Text, option(metavar="YYYY-MM", help="Show what was allocated in a month, and its cost.")
     ] = None,
-    csv: Annotated[bool, option("--csv", help="Print CSV: a row a guest, or one table.")] = False,
-    html: Annotated[Text, option(metavar="FILE", help="Write one page; - prints it.")] = None,
+    csv: Annotated[
+        bool, option("--csv", help="Print CSV: one row for each guest, or the --only table.")
+    ] = False,
+    html: Annotated[
+        Text, option(metavar="FILE", help="Write the report as a web page. - prints it.")
+    ] = None,
     common: Common,
 ) -> None:
-    """Show who uses what, use against quota, what expires soon and what has no owner.
+    """Show who uses what, and what expires soon.
 
-    Admins see everything, and others their own VMs and their teams'.
+    It also compares usage with quotas, and lists guests that have no owner. Admins see all VMs.
+    Others see their own and their teams'.
     """
     # Idle VMs are in no other JSON, since finding them costs requests for each VM.
     as_table = csv or (only and not (only == "idle" and common.json))
     if sum(map(bool, (common.json, as_table, html))) > 1:
         hint = "Choose one of --json, --html, and --csv or --only."
-        raise InvalidError("usage", "The report is asked for in two forms.", hint)
+        raise InvalidError("usage", "The report can have only one format.", hint)
     if month is not None and only not in (None, "owners", "teams"):
-        raise InvalidError("usage", f"A month has no table {only}.", "Choose owners or teams.")
+        raise InvalidError("usage", f"--month has no table {only}.", "Choose owners or teams.")
     form = _Form(only, csv, html, common)
     with lazy.session.open_session(common, "report") as session:
         if html not in (None, "-") and not session.at_shell:
-            raise RefusedError("gate", "A file on this host cannot be named.", "Give --html -.")
+            raise RefusedError("gate", "The gate cannot write files.", "Give --html -.")
         if month is not None:
             _report_month(session.client, month, form)
         elif only == "idle":
@@ -86,10 +92,11 @@ def report(
 def _report_today(client: "Client", within: timedelta, form: _Form) -> None:
     only = form.only
     figures = client.report(within, needs_unowned=only == "unowned")
-    for warning in figures.warnings:
-        output.note(f"warning: {warning}")
+    output.warn_of_all(figures.warnings, fold=form.common.folds)
     if only == "unowned" and figures.unowned is None:
-        raise FailedError("unreachable", "Unowned guests are not known.", "Run `tenure doctor`.")
+        raise FailedError(
+            "unreachable", "The list of unowned guests could not be read.", "Run `tenure doctor`."
+        )
     if form.common.json:
         output.print_json(**figures.as_json())
     elif form.csv:
@@ -114,8 +121,7 @@ def _report_month(client: "Client", name: str, form: _Form) -> None:
 
 def _report_idle(client: "Client", within: timedelta, form: _Form) -> None:
     idle = client.idle_vms(within)
-    for warning in idle.warnings:
-        output.note(f"warning: {warning}")
+    output.warn_of_all(idle.warnings, fold=form.common.folds)
     if form.common.json:
         output.print_json(**idle.as_json())
     elif form.csv:
@@ -128,7 +134,7 @@ def _duration(text: str) -> timedelta:
     try:
         return lazy.units.parse_duration(text)
     except ValueError as error:
-        raise InvalidError("bad_value", f"--within: {error}.", "Correct it.") from None
+        raise InvalidError("bad_value", f"--within: {error}.") from None
 
 
 def _write(name: str, page: str, common: Common) -> None:
@@ -161,6 +167,6 @@ def _print_tables(
         else:
             output.say(table.if_empty)
         if hidden := len(table.rows) - len(rows):
-            output.say(f"{hidden} more: see `tenure report --only {name}`.")
+            output.say(f"{hidden} more: see `{command_line(['report', '--only', name])}`.")
         if table.remark:
             output.say(table.remark)

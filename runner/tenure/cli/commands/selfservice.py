@@ -27,24 +27,24 @@ def export(
         str, option(metavar="URL", help="A Git repository that holds jobs/awx/.")
     ],
     branch: Annotated[
-        Text, option(metavar="REF", help="Its branch or tag. Default: its own default.")
+        Text, option(metavar="REF", help="Its branch or tag. Default: its default branch.")
     ] = None,
     image: Annotated[
         Text, option(metavar="REF", help="The image that AWX pulls. Default: runner.image.")
     ] = None,
     organization: Annotated[
-        str, option(metavar="NAME", help="One that exists in AWX (Default).")
+        str, option(metavar="NAME", help="An organization in AWX. Default: Default.")
     ] = "Default",
     workflows_only: Annotated[
         bool,
         option(
             "--workflows-only",
-            help="Only the workflows and their surveys, so that an import resets nothing else.",
+            help="Export only workflows and surveys, so that an import resets nothing else.",
         ),
     ] = False,
     common: Common,
 ) -> None:
-    """Print the JSON that `awx import` reads. It holds no secret."""
+    """Print the JSON that `awx import` reads. It has no secrets."""
     site = lazy.sitefile.load_site(common.config).site
     destination = lazy.awx_export.Destination(
         project_url, branch or "", image or site.runner.image, organization
@@ -52,8 +52,8 @@ def export(
     assets = lazy.awx_export.export_for(site, destination, workflows_only=workflows_only)
     print(json.dumps(assets, indent=2))
     if destination.image.startswith("localhost/") and not (common.quiet or workflows_only):
-        output.note(
-            f"warning: AWX cannot pull {destination.image}. "
+        output.warn(
+            f"AWX cannot pull {destination.image}. "
             "Push the image with `tenure ee build --tag REF --push`, and give --image REF."
         )
 
@@ -62,24 +62,27 @@ def export(
 def gate(
     *,
     context: typer.Context,
-    user: Annotated[Text, argument("[USER]", "Whose key this is.")] = None,
+    user: Annotated[Text, argument("[USER]", "The user whom the SSH key belongs to.")] = None,
     print_keys: Annotated[
-        bool, option("--authorized-keys", help="Print a line for each key of the site's users.")
+        bool, option("--authorized-keys", help="Print an authorized_keys line for each user's key.")
     ] = False,
     listed: Annotated[
-        bool, option("--listed", help="Refuse USER once the site no longer lists them.")
+        bool, option("--listed", help="Refuse USER if the site no longer lists them.")
     ] = False,
     common: Common,
 ) -> int:
-    """A forced command for SSH: lets a user work on their own VMs, and nothing else."""
+    """Let users run tenure over SSH, without a shell.
+
+    It is a forced command for authorized_keys. Users can work on their own VMs, and nothing else.
+    """
     if (user is not None) == print_keys or common.acting_as:
-        raise InvalidError("usage", "Give USER or --authorized-keys.", "See `tenure gate --help`.")
+        raise InvalidError("usage", "Give USER or --authorized-keys.", "See `tenure help gate`.")
     if user is not None:
         return lazy.gate.pass_through(context.obj, user, common.config, listed=listed)
 
     lines, problems = lazy.gate_keys.authorized_keys(lazy.sitefile.load_site(common.config))
     for problem in () if common.quiet else problems:
-        output.note(f"warning: {problem}")
+        output.warn(problem)
     if common.json:
         output.print_json(authorized_keys=lines)
     else:

@@ -11,7 +11,7 @@ import typer
 
 from tenure.cli import lazy, output
 from tenure.cli.declare import command
-from tenure.cli.options import Change, Common, Text, option
+from tenure.cli.options import Change, Common, Text, option, rare_option
 from tenure.clock import Clock
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
 
@@ -25,11 +25,17 @@ _USUAL_PLACE = "~/.config/tenure/tenure.yml"
 
 @dataclass(frozen=True)
 class NetworkOptions:
-    bridge: Annotated[Text, option(metavar="NAME", help="Default: the template's.")] = None
+    bridge: Annotated[
+        Text, option(metavar="NAME", help="The VMs' bridge. Default: the template's.")
+    ] = None
     vlan: Annotated[Text, option(metavar="TAG", help="The VLAN on that bridge.")] = None
-    subnet: Annotated[Text, option(metavar="CIDR", help="Default: use DHCP.")] = None
+    subnet: Annotated[Text, option(metavar="CIDR", help="The VMs' subnet. Default: use DHCP.")] = (
+        None
+    )
     gateway: Annotated[Text, option(metavar="ADDRESS", help="The subnet's gateway.")] = None
-    range: Annotated[Text, option(metavar="FIRST-LAST", help="Addresses to hand out.")] = None
+    range: Annotated[Text, option(metavar="FIRST-LAST", help="The addresses that VMs may get.")] = (
+        None
+    )
 
 
 @command(
@@ -41,40 +47,57 @@ class NetworkOptions:
 def init(
     *,
     url: Annotated[Text, option("--url", metavar="URL", help="A node of the cluster.")] = None,
-    fingerprint: Annotated[Text, option(metavar="SHA256", help="Of its certificate.")] = None,
-    ca_file: Annotated[Path | None, option(metavar="FILE", help="Or the cluster's CA.")] = None,
-    proxy: Annotated[Text, option(metavar="URL", help="An HTTP proxy that leads to it.")] = None,
+    fingerprint: Annotated[
+        Text, option(metavar="SHA256", help="The fingerprint of the node's certificate.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, option(metavar="FILE", help="The cluster's CA, instead of a fingerprint.")
+    ] = None,
+    proxy: Annotated[
+        Text, rare_option(metavar="URL", help="An HTTP proxy to reach the cluster through.")
+    ] = None,
     token_id: Annotated[
-        str, option(metavar="ID", help="Default: tenure@pve!runner.")
+        str, rare_option(metavar="ID", help="The API token. Default: tenure@pve!runner.")
     ] = "tenure@pve!runner",
     token_secret_file: Annotated[
-        Text, option(metavar="FILE", help="The token's secret; - reads standard input.")
+        Text, option(metavar="FILE", help="A file with the token's secret. - reads standard input.")
     ] = None,
-    pool: Annotated[str, option(metavar="NAME", help="For new VMs. Default: tenure.")] = "tenure",
+    pool: Annotated[
+        str, rare_option(metavar="NAME", help="The pool for new VMs. Default: tenure.")
+    ] = "tenure",
     template: Annotated[
-        list[int] | None, option(metavar="VMID", help="Default: all that have cloud-init.")
+        list[int] | None,
+        option(metavar="VMID", help="A template to offer. Default: all that have cloud-init."),
     ] = None,
-    storage: Annotated[Text, option(metavar="NAME", help="Default: the template's.")] = None,
+    storage: Annotated[
+        Text, rare_option(metavar="NAME", help="The storage for disks. Default: the template's.")
+    ] = None,
     network: NetworkOptions,
     exclusive: Annotated[
         bool | None,
-        option("--exclusive/--no-exclusive", help="Nothing else gets addresses in the range."),
+        rare_option(
+            "--exclusive/--no-exclusive", help="Whether only tenure uses addresses in the range."
+        ),
     ] = None,
     trash: Annotated[
-        Text, option(metavar="TIME", help="Keep deleted VMs that long, such as 24h; or none.")
+        Text,
+        rare_option(metavar="TIME", help="How long to keep deleted VMs: such as 24h, or none."),
     ] = None,
     transfers: Annotated[
-        Literal["accept", "none"] | None, option(help="With accept, a VM's receiver must agree.")
+        Literal["accept", "none"] | None,
+        rare_option(metavar="MODE", help="accept or none. With accept, a new owner must agree."),
     ] = None,
     engine: Annotated[
-        Literal["podman", "docker", "none"] | None, option(help="Default: whichever works.")
+        Literal["podman", "docker", "none"] | None,
+        rare_option(metavar="NAME", help="podman, docker or none. Default: whichever works."),
     ] = None,
     common: Common,
 ) -> int:
-    """Write a site file, and print the lines that give its token the least it needs.
+    """Write a site file for your cluster.
 
-    On a terminal it asks for what the options leave open. It changes nothing on the cluster and
-    overwrites nothing here. The file is ~/.config/tenure/tenure.yml, unless --config names another.
+    It also prints the commands that give its API token the permissions it needs, and no more. On a
+    terminal it asks for anything that you leave out. It changes nothing on the cluster, and
+    overwrites no file. The file is ~/.config/tenure/tenure.yml, unless --config names another.
     """
     admin, path = lazy.session.first_admin(common).user, _new_site_file(common)
     given = lazy.init.Given(
@@ -111,16 +134,16 @@ def init(
 def doctor(
     common: Common,
     exercise: Annotated[
-        bool, option("--exercise", help="Also take a throwaway VM through its whole life.")
+        bool, option("--exercise", help="Also create, use and delete a test VM.")
     ] = False,
-    image: Annotated[Text, option(metavar="NAME", help="That VM's image.")] = None,
+    image: Annotated[Text, option(metavar="NAME", help="The image for the test VM.")] = None,
 ) -> int:
-    """Check the site, the cluster and this machine, and say how to fix what is wrong.
+    """Check the site file, the cluster and this machine.
 
-    The output holds no secret, so it can go into a bug report.
+    It says how to fix each problem. The output has no secrets, so you can put it in a bug report.
     """
     if image and not exercise:
-        raise InvalidError("usage", "--image is for the exercise.", "Add --exercise.")
+        raise InvalidError("usage", "--image needs --exercise.")
     findings: list[Finding] = []
 
     def take(more: Iterator["Finding"]) -> list["Finding"]:
@@ -139,7 +162,9 @@ def doctor(
         failed = take(_exercise(common, image))
     warned = sum(finding.status == "warning" for finding in findings)
     summary = f"{len(failed) or 'No'} check{'s' * (len(failed) > 1)} failed{skipped}."
-    error = FailedError("checks_failed", summary, "Fix the first, then run `tenure doctor` again.")
+    error = FailedError(
+        "checks_failed", summary, "Fix the first problem, then run `tenure doctor` again."
+    )
     if common.json:
         verdict = {"status": error.status, "error": error.as_json()} if failed else {}
         made = any((finding.check, finding.status) == ("create", "ok") for finding in findings)

@@ -22,11 +22,12 @@ class Target:
     """One VM and a snapshot's name, or only --name where filters choose the VMs."""
 
     vm: Annotated[
-        Text, argument("[VM]", "A name or a VMID, or else filters.", autocompletion=complete_vm)
+        Text,
+        argument("[VM]", "A name or a VMID. Or use filters instead.", autocompletion=complete_vm),
     ] = None
-    name: Annotated[Text, argument("[NAME]", "The snapshot.")] = None
+    name: Annotated[Text, argument("[NAME]", "The snapshot's name.")] = None
     name_option: Annotated[
-        Text, option("--name", metavar="NAME", help="The snapshot, where filters choose the VMs.")
+        Text, option("--name", metavar="NAME", help="The snapshot's name, if you use filters.")
     ] = None
 
     @property
@@ -40,7 +41,7 @@ class Target:
             if name is not None:
                 return name
         hint = "Put its name after the VM. With filters, use --name."
-        raise InvalidError("usage", "No snapshot is named.", hint)
+        raise InvalidError("usage", "The snapshot's name is missing.", hint)
 
 
 @command(
@@ -52,7 +53,7 @@ class Target:
 def create(*, target: Target, filters: Filters, change: Change, common: Common) -> int:
     """Take a snapshot of a VM's disks and settings.
 
-    Without a name, it gets one made from the time.
+    Without a name, it is named after the current time.
     """
     name = target.snapshot(f"snap-{Clock().now():%Y%m%d-%H%M%S}")
     return lazy.changes.on_vms("snapshot", target.vms, filters, change, common, snapshot=name)
@@ -79,9 +80,10 @@ def list_snapshots(vm: OneVm, common: Common) -> None:
     "snapshot rollback --batch lab --name clean",
 )
 def rollback(*, target: Target, filters: Filters, change: Change, common: Common) -> int:
-    """Put a VM back as it was. Whatever it wrote since is lost.
+    """Roll a VM back to a snapshot. All newer data is lost.
 
-    Its old size and address come back too, so they must fit the quota and be free.
+    Its old size and address come back too, so the size must fit the quota, and the address must
+    be free.
     """
     name = target.snapshot()
     return lazy.changes.on_vms("rollback", target.vms, filters, change, common, snapshot=name)

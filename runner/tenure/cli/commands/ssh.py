@@ -14,7 +14,7 @@ from tenure.cli import lazy, output
 from tenure.cli.arguments import OneVm, VmsOrFilter, complete_vm
 from tenure.cli.declare import command
 from tenure.cli.fields import SshTimeout
-from tenure.cli.options import Change, Common, Filters, Texts, argument, option
+from tenure.cli.options import Change, Common, Filters, Texts, argument, option, rare_option
 from tenure.errors import EXIT_CODES, InvalidError
 
 app = typer.Typer()
@@ -22,7 +22,8 @@ app = typer.Typer()
 _SSH_FAILED = 255
 
 Forget = Annotated[
-    bool, option("--forget-host-key", help="Trust the host key that it has now, not the old one.")
+    bool,
+    option("--forget-host-key", help="Forget the VM's old host key, and trust its current one."),
 ]
 
 
@@ -34,7 +35,10 @@ def ssh(
     forget: Forget = False,
     common: Common,
 ) -> int:
-    """Log in to a VM. Its host key is checked against the ledger's."""
+    """Log in to a VM with SSH.
+
+    Its host key is checked against the one that tenure has recorded.
+    """
     with lazy.session.open_session(common, "ssh") as session:
         endpoint = session.client.ssh_endpoint(vm, forget_host_key=forget)
     options = lazy.endpoint.as_arguments(lazy.ssh_access.client_options(endpoint))
@@ -52,14 +56,19 @@ def ssh(
 def ssh_config(
     *,
     vms: Annotated[
-        Texts, argument("[VM]...", "Default: yours and your teams'.", autocompletion=complete_vm)
+        Texts,
+        argument(
+            "[VM]...",
+            "Names or VMIDs. Default: your VMs and your teams'.",
+            autocompletion=complete_vm,
+        ),
     ] = None,
     forget: Forget = False,
     common: Common,
 ) -> None:
-    """Print Host blocks for ssh, scp, rsync and editors."""
+    """Print SSH settings for ssh, scp, rsync and editors."""
     if forget and not vms:
-        raise InvalidError("usage", "--forget-host-key needs a VM.", "Name one.")
+        raise InvalidError("usage", "--forget-host-key needs the name of a VM.")
     with lazy.session.open_session(common, "ssh-config") as session:
         config = session.client.ssh_config(vms or (), forget_host_key=forget)
     if common.json:
@@ -67,8 +76,7 @@ def ssh_config(
     for name, options in () if common.json else config.hosts.items():
         lines = (f"  {key} {value}\n" for key, value in options.items())
         output.say(f"Host {name}\n{''.join(lines)}")
-    for why in config.left_out:
-        output.note(f"warning: left out: {why}")
+    output.warn_of_all([f"left out: {why}" for why in config.left_out], fold=common.folds)
 
 
 @command(app, "sync-keys", "sync-keys web1", "sync-keys --team web")
@@ -77,16 +85,20 @@ def sync_keys(
     vms: VmsOrFilter = None,
     timeout: Annotated[
         int | None,
-        option("--timeout", metavar="SECONDS", help="Time for SSH, or for a clean shutdown (60)."),
+        rare_option(
+            "--timeout",
+            metavar="SECONDS",
+            help="How long to wait for SSH, or for a clean shutdown (default: 60).",
+        ),
     ] = None,
     filters: Filters,
     change: Change,
     common: Common,
 ) -> int:
-    """Give VMs the SSH keys of those who have access now, and take out the others'.
+    """Update the SSH keys in VMs to match who has access now.
 
-    With the site's provisioning key this needs no restart. Otherwise it goes through cloud-init,
-    asks before the restart, and cannot take old keys out.
+    If the site has a provisioning key, this needs no restart. Otherwise it uses cloud-init, asks
+    before the restart, and cannot remove old keys.
     """
     return lazy.changes.on_vms(
         "sync_keys", vms, filters, change, common, timeout=timeout, ssh_timeout=timeout
@@ -96,18 +108,24 @@ def sync_keys(
 @command(app, "play", "play site.yml", "play site.yml -- --limit svc_ldap --check")
 def play(
     *,
-    playbook: Annotated[Path, argument("PLAYBOOK", "Its whole folder is there, read-only.")],
+    playbook: Annotated[
+        Path,
+        argument("PLAYBOOK", "The playbook. It can read its whole folder, but not write there."),
+    ],
     words: Annotated[Texts, argument("[-- OPTION...]", "Options for ansible-playbook.")] = None,
     keys: Annotated[
         list[Path] | None,
-        option("--key", metavar="FILE", help="A private key. Default: ~/.ssh/id_*. Repeat."),
+        option(
+            "--key", metavar="FILE", help="A private key. Default: ~/.ssh/id_*. Can be repeated."
+        ),
     ] = None,
     change: Change,
     common: Common,
 ) -> int:
-    """Run your own playbook in the image, on your VMs, with your SSH agent or keys.
+    """Run your own playbook on your VMs.
 
-    An admin's runs on every guest. --dry-run is Ansible's check mode.
+    It runs in the image, with your SSH agent or keys. For an admin it runs on every guest.
+    --dry-run uses Ansible's check mode.
     """
     options = (*(words or ()), *(["--check"] if change.dry_run else ()))
     request = lazy.play.Play(playbook, options, tuple(keys or ()), common.verbose, common.quiet)
@@ -119,7 +137,7 @@ def play(
         result = session.client.play(session.isolation, request)
     if common.json:
         output.print_json(**result.as_json())
-    lazy.changes.print_problems(result)
+    lazy.changes.print_problems(result, common)
     return EXIT_CODES[result.status]
 
 
@@ -128,16 +146,17 @@ def provision(
     *,
     vms: VmsOrFilter = None,
     steps: Annotated[
-        Texts, option("--step", metavar="STEP", help="A step from `tenure catalog`. Repeat.")
+        Texts,
+        option("--step", metavar="STEP", help="A step from `tenure catalog`. Can be repeated."),
     ] = None,
     timeout: SshTimeout = None,
     filters: Filters,
     change: Change,
     common: Common,
 ) -> int:
-    """Run the site's provisioning steps on VMs, in the order given.
+    """Run the site's provisioning steps on VMs.
 
-    A step that fails leaves the VM up, and can be run again.
+    They run in the order given. If one fails, the VM keeps running, and you can run it again.
     """
     fields = {"provision": steps and ",".join(steps)}
     return lazy.changes.on_vms(

@@ -9,7 +9,7 @@ from tenure.cli import lazy
 from tenure.cli.arguments import Now, TrashedVms, Vms, VmsOrFilter
 from tenure.cli.declare import command
 from tenure.cli.fields import Fields, NewFields, SshTimeout
-from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option
+from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option, rare_option
 from tenure.errors import InvalidError
 
 app = typer.Typer()
@@ -24,18 +24,20 @@ app = typer.Typer()
 )
 def create(
     *,
-    names: Annotated[list[str], argument("NAME...", "DNS labels or names.")],
+    names: Annotated[list[str], argument("NAME...", "Host names, such as web1.")],
     new: NewFields,
     fields: Fields,
-    unique: Annotated[bool, option("--unique", help="Add a random suffix to each name.")] = False,
-    wait: Annotated[bool, option("--wait", help="Return when SSH answers.")] = False,
+    unique: Annotated[
+        bool, rare_option("--unique", help="Add a random suffix to each name.")
+    ] = False,
+    wait: Annotated[bool, option("--wait", help="Wait until SSH answers.")] = False,
     timeout: SshTimeout = None,
     change: Change,
     common: Common,
 ) -> int:
-    """Make VMs, configure them and start them.
+    """Create VMs and start them.
 
-    A VM that cannot be finished is removed again. Repeating the command changes nothing.
+    If creating a VM fails, it is removed again. Repeating the command changes nothing.
     """
     with lazy.session.open_session(common, "create", change) as session:
         names = [_with_random_suffix(name) for name in names] if unique else names
@@ -44,7 +46,7 @@ def create(
             "create", [request | {"name": n} for n in names], ssh_timeout=timeout
         )
         if job_request.vms[0].power == "stopped" and (wait or new.provision):
-            message = f"--{'wait' if wait else 'provision'} needs a VM that runs."
+            message = f"--{'wait' if wait else 'provision'} needs a running VM."
             raise InvalidError("usage", message, "Leave it out, or let the VM start.")
         status = lazy.changes.run(session, change, job_request, wait=wait)
         lazy.changes.remind_of_leases(session)
@@ -69,16 +71,17 @@ def configure(
     common: Common,
     *,
     remove_disk: Annotated[
-        Text, option("--remove-disk", metavar="SLOT", help="Destroy an extra disk, such as scsi1.")
+        Text,
+        rare_option("--remove-disk", metavar="SLOT", help="Delete an extra disk, such as scsi1."),
     ] = None,
     no_restart: Annotated[
-        bool, option("--no-restart", help="Leave changes to the next restart.")
+        bool, option("--no-restart", help="Do not restart. Changes apply at the next restart.")
     ] = False,
     timeout: Timeout = None,
 ) -> int:
-    """Change the named fields of VMs.
+    """Change the size or other settings of VMs.
 
-    A running VM is restarted, after asking, if a change needs it.
+    Only the settings that you give are changed. If that needs a restart, tenure asks first.
     """
     with lazy.session.open_session(common, "configure", change) as session:
         request = fields.as_request(session)
@@ -110,7 +113,10 @@ def stop(
     change: Change,
     common: Common,
 ) -> int:
-    """Shut VMs down, and force stop any that take too long."""
+    """Shut VMs down.
+
+    A VM that does not shut down in time is force stopped.
+    """
     return lazy.changes.on_vms("stop", vms, filters, change, common, force=force, timeout=timeout)
 
 
@@ -123,7 +129,7 @@ def reboot(
     change: Change,
     common: Common,
 ) -> int:
-    """Reboot VMs, which applies pending changes."""
+    """Reboot VMs, and apply pending changes."""
     return lazy.changes.on_vms("reboot", vms, filters, change, common, timeout=timeout)
 
 
@@ -135,15 +141,15 @@ def delete(
     vms: VmsOrFilter = None,
     now: Now = False,
     if_exists: Annotated[
-        bool, option("--if-exists", help="Skip a VM that you do not have.")
+        bool, rare_option("--if-exists", help="Skip a VM that does not exist.")
     ] = False,
     filters: Filters,
     change: Change,
     common: Common,
 ) -> int:
-    """Stop VMs and destroy them with their disks.
+    """Delete VMs and their disks.
 
-    Where the site has a trash, they wait there first, and `undelete` brings them back.
+    If the site has a trash, they go there first, and `tenure undelete` brings them back.
     """
     return lazy.changes.on_vms("delete", vms, filters, change, common, now=now, if_exists=if_exists)
 
@@ -153,12 +159,15 @@ def undelete(
     *,
     vms: TrashedVms,
     name: Annotated[
-        Text, option("--name", metavar="NEW", help="For one VM whose name is taken: a new one.")
+        Text, option("--name", metavar="NEW", help="A new name, if the old one is now in use.")
     ] = None,
     change: Change,
     common: Common,
 ) -> int:
-    """Bring VMs back from the trash, stopped."""
+    """Bring VMs back from the trash.
+
+    They come back stopped.
+    """
     return lazy.changes.on_vms("undelete", vms, Filters(), change, common, new_name=name)
 
 
@@ -166,10 +175,12 @@ def undelete(
 def renew(
     *,
     vms: VmsOrFilter = None,
-    lease: Annotated[Text, option(metavar="TIME", help="From now. Default: the site's.")] = None,
+    lease: Annotated[
+        Text, option(metavar="TIME", help="Counted from now, such as 30d. Default: the site's.")
+    ] = None,
     filters: Filters,
     change: Change,
     common: Common,
 ) -> int:
-    """Give VMs a new lease."""
+    """Give VMs a new lease, so that they expire later."""
     return lazy.changes.on_vms("renew", vms, filters, change, common, {"lease": lease})

@@ -9,6 +9,9 @@ from tenure.errors import RefusedError
 gate_user: ContextVar[str | None] = ContextVar("gate_user", default=None)
 """Set by `tenure gate` for the one command that it lets through."""
 
+is_manager: ContextVar[Callable[[], bool]] = ContextVar("is_manager", default=lambda: False)
+"""Whether that user manages a team. It is asked only if it matters, as it reads the site file."""
+
 _HELP = ("-h", "--help")
 _ALWAYS = "--json --quiet"
 _CHANGE = "--dry-run --yes"
@@ -68,14 +71,18 @@ here take only `-`.
 CLOSED = ("adopt", "release", "reap", "reconcile")
 """The commands of operations that are left out on purpose. A test wants each one decided."""
 
-HELP_HINT = "Send `help` to see what the gate allows."
+HELP_HINT = "Run `ssh HOST help` to see what the gate allows."
 
 
-def check(
-    application: Callable[[Sequence[str]], Any],
-    words: Sequence[str],
-    is_manager: Callable[[], bool] = lambda: False,
-) -> None:
+class ClosedCommandError(RefusedError):
+    """`context` is that of the command before `word`, or of the program."""
+
+    def __init__(self, context: Any, word: str, path: str) -> None:
+        super().__init__("gate", f"The gate does not allow the command {path[:40]!a}.", HELP_HINT)
+        self.context, self.word = context, word
+
+
+def check(application: Callable[[Sequence[str]], Any], words: Sequence[str]) -> None:
     """Read the words with the parser that will run them, so that the two cannot disagree."""
     command, context, path, rest = application(words), None, "", list(words)
     while True:
@@ -84,17 +91,34 @@ def check(
         )
         _, rest, given = command.make_parser(context).parse_args(rest)
         for option in (p.opts[0] for p in given if p.param_type_name == "option"):
-            if option == "--owner" and path in OPTIONS and is_manager():
-                continue  # The client holds a manager to their teams.
-            if option not in (*_HELP, *OPTIONS.get(path, ["--version"])):
+            if not _passes(path, option):
                 raise refusal(f"The gate does not allow {option}.", "Leave it out.")
         if path in OPTIONS or not rest:
             return
         word = rest.pop(0)
         path = f"{path} {word}".strip()
-        leads_somewhere = any(f"{allowed} ".startswith(f"{path} ") for allowed in OPTIONS)
-        if not leads_somewhere or (command := command.get_command(context, word)) is None:
-            raise refusal(f"The gate does not allow the command {path[:40]!a}.", HELP_HINT)
+        if not _leads_somewhere(path) or (command := command.get_command(context, word)) is None:
+            raise ClosedCommandError(context, word, path)
+
+
+def offers(path: str) -> bool:
+    """Whether the help and suggestions may name this command. At a shell, they may name all."""
+    return not gate_user.get() or _leads_somewhere(path)
+
+
+def offers_option(path: str, option: str) -> bool:
+    return not gate_user.get() or _passes(path, option)
+
+
+def _leads_somewhere(path: str) -> bool:
+    return any(f"{allowed} ".startswith(f"{path} ") for allowed in OPTIONS)
+
+
+def _passes(path: str, option: str) -> bool:
+    if option in (*_HELP, *OPTIONS.get(path, ["--version"])):
+        return True
+    # The client holds a manager to their teams.
+    return option == "--owner" and path in OPTIONS and is_manager.get()()
 
 
 def command_line(words: Sequence[str]) -> str:

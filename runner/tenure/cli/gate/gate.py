@@ -5,22 +5,23 @@ import pwd
 import re
 import shlex
 import sys
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import typer
 
-from tenure.cli import output
+from tenure.cli import output, suggestions
 from tenure.cli.dispatch import Application, dispatch
 from tenure.cli.gate import allowed
+from tenure.cli.help import as_help_option
 from tenure.cli.options import Common
 from tenure.cli.session import open_session
 from tenure.errors import EXIT_CODES, InvalidError, RefusedError, TenureError
 from tenure.model.caller import Caller
 from tenure.model.owners import not_listed
+from tenure.model.site import Site
 from tenure.model.sitefile import find_site_file, load_site
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -45,18 +46,20 @@ def pass_through(application: Application, user: str, config: Path | None, *, li
     except InvalidError as error:
         output.print_error(error, as_json="--json" in sent.split())
         return EXIT_CODES[error.status]
-    if words in (["--help"], ["-h"], ["help"]):
-        output.say(_help(user))
-        return 0
-    token = allowed.gate_user.set(caller.actor)
+    as_json, words = "--json" in words, as_help_option(words)
+    site = cache(lambda: load_site().site)
+    user_token = allowed.gate_user.set(caller.actor)
+    manager_token = allowed.is_manager.set(lambda: bool(site().teams_managed_by(caller.user)))
     try:
-        _admit(application, words, caller, listed=listed)
+        if words not in (["--help"], ["-h"]):
+            _admit(application, words, caller, site, listed=listed)
         return dispatch(application, words)
     except TenureError as error:
-        output.print_error(error, as_json="--json" in words)
+        output.print_error(error, as_json=as_json)
         return EXIT_CODES[error.status]
     finally:
-        allowed.gate_user.reset(token)
+        allowed.is_manager.reset(manager_token)
+        allowed.gate_user.reset(user_token)
 
 
 def _own_environment(sent: Mapping[str, str]) -> dict[str, str]:
@@ -72,6 +75,8 @@ def _own_environment(sent: Mapping[str, str]) -> dict[str, str]:
         environment["XDG_RUNTIME_DIR"] = str(runtime)
     if re.fullmatch(r"[\w.+-]{1,40}", sent.get("TERM", "")):
         environment["TERM"] = sent["TERM"]
+    if sent.get("NO_COLOR"):
+        environment["NO_COLOR"] = "1"
     return environment
 
 
@@ -99,29 +104,37 @@ def _too_long(limit: str) -> InvalidError:
     )
 
 
-def _admit(application: Application, words: list[str], caller: Caller, *, listed: bool) -> None:
-    site = cache(lambda: load_site().site)
+def _admit(
+    application: Application,
+    words: list[str],
+    caller: Caller,
+    site: Callable[[], Site],
+    *,
+    listed: bool,
+) -> None:
     try:
         if listed and not site().lists(caller.user):
             raise not_listed(site(), caller.user)
         if not words:
-            raise allowed.refusal("The gate opens no shell.", allowed.HELP_HINT)
-        allowed.check(application, words, lambda: bool(site().teams_managed_by(caller.user)))
+            raise allowed.refusal(
+                "The gate does not open a shell: send a command.", allowed.HELP_HINT
+            )
+        allowed.check(application, words)
     except typer.TyperException as error:
-        raise InvalidError("usage", error.format_message().strip(), allowed.HELP_HINT) from None
+        raise suggestions.usage_error(error, words) from None
     except RefusedError as refusal:
+        if isinstance(refusal, allowed.ClosedCommandError):
+            refusal.hint = _hint_for(refusal)
         # The session records a refusal that passes through it. If it cannot, the refusal stands.
         with suppress(TenureError), open_session(Common(quiet=True), "gate"):
             raise refusal
         raise
 
 
-def _help(user: str) -> str:
-    listed = textwrap.fill(
-        ", ".join(allowed.OPTIONS), 80, initial_indent="  ", subsequent_indent="  "
-    )
-    return (
-        f"This is tenure's gate, and you are {user}. Send one of these commands:\n\n{listed}\n\n"
-        "COMMAND --help lists a command's options. Those for admins are closed here.\n"
-        "In place of a file, give - and send it as input. With ssh -t, tenure can ask first."
-    )
+def _hint_for(closed: allowed.ClosedCommandError) -> str:
+    if closed.word not in closed.context.command.commands:
+        return suggestions.for_command(closed.context, closed.word)
+    # It is no typo, so a command that only looks like it would be no help.
+    if closed.word == "ssh":
+        return "Log in to the VM from your own machine. `tenure ssh-config` prints the settings."
+    return allowed.HELP_HINT

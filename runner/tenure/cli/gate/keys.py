@@ -36,7 +36,7 @@ def _line(file: SiteFile, user: str, key: str) -> str:
     if not command.isprintable() or "\\" in command:
         raise InvalidError(
             "bad_path",
-            f"{command!r} cannot stand in authorized_keys.",
+            f"{command!r} cannot be written to authorized_keys.",
             "Use paths without backslashes or control characters.",
         )
     quoted = command.replace('"', '\\"')

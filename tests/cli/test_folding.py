@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tenure.cli import folding
+from tests.support.lab import public_key
 
 NAMES = [f"web-{number:02}" for number in range(1, 9)]
 
@@ -65,6 +66,17 @@ def test_a_plan_folds_like_vms_and_shows_the_one_that_differs(lab):
     assert len(lab.cli("plan", "-", "--json", stdin=batch).json["vms"]) == 9
 
 
+def test_a_class_folds_although_each_person_has_other_keys(lab):
+    keys = {f"s{number}": [public_key(f"s{number}")] for number in range(1, 8)}
+    keys["s7"].append(public_key("one more"))
+    lab.set_site(users={user: {"ssh_keys": keys[user]} for user in keys}, teams={"lab": [*keys]})
+    batch = "{name: lab, vms: [{name: 'vm-{user}', for_each: '@lab'}]}"
+    many, one = lab.cli("plan", "-", stdin=batch).stdout.split("+ vm-s7: create")
+    assert many.startswith("+ vm-s1 … vm-s6 (6 VMs): create")
+    assert ("owners s1 … s6" in many, "ssh_keys: 1 key for each owner" in many) == (True, True)
+    assert re.search(r"ssh_keys: \.\.\.\S+, \.\.\.", one)
+
+
 def test_a_few_vms_are_not_folded(lab):
     result = lab.cli("create", *NAMES[:5])
     assert result.stdout.count(": created as ") == result.stderr.count(": cloning") == 5
@@ -107,7 +119,8 @@ def test_each_distinct_failure_and_warning_is_shown_once(lab):
     result = lab.cli("stop", *NAMES, "db")
     many, one = (line for line in result.stderr.splitlines() if line.startswith("tenure:"))
     assert result.status == 1
-    assert (many.startswith("tenure: web-01 … web-08 (8 VMs): "), "pve2" in many) == (True, True)
+    assert many.startswith("tenure: web-01 … web-08 (8 VMs): ")
+    assert "a broken disk" not in many
     assert (one.startswith("tenure: db: "), "a broken disk" in one) == (True, True)
     assert lab.cli("stop", *NAMES, "db", "-v").stderr.count("tenure: web-") == 8
 

@@ -14,6 +14,7 @@ def test_the_overview_lists_exactly_the_commands_that_pass(send):
     text = send("alice", "help").stdout
     assert text == send("alice", "--help").stdout
     assert "you are alice" in text
+    assert max(map(len, text.splitlines())) <= 80
     listed = re.findall(r"^  ([a-z][\w-]+)  ", text, re.MULTILINE)
     assert set(listed) == {path.split()[0] for path in allowed.OPTIONS}
     assert not re.search("admin|completion", text, re.IGNORECASE)

@@ -60,7 +60,7 @@ class Common:
     verbose: Annotated[
         int,
         rare_option(
-            "--verbose", "-v", count=True, help="Show more detail. -vvvv also logs API calls."
+            "--verbose", "-v", count=True, help="Show every detail. -vvvv also logs API calls."
         ),
     ] = 0
 

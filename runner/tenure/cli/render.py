@@ -149,13 +149,16 @@ def print_plan(vms: Sequence[VmInfo], file: TextIO | None = None, *, fold: bool)
     def key(vm: VmInfo) -> Hashable:
         if vm.error:
             return _general(vm, [vm.error.message])
-        return vm.action, vm.restart, owner_of(vm), _general(vm, _change_lines(vm))
+        return vm.action, vm.restart, owner_of(vm), _general(vm, folded_lines(vm))
+
+    def folded_lines(vm: VmInfo) -> list[str]:
+        return _change_lines(vm) if owner_of(vm) else _lines_in_a_class(vm, personal_keys)
 
     shown = [vm for vm in vms if vm.error or (vm.action and vm.action is not Action.NONE)]
-    owner_of = _telling_owner(shown)
+    owner_of, personal_keys = _telling_owner(shown), _personal_keys(shown)
     groups = folding.alike(shown, key, fold=fold)
     for group in groups:
-        _print_planned(group, file)
+        _print_planned(group, folded_lines if len(group) > 1 else _change_lines, file)
     actions = Counter(str(vm.action) for vm in vms if not vm.error)
     counts = [
         f"{n} to {action.replace('_', ' ')}" for action, n in actions.items() if action != "none"
@@ -169,7 +172,9 @@ def print_plan(vms: Sequence[VmInfo], file: TextIO | None = None, *, fold: bool)
         output.say("Nothing to do.", file)
 
 
-def _print_planned(group: Sequence[VmInfo], file: TextIO | None) -> None:
+def _print_planned(
+    group: Sequence[VmInfo], lines_of: Callable[[VmInfo], list[str]], file: TextIO | None
+) -> None:
     vm, names = group[0], _label(group)
     if vm.error:
         (message,) = _shared(group, lambda vm: [vm.error.message] if vm.error else [])
@@ -177,7 +182,7 @@ def _print_planned(group: Sequence[VmInfo], file: TextIO | None) -> None:
         return
     sign = _SIGNS.get(str(vm.action), _CHANGE_SIGN)
     action = str(vm.action).replace("_", " ") + (", with a restart" if vm.restart else "")
-    lines = _shared(group, _change_lines)
+    lines = _shared(group, lines_of)
     if len(group) == 1:
         where = f"VMID {vm.vmid}{vm.node and f' on {vm.node}'}, owner {vm.owner}"
         output.say((sign, f" {names}: {action} ({where})"), file)
@@ -296,6 +301,25 @@ def _telling_owner(vms: Sequence[VmInfo]) -> Callable[[VmInfo], str | None]:
     return lambda vm: vm.owner if is_telling else None
 
 
+def _new_keys(vm: VmInfo) -> list[str]:
+    return vm.changes.get("ssh_keys", [None, []])[1] if vm.action is Action.CREATE else []
+
+
+def _personal_keys(vms: Sequence[VmInfo]) -> set[str]:
+    """The SSH keys that go to the new VMs of one owner only."""
+    owners = Counter(key for key, _ in {(key, vm.owner) for vm in vms for key in _new_keys(vm)})
+    return {key for key, count in owners.items() if count == 1}
+
+
+def _lines_in_a_class(vm: VmInfo, personal_keys: set[str]) -> list[str]:
+    """Each person has other keys, so those are counted. A VM with one more still stands apart."""
+    if not (personal := personal_keys.intersection(_new_keys(vm))):
+        return _change_lines(vm)
+    shared = [_value("ssh_keys", [key]) for key in _new_keys(vm) if key not in personal]
+    keys = ", ".join([*shared, f"{counted(len(personal), 'key')} for each owner"])
+    return _change_lines(vm.replace(changes=vm.changes | {"ssh_keys": [None, keys]}))
+
+
 def _places(group: Sequence[VmInfo]) -> str:
     nodes, owners = {vm.node for vm in group if vm.node}, {vm.owner for vm in group}
     where = f" on {', '.join(sorted(nodes))}" if nodes else ""
@@ -355,7 +379,7 @@ def _value(field: str, value: Any) -> str:
         return gib(value)
     if field == "expires":
         return f"{short_time(value)} UTC"
-    if field == "ssh_keys":
+    if field == "ssh_keys" and not isinstance(value, str):
         return ", ".join(f"...{key[-8:]}" for key in value)
     if isinstance(value, dict):
         return " ".join(f"{key}={item}" for key, item in value.items())

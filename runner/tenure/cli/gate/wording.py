@@ -4,7 +4,7 @@ GREETING = "This is tenure's SSH gate, and you are {user}."
 NOTES = """\
 HOST stands for the address that you gave to ssh.
 To send a file, give - as its name: ssh HOST plan - < lab.yml
-With `ssh -t`, tenure can ask before it deletes or restarts. Otherwise add --yes.
+tenure asks before it deletes or restarts a VM: use `ssh -t`, or add --yes.
 """
 
 COMMANDS = {

@@ -34,7 +34,7 @@ def test_an_old_context_is_replaced_but_no_other_folder(tmp_path):
     assert not deleted_since.exists()
 
     (tmp_path / "notes.txt").touch()
-    with pytest.raises(InvalidError, match="not a build context"):
+    with pytest.raises(InvalidError, match="not part of a build context"):
         write_context(tmp_path)
     assert (tmp_path / "_build/code").exists()
 
@@ -67,8 +67,8 @@ def test_a_sites_requirements_join_tenures(tmp_path):
     [
         (None, "Cannot read"),
         ("collections: [", "not valid YAML"),
-        ("colections: []", "must hold the lists"),
-        ("collections: ansible.posix", "must hold the lists"),
+        ("colections: []", "must contain only the lists"),
+        ("collections: ansible.posix", "must contain only the lists"),
         ("collections: [{name: gone, type: dir}]", "does not exist"),
     ],
 )
@@ -126,7 +126,7 @@ def test_a_sites_cas_enter_the_image_without_a_key(tmp_path):
     build = write_context(tmp_path / "context", extra_ca=tmp_path / "bundle.pem")
 
     assert [file.read_text() for file in (build / "ca").iterdir()] == [CERTIFICATE] * 2
-    with pytest.raises(InvalidError, match="holds no certificate"):
+    with pytest.raises(InvalidError, match="contains no certificate"):
         write_context(tmp_path / "context", extra_ca=tmp_path / "key.pem")
 
 

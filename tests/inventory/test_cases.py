@@ -210,7 +210,7 @@ def test_no_cluster_is_an_error_and_never_an_empty_inventory(each_ansible, clust
         faults = {
             "cannot be reached": {"url": f"https://127.0.0.1:{unanswered.getsockname()[1]}"},
             "rejects the login": {"token_secret": "canary"},
-            "no guest at all": {"token_id": "blind", "token_secret": "secret"},
+            "cannot see any guest": {"token_id": "blind", "token_secret": "secret"},
         }
         for cause, options in faults.items():
             listed = each_ansible.without_site(**options)

@@ -114,7 +114,7 @@ def test_a_misspelt_option_is_named(ansible):
         ({}, "names no cluster"),
         ({"config": "tenure.yml", "user": "a@pve"}, "both config and user"),
         ({"user": "a@pve"}, "login is not complete"),
-        ({"config": "tenure.yml", "networks": {"dev": 60}}, "where a VLAN's number belongs"),
+        ({"config": "tenure.yml", "networks": {"dev": 60}}, "is not a VLAN number"),
         ({"config": "tenure.yml", "strict": True, "filters": ["nothing"]}, "filter nothing fails"),
         ({"config": "tenure.yml", "strict": True, "compose": {"x": "nothing"}}, "Could not set x"),
     ],

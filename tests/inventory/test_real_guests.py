@@ -47,7 +47,7 @@ def test_two_running_guests_with_one_address_cost_a_warning():
         return "running", Details({"name": name, "net0": f"virtio={MAC}"}, interfaces=REPORTED)
 
     (warning,) = inventory_of(guest("one"), guest("two")).warnings
-    assert "one (100) and two (101) run with the same address, 127.60.0.7" in warning
+    assert "one (100) and two (101) are running with the same address, 127.60.0.7" in warning
 
 
 def test_a_fact_that_is_used_and_not_gathered_names_its_option(ansible):

@@ -109,7 +109,7 @@ def build(
             # As a clone that was made by hand has.
             host.variables["ansible_host"] = NO_ADDRESS
             inventory.warnings.append(
-                f"{name} ({vmid}) is stopped, and {answering[address]} runs at its address."
+                f"{name} ({vmid}) is stopped, and {answering[address]} is running with its address."
             )
         if host.owned and "." in name:
             # Ansible would dial the name, and its owner may have chosen another machine's.
@@ -121,7 +121,8 @@ def build(
     for address, vmids in shared_addresses(addresses).items():
         guests = " and ".join(f"{names[vmid]} ({vmid})" for vmid in vmids)
         inventory.warnings.append(
-            f"{guests} run with the same address, {address}, so a play may reach the wrong one."
+            f"{guests} are running with the same address, {address}, "
+            "so a play may reach the wrong one."
         )
     return inventory
 

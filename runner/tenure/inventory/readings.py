@@ -66,7 +66,7 @@ def take_readings(proxmox: Proxmox, reads: Reads, ownership: Ownership | None) -
     if not found.guests:
         raise InvalidError(
             "sees_nothing",
-            f"Proxmox at {proxmox.api.url} shows this login no guest at all.",
+            f"This login cannot see any guest in Proxmox at {proxmox.api.url}.",
             "Grant VM.Audit on /vms; a token with privilege separation needs its own grant.",
         )
     if ownership and not ownership.whole:

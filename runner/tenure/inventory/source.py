@@ -52,7 +52,7 @@ def open_source(
         access = validate(ProxmoxAccess, dict(access) | {"proxy": str(proxy)}, lambda _: str(path))
     if (parallel := settings["facts_concurrency"]) is not None:
         if not 1 <= parallel <= 64:
-            raise _bad(path, "facts_concurrency is not between 1 and 64", "Correct it.")
+            raise _bad(path, "facts_concurrency is out of range", "Use a number from 1 to 64.")
         access = access.model_copy(update={"parallel": parallel})
     options = _options(path, settings, file)
     asked = repr((access.url, access.token_id or access.user, options.reads))
@@ -147,7 +147,7 @@ def _options(path: Path, settings: Settings, file: SiteFile | None) -> Options:
 def _vlan(path: Path, tag: object) -> str:
     if not str(tag).strip().isdecimal():
         hint = "Write it as {30: infra, 60: dev}."
-        raise _bad(path, f"networks has {str(tag)!r} where a VLAN's number belongs", hint)
+        raise _bad(path, f"networks has {str(tag)!r} as a key, which is not a VLAN number", hint)
     return str(int(str(tag)))
 
 

@@ -50,7 +50,9 @@ class Mount:
     def option(self) -> str:
         if ":" in str(self.source):
             raise InvalidError(
-                "bad_path", f"{self.source} cannot be mounted: it has a colon.", "Move it."
+                "bad_path",
+                f"{self.source} cannot be mounted, because its path contains a colon.",
+                "Move it.",
             )
         flags = ",".join(filter(None, ("rw" if self.writable else "ro", self.label)))
         return f"--volume={self.source}:{self.target}:{flags}"

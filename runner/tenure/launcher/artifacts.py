@@ -58,8 +58,9 @@ def seal(context: Context, folder: RunFolder, job: Job) -> None:
         cause = unwritable(kept, error) if isinstance(error, OSError) else error
         raise FailedError(
             "unsealed",
-            f"Job {job.id} has ended, but is not sealed. {cause.message}",
-            "Mend that, then run `tenure reconcile`.",
+            f"Job {job.id} has ended, but its artifacts are not recorded in the audit. "
+            f"{cause.message}",
+            "Fix that, then run `tenure reconcile`.",
         ) from None
     entry = AuditOrigin.of(job).entry(
         context.clock.now(),
@@ -102,7 +103,11 @@ def check_seal(context: Context, db: LedgerSession, seal: dict[str, Any]) -> Dam
     found = _by_name([line[:-1] for line in _manifest_lines(kept)])
     for name in sorted(sealed.keys() | found.keys()):
         if sealed.get(name) != found.get(name):
-            changed = "has been changed" if name in sealed else "was added after the seal"
+            changed = (
+                "has been changed"
+                if name in sealed
+                else "was added after the job was recorded in the audit"
+            )
             return damage(name, changed if name in found else "is missing")
     return None
 

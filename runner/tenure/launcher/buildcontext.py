@@ -75,7 +75,7 @@ def _clear(context: Path) -> None:
         message = f"Cannot write the build context to {context}: {error.strerror}."
         raise InvalidError("bad_context", message, "Name a new or empty folder.") from error
     if names:
-        message = f"{context} holds files that are not a build context."
+        message = f"{context} contains files that are not part of a build context."
         raise InvalidError("bad_context", message, "Name a new or empty folder.")
 
 
@@ -145,7 +145,7 @@ def _galaxy_requirements(path: Path) -> dict[str, list[Any]]:
         lists = {key: content.get(key) or [] for key in ("collections", "roles")}
         if all(isinstance(entries, list) for entries in lists.values()):
             return lists
-    message = f"{path} must hold the lists `collections` and `roles`, and nothing else."
+    message = f"{path} must contain only the lists `collections` and `roles`."
     raise InvalidError("bad_build_file", message, _EXTRAS_HINT)
 
 
@@ -172,7 +172,7 @@ def _certificates(bundle: Path, named_by: str) -> list[str]:
     """Certificates only: a PEM file can hold a private key too, and these enter a layer."""
     hint = f"Give {named_by} a PEM file of CA certificates."
     if not (certificates := _CERTIFICATE.findall(_read(bundle, hint))):
-        raise InvalidError("bad_build_file", f"{bundle} holds no certificate.", hint)
+        raise InvalidError("bad_build_file", f"{bundle} contains no certificate.", hint)
     return [f"{certificate}\n" for certificate in certificates]
 
 

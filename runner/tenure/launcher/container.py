@@ -34,7 +34,7 @@ def claimed_caller(environment: Mapping[str, str], acting_as: str | None = None)
     if not sources.in_image():
         raise _cannot_claim("outside tenure's image")
     if environment.get("JOB_ID"):
-        raise _cannot_claim("in a job of AWX (JOB_ID is set)")
+        raise _cannot_claim("in an AWX job (JOB_ID is set)")
     if environment.get(JOB_VARIABLE, "").strip():
         raise _cannot_claim(f"in a job that the `tenure` command started ({JOB_VARIABLE} is set)")
     name = identity(environment).removeprefix(USER_PREFIX)
@@ -58,7 +58,7 @@ def trusted_caller(
     if not file.site.ledger and not _outlives_container(file.ledger_file):
         raise InvalidError(
             "state_not_mounted",
-            f"The ledger in {file.state_dir} would vanish with this container.",
+            f"The ledger in {file.state_dir} would be lost when this container ends.",
             "Mount a folder of the host there, or use a PostgreSQL ledger.",
         )
     return caller

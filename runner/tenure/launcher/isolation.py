@@ -38,6 +38,6 @@ def find_isolation(runner: Runner) -> Isolation:
         raise ImageError("no_image", f"{engine.name} has no image {runner.image}.", engine)
     # An image from plain ansible-builder has no label. Its worker compares the hash itself.
     if image.code_hash not in (None, sources.code_hash()):
-        message = f"The image {runner.image} holds another version of tenure."
+        message = f"The image {runner.image} has a different version of tenure."
         raise ImageError("stale_image", message, engine)
     return Isolation(engine, image.id)

@@ -53,8 +53,8 @@ def recorded_run(
         except OSError as error:  # From ansible-runner, as when the disk is full.
             raise FailedError(
                 "interrupted",
-                f"Job {job.id} broke off: {error.strerror or error}.",
-                "Mend that, then run the command again or `tenure reconcile`.",
+                f"Job {job.id} ended unexpectedly: {error.strerror or error}.",
+                "Fix that, then run the command again or run `tenure reconcile`.",
             ) from None
         finally:
             _close(context, folder)

@@ -46,7 +46,7 @@ def version(proxmox: Proxmox) -> Version:
     text = str(answer.get("version", "")) if isinstance(answer, dict) else ""
     if not (major := text.partition(".")[0]).isdecimal():
         raise InvalidError(
-            "not_proxmox", f"{proxmox.api.url} does not tell its version.", "Check the URL."
+            "not_proxmox", f"{proxmox.api.url} does not report its version.", "Check the URL."
         )
     return Version(text, int(major))
 

@@ -102,9 +102,12 @@ class ForbiddenError(InvalidError):
     """A 403. For a guest, it is also what a token limited to a pool sees once the guest is gone."""
 
     def __init__(self, text: str) -> None:
-        hint = "Run `tenure doctor` for the line that grants it."
+        hint = "Run `tenure doctor` to see the command that grants it."
         if _BEYOND_OUR_ROLES.search(text):
-            hint = "A tag, an option or the template needs that: grant it, or do without."
+            hint = (
+                "A tag, an option or the template needs that privilege. "
+                "Grant it, or remove what needs it."
+            )
         message = f"Proxmox refuses the token: {text.rstrip('.')}."
         super().__init__("missing_privilege", message, hint)
 

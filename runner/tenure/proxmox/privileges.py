@@ -25,12 +25,12 @@ class Role:
 
 
 AUDIT = Role("TenureAudit", "see every guest's name and address", ("VM.Audit",))
-NODES = Role("TenureNodes", "find the node with most room", ("Sys.Audit",))
+NODES = Role("TenureNodes", "find the node with the most free memory", ("Sys.Audit",))
 # A grant on a deeper path replaces those above it, so VM.Audit is repeated.
 TEMPLATE = Role("TenureTemplate", "clone a template", ("VM.Audit", "VM.Clone"))
-STORAGE = Role("TenureStorage", "make disks", ("Datastore.AllocateSpace", "Datastore.Audit"))
+STORAGE = Role("TenureStorage", "create disks", ("Datastore.AllocateSpace", "Datastore.Audit"))
 FILES = Role("TenureFiles", "read ISOs and container templates", ("Datastore.Audit",))
-NETWORK = Role("TenureNetwork", "connect guests", ("SDN.Use",))
+NETWORK = Role("TenureNetwork", "connect guests to a network", ("SDN.Use",))
 
 CONSOLE = Role("TenureConsole", "open consoles", ("VM.Console",))
 CLONE = Role("TenureClone", "clone users' VMs", ("VM.Clone",))
@@ -43,7 +43,7 @@ def guest_role(version: int) -> Role:
     areas = ("CDROM", "CPU", "Cloudinit", "Disk", "HWType", "Memory", "Network", "Options")
     return Role(
         _GUEST_ROLE,
-        "make and change its own guests",
+        "create and change its own guests",
         (
             *("Pool.Audit", "VM.Allocate", "VM.Audit", "VM.PowerMgmt", "VM.Snapshot"),
             *(f"VM.Config.{area}" for area in areas),
@@ -178,6 +178,6 @@ def _acl_line(path: str, user: str, role: str) -> str:
 
 def separation_note(token_id: str) -> str:
     return (
-        "A token made with privilege separation needs each acl line once more, "
-        f"with --tokens {shlex.quote(token_id)} in place of --users."
+        "If the token has privilege separation, "
+        f"run each acl command again with --tokens {shlex.quote(token_id)} instead of --users."
     )

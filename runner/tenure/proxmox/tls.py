@@ -85,7 +85,7 @@ def tls_context(ca_file: Path | None = None, *, verify: bool = True) -> ssl.SSLC
         except (ssl.SSLError, ValueError):
             raise InvalidError(
                 "bad_ca_file",
-                f"{ca_file} holds no PEM certificate.",
+                f"{ca_file} contains no PEM certificate.",
                 "Copy /etc/pve/pve-root-ca.pem from a node.",
             ) from None
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -21,7 +21,7 @@ def identify(
     if launch.under_awx(environment) and environment.get(JOB_VARIABLE, "").strip():
         raise RefusedError(
             "no_identity",
-            f"{JOB_VARIABLE} is set in a job of AWX, so two callers are claimed.",
+            f"{JOB_VARIABLE} is set in an AWX job, so tenure cannot tell who is running it.",
             f"Remove {JOB_VARIABLE} from AWX's settings and credentials.",
         )
     if launch.identity(environment):

@@ -89,7 +89,7 @@ def _own_client(task: Task, file: SiteFile, action: str, *, changes: bool) -> It
     if would_vanish and identity(task.environment) and not claims_a_name(task.environment):
         raise RefusedError(
             "sqlite_under_awx",
-            "Under AWX a SQLite ledger would vanish with the job.",
+            "Under AWX, a SQLite ledger would be lost when the job ends.",
             "Give the credential the URL of a PostgreSQL ledger.",
         )
     with closing(OpenSite(file, create=changes and not would_vanish)) as site:
@@ -164,7 +164,7 @@ def _as_allowed(job_request: JobRequest, caller: Caller) -> JobRequest:
         if vm.password_file or vm.owner not in (None, caller.user):
             field = "password_file" if vm.password_file else "owner"
             refusal = RefusedError(
-                "not_under_awx", f"A job of AWX cannot set {field}.", "Leave it out."
+                "not_under_awx", f"An AWX job cannot set {field}.", "Leave it out."
             )
             refusal.vms = job_request.labels
             raise refusal

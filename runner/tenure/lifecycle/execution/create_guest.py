@@ -143,7 +143,7 @@ def find_created_guest(runner: StepRunner) -> GuestState | None:
                 return state
             if not may_still_come:
                 raise StuckError(runner.vm)
-    raise NoAnswerError(f"It is still not known whether {runner.vm.name} was made.")
+    raise NoAnswerError(f"It is still not known whether {runner.vm.name} was created.")
 
 
 def _attempts(runner: StepRunner, which: Callable[[Intent], bool]) -> list[Intent]:
@@ -172,7 +172,7 @@ def _take_next_vmid(
     """Somebody outside tenure has the VMID. Their guest is never touched."""
     before = runner.vm
     if create_call.vmid_is_fixed:
-        raise RefusedError("vmid_taken", f"VMID {before.vmid} is taken.", "Choose another.")
+        raise RefusedError("vmid_taken", f"VMID {before.vmid} is taken.", "Choose another VMID.")
     taken.add(before.vmid)
     with runner.fenced() as db:
         previous = db.key_values.get(key_values.LAST_VMID)

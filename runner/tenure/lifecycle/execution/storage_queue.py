@@ -28,7 +28,10 @@ class StorageQueues:
     def to_clone(self, runner: "StepRunner", storage: str | None) -> Iterator[None]:
         with self._turn(runner, [f"clones to {storage}"] if storage else [], self._full_clones):
             if storage in self._unfollowed:
-                raise _busy(f"A clone to {storage} could not be followed, and may still run.")
+                raise _busy(
+                    f"The status of a clone to {storage} could not be read, "
+                    "and the clone may still be running."
+                )
             try:
                 yield
             except NoAnswerError:

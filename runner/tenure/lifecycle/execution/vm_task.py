@@ -127,7 +127,7 @@ class VmTask:
             runner = self._runner = StepRunner(
                 self._context, runner.job, runner.vm, runner.queues, intents
             )
-            runner.say("settling an unfinished job")
+            runner.say("recovering an unfinished job")
         try:
             if isinstance(cause, KeptError):
                 final = recovery.keep_guest(runner, cause)
@@ -143,7 +143,7 @@ class VmTask:
             return self._leave_pending(cause or error, stuck=isinstance(error, StuckError))
         if self._reserved.state is State.CREATING and final.vm.state is State.DELETED:
             left = "" if runner.warnings else ": nothing of it is left"
-            runner.warnings.append(f"The unfinished VM was undone{left}.")
+            runner.warnings.append(f"The unfinished VM was removed{left}.")
         return self._conclude(replace(final, error=cause or final.error))
 
     def _leave_pending(self, error: TenureError, *, stuck: bool = False) -> VmResult:
@@ -152,7 +152,9 @@ class VmTask:
         if stuck or isinstance(error, StuckError):
             runner.vm = runner.vm.replace(state=State.STUCK)
         else:
-            runner.warnings.append("Its change is unfinished: `tenure reconcile` settles it.")
+            runner.warnings.append(
+                "Its change is unfinished: `tenure reconcile` can finish or undo it."
+            )
         final = FinalState(runner.vm, error=error)
         with runner.storing() as db:
             self._release(db, final)
@@ -203,7 +205,9 @@ class VmTask:
         # Its quota went to the team at admission, and may no longer fit where it came from.
         if final.error and plan.before and final.vm.team != plan.before.team:
             changes = {"team": (plan.before.team, final.vm.team)}
-            runner.warnings.append(f"Its team is now {final.vm.team or 'none'} all the same.")
+            runner.warnings.append(
+                f"Although the change failed, its team is now {final.vm.team or 'none'}."
+            )
         return VmResult(
             final.vm,
             plan.action,

@@ -122,7 +122,7 @@ def print_vm(vm: VmInfo) -> None:
             "offered to": vm.offered_to,
             "expires": f"{short_time(vm.expires)} UTC" if vm.expires else "never",
             "deletion": (end := short_time(vm.earliest_deletion))
-            and f"after {end} UTC, unless it is {kept_by}",
+            and f"from {end} UTC, unless it is {kept_by}",
             "tags": ", ".join(vm.tags or ()),
             "meta": json.dumps(vm.meta, ensure_ascii=False) if vm.meta else None,
             "notes": vm.notes,

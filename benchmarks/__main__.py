@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 from benchmarks import ledgers
 from benchmarks import portal as visitors
-from benchmarks.measure import Command, Meter
+from benchmarks.measure import Command, Meter, compare
 from benchmarks.peer import FIRST_VMID, Peer
 from benchmarks.people import PEOPLE, added_cpu_seconds
 from tenure.clock import Clock
@@ -25,6 +25,7 @@ from tests.support.lab import TENURE, Lab
 
 LATENCY = 0.01
 IMAGE = "localhost/tenure-bench"
+WIDE = {"bridge": "vmbr0", "subnet": "127.60.0.0/16"}
 
 
 class Bench:
@@ -42,8 +43,7 @@ class Bench:
         access = SimpleNamespace(**vars(self.cluster.connection), follow_clock=lambda _: None)
         lab = Lab(access, self.folder / name)
         lab.clock = Clock()
-        wide = {"bridge": "vmbr0", "subnet": "127.60.0.0/16"}
-        lab.set_site(runner={"engine": "podman", "image": IMAGE}, networks={"dev": wide})
+        lab.set_site(runner={"engine": "podman", "image": IMAGE}, networks={"dev": WIDE})
         lab.set_site(quotas={"default": {"vms": 1000}}, leases={"default": "14d"})
         return lab
 
@@ -129,7 +129,48 @@ def slow_clones(runs):
             f"{twenty.median / one.median:.2f} times the time of 1",
         )
     with bench(runs, clone_seconds=5) as made:
-        against_the_peer(made, 20, ", 5 s clones")
+        ours = against_the_peer(made, 20, ", 5 s clones")
+        row(
+            "the same: reads that queue for pvedaemon",
+            f"| {ours.queued_reads_per_write:.2f} for each write |",
+        )
+
+
+def full_cluster(runs):
+    with bench(runs) as empty, bench(runs, fillers=5000) as full:
+        (guarded,) = full.meter.compare(full.tenure_creates(1))
+        row("create 1 beside 5,000 guests", guarded)
+        for made in (empty, full):
+            made.lab.set_site(networks={"dev": WIDE | {"exclusive": True}})
+        alone, beside = compare(
+            runs, *((made.meter, *made.tenure_creates(1)) for made in (empty, full))
+        )
+        row("create 1, exclusive network, empty cluster", alone)
+        row(
+            "create 1, exclusive network, beside 5,000 guests",
+            beside,
+            f"{beside.median / alone.median:.2f} times the time",
+        )
+
+
+def play(runs):
+    with bench(runs, fillers=5000) as made:
+        ledgers.own_fillers(made.lab, 5000)
+        (playbook := made.folder / "own/site.yml").parent.mkdir()
+        playbook.write_text(
+            "[{hosts: filler-7, gather_facts: false, tasks: [debug: {var: tenure_owner}]}]"
+        )
+        commands = made.tenure("inventory", "--list"), made.tenure("play", playbook)
+        listed, played = made.meter.compare(*((command, nothing) for command in commands))
+        assert listed.output.count('"tenure_owner"') == 5000
+        assert '"tenure_owner": "user7"' in played.output
+        row("`inventory` of 5,000 VMs", listed, f"{listed.cpu:.1f} s of CPU")
+        row(
+            "`play` on one of them",
+            played,
+            f"{played.cpu:.1f} s of CPU: {played.cpu / listed.cpu:.2f} times the CPU, "
+            f"{played.median / listed.median:.2f} times the time",
+        )
 
 
 def inventory(runs):
@@ -230,10 +271,22 @@ def people(runs):
 
 def start_up(runs):
     with bench(runs) as made:
-        row("`tenure --help`", *made.meter.compare((Command([TENURE, "--help"]), nothing)))
+        made.lab.ok("alice", "create", *(f"alice-{n}" for n in range(10)))
+        commands = {
+            "`tenure --help`": Command([TENURE, "--help"]),
+            "`list` of my 10 VMs": made.tenure("list", "--as", "alice"),
+            "a refusal": made.tenure("delete", "alice-1", "--yes", "--as", "bob", status=3),
+        }
+        # They are short, so more runs cost little and steady the ratios.
+        figures = compare(runs * 5, *((made.meter, each, nothing) for each in commands.values()))
+        for work, figure in zip(commands, figures, strict=True):
+            row(work, figure, f"{figure.median / figures[0].median:.1f} times `--help`")
 
 
-_ALL = (create, slow_clones, inventory, plan, large_ledger, people, month_report, portal, start_up)
+_ALL = (
+    *(create, slow_clones, full_cluster, inventory, play, start_up),
+    *(plan, large_ledger, people, month_report, portal),
+)
 _WITHOUT_IMAGE = {inventory, month_report, people, portal, start_up}
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 

@@ -9,6 +9,7 @@ from tenure.clock import timestamp
 from tenure.ledger import tables
 from tenure.ledger.chain import COLUMNS, link
 from tenure.model.vm import State, Vm
+from tenure_demo.population import FIRST_FILLER
 
 _ROWS_IN_A_TRANSACTION = 20_000
 
@@ -31,6 +32,28 @@ def add_vms(lab, count):
                     now,
                 )
             )
+
+
+def own_fillers(lab, count):
+    """Rows for the stand-in's other guests, as VMs that nobody has logged in to yet."""
+    proxmox, now = lab.context("admin").proxmox, lab.clock.now()
+    listed = proxmox.listing().guests
+    refs = [listed[FIRST_FILLER + n].ref for n in range(count)]
+    guests = proxmox.each(proxmox.guest, refs)
+    with lab.ledger.write() as db:
+        for guest in guests:
+            ref, owner = guest.ref, f"user{guest.ref.vmid % 500}"
+            vm = Vm(
+                secrets.token_hex(16),
+                guest.name,
+                ref.vmid,
+                ref.kind,
+                ref.node,
+                owner,
+                State.ACTIVE,
+                now,
+            )
+            db.vms.save(vm.replace(fingerprint=guest.fingerprint, ip=guest.address))
 
 
 def grow_audit(lab, rows):

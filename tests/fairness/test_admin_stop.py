@@ -18,7 +18,7 @@ from tests.faults.invariants import reconcile_and_check
 def test_a_long_shutdown_is_overruled(lab, operation, fields, task):
     before, waiting = lab.create("alice", "web1"), threading.Event()
     alice = lab.context("alice", clock=Clock())
-    lab.cluster.after("GET", f"*qm{task}*/status", lambda _: waiting.set())
+    lab.cluster.after("GET", "*/tasks", lambda _: waiting.set())
     with ThreadPoolExecutor(1) as pool:
         with lab.cluster.hold_tasks(f"qm{task}"):
             hers = pool.submit(lab.run, alice, operation, {"name": "web1"} | fields, timeout=86400)

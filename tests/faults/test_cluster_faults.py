@@ -342,7 +342,7 @@ def test_nothing_is_sent_or_undone_once_the_audit_cannot_be_written(lab, monkeyp
 def test_no_full_clone_follows_one_that_may_still_be_running(lab):
     lab.set_site(proxmox={"full_clones": 1})
     with lab.cluster.hold_tasks("qmclone"):
-        lab.cluster.fail("GET", "*/tasks/*/status", 596, "Connection timed out", times=None)
+        lab.cluster.fail("GET", "*/tasks*", 596, "Connection timed out", times=None)
         lab.run("alice", "create", *({"name": name, **FULL} for name in "abc"))
         assert len(sent(lab, "/clone")) == 1
     lab.cluster.clear_faults()

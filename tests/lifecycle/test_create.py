@@ -65,7 +65,7 @@ def test_a_task_with_warnings_succeeds_and_shows_them(lab):
 def test_nothing_is_sent_to_a_clone_whose_task_still_runs(lab):
     lab.cluster.tune(clone_seconds=0.2)
     lab.create("alice", "web1")
-    assert sum("/tasks/" in request.path for request in lab.cluster.requests) > 3
+    assert sum("/tasks" in request.path for request in lab.cluster.requests) > 3
     assert all(request.status == 200 for request in lab.cluster.writes)
 
 

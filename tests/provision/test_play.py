@@ -1,12 +1,16 @@
 """`tenure play`, with the playbook in the site's own folder, as on a workstation."""
 
 import json
+import socket
 import subprocess
 import time
 from contextlib import contextmanager
 
+import pytest
 import yaml
 
+from tenure.inventory.build import NO_ADDRESS
+from tenure.launcher.playhosts import hosts_for
 from tests.provision.conftest import booted
 from tests.support.account import run
 
@@ -95,3 +99,43 @@ def test_whatever_answers_at_a_stopped_vms_address_is_left_alone(lab, steps, gue
 
     assert (result.status, "out of reach: web1" in result.stderr) == (1, True)
     assert guest.shell("ls /tmp/greeting || true") == ""
+
+
+def test_it_keeps_the_host_key_of_the_vm_that_it_reached_and_dials_no_other(
+    lab, steps, guest, own_key
+):
+    booted(lab, guest, "bob", "web1", ssh_keys=own_key)
+    lab.create("bob", "web2")
+    playbook = write_playbook(lab, hosts="web1", roles=["greet"])
+    with socket.create_server((lab.row("web2").ip, lab.row("web2").ssh_port)) as other:
+        other.setblocking(False)
+        assert lab.process("play", playbook, user="bob", env={"HOME": str(lab.folder)}).status == 0
+        with pytest.raises(BlockingIOError):
+            other.accept()
+
+    pinned = lab.row("web1").host_keys.splitlines()[0].split()[1]
+    assert pinned in guest.shell("cat /etc/ssh/ssh_host_*_key.pub")
+    assert [entry["vm"] for entry in lab.audit(action="pin_host_key")] == ["web1"]
+
+
+def test_the_key_of_a_machine_that_the_playbook_chose_is_not_kept(lab, steps, guest, own_key):
+    booted(lab, guest, "bob", "web1", ssh_keys=own_key)
+    lab.create("bob", "web2")
+    elsewhere = {"ansible_host": lab.row("web1").ip, "ansible_user": lab.row("web1").login}
+    playbook = write_playbook(lab, hosts="web2", vars=elsewhere, roles=["greet"])
+
+    assert lab.process("play", playbook, user="bob", env={"HOME": str(lab.folder)}).status == 0
+
+    assert (lab.row("web1").host_keys, lab.row("web2").host_keys) == (None, None)
+
+
+def test_stopped_vms_cost_one_request_for_each_node(lab):
+    lab.ok("bob", "create", *({"name": f"vm{n}", "power": "stopped"} for n in range(22)))
+    before = len(lab.cluster.requests)
+
+    hosts = hosts_for(lab.context("bob"))
+
+    assert {known["ansible_host"] for known in hosts.variables.values()} == {NO_ADDRESS}
+    assert hosts.warnings[-1].endswith(" and 2 more.")
+    others = [r.path for r in lab.cluster.requests[before:] if not r.path.endswith("/config")]
+    assert len(others) < 10, others

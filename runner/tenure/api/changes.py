@@ -125,13 +125,17 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     if not operation.planner:
         _when_idle(context, runner, request, provisioning.preview, settled)
         return Admitted(request, settled=settled)
-    if operation.vms == "new" and not operation.always_asks:
+    never_asks = operation.vms == "new" and not operation.always_asks
+    if never_asks:
         # It nearly always needs the runner, and no question comes between that makes the look old.
         runner.prepare(context)
     if operation.name == "reconcile":
         for job in runner.sweep(context):
             log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
-    plan = _when_idle(context, runner, request, admission.preview, settled)
+    may_be_shown = operation.is_maintenance or (may_ask and not never_asks)
+    plan = _when_idle(
+        context, runner, request, admission.preview if may_be_shown else admission.precheck, settled
+    )
     if may_ask and _needs_confirming(request, plan):
         _confirm(context, request, plan, consent, settled)
     if consent.confirmed is not None:
@@ -145,7 +149,7 @@ def _refuse_steps_early(
 ) -> None:
     """Steps are a second job. If that would be refused, the VM is not made or rebuilt either."""
     if provisioning.stray_variables(runner.extra_vars):
-        plan = _when_idle(context, runner, request, admission.preview, settled)
+        plan = _when_idle(context, runner, request, admission.precheck, settled)
         expected = JobResult.predicted(plan, context.clock.now())
         steps = provisioning.steps_for_new(context.site, request, expected)
         if any(

@@ -97,6 +97,10 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
         status = run_playbook(
             folder, isolation, invocation, lambda: signals() > 0 or watch.asked_for is not None
         )
+        with suppress(OSError):
+            hosts.pin_contacted(
+                context, (folder.runner / "known_hosts").read_text(errors="replace")
+            )
         error, totals = _error(job.id, watch, status, interrupted=signals() > 0), watch.totals
         reached = sorted(hosts.variables.keys() & totals.get("processed", {}))
         now = context.clock.now()
@@ -177,7 +181,10 @@ def _write_hosts(folder: RunFolder, hosts: Hosts, runner: str, keys: list[str]) 
     with suppress(OSError):
         own = expand_home("~/.ssh/known_hosts").read_text(errors="replace").splitlines()
     folder.write(folder.runner, {"known_hosts": "\n".join([*hosts.known_hosts, *own, ""])})
-    arguments = as_arguments({"UserKnownHostsFile": f'"{runner}/known_hosts"'})
+    # Not hashed, so that the keys which ssh adds can be read back.
+    arguments = as_arguments(
+        {"UserKnownHostsFile": f'"{runner}/known_hosts"', "HashKnownHosts": "no"}
+    )
     arguments += [word for key in keys for word in ("-i", key)]
     inventory = inert_json(hosts.as_inventory(arguments))
     folder.write(folder.runner / "inventory", {"hosts.json": inventory})

@@ -17,6 +17,7 @@ from tenure.model.caller import Caller
 from tenure.model.site import Site
 from tenure.model.sitefile import SiteFile
 from tenure.policy.access import Permissions
+from tenure.proxmox.active_tasks import ActiveTasks
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.listing import Listing
 
@@ -40,6 +41,7 @@ class Context:
     cancelled: Callable[[], bool] = lambda: False
     shared: SharedCluster | None = None
     """Set for the readers of a long-running process, and never for a job."""
+    active_tasks: ActiveTasks = field(default_factory=ActiveTasks, init=False, repr=False)
     _connecting: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @cached_property

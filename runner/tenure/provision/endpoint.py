@@ -75,17 +75,21 @@ def _leased_address(context: Context, vm: Vm, guest: Guest) -> str | None:
 def host_key_options(vm: Vm) -> dict[str, str]:
     """ssh's options that tie the host key to this VM and not to its address."""
     checking = "yes" if vm.host_keys else "accept-new"
-    return {"HostKeyAlias": _alias(vm), "CheckHostIP": "no", "StrictHostKeyChecking": checking}
+    return {
+        "HostKeyAlias": host_key_alias(vm),
+        "CheckHostIP": "no",
+        "StrictHostKeyChecking": checking,
+    }
 
 
 def known_hosts(vm: Vm) -> list[str]:
     """The lines that go with `host_key_options`, best key first."""
-    return [f"{_alias(vm)} {key}" for key in (vm.host_keys or "").splitlines()]
+    return [f"{host_key_alias(vm)} {key}" for key in (vm.host_keys or "").splitlines()]
 
 
 def as_arguments(options: dict[str, str]) -> list[str]:
     return [word for name, value in options.items() for word in ("-o", f"{name}={value}")]
 
 
-def _alias(vm: Vm) -> str:
+def host_key_alias(vm: Vm) -> str:
     return f"tenure-{vm.id}-{vm.key_epoch}"

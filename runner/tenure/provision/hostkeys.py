@@ -82,6 +82,13 @@ def pin_on_first_contact(context: Context, endpoint: Endpoint) -> Endpoint:
     return replace(endpoint, vm=pin(context, context.origin, with_host_keys(endpoint).vm))
 
 
+def pin_if_accepted(context: Context, endpoint: Endpoint, accepted: str) -> None:
+    """After a first contact by somebody's own ssh, which they may have sent to another machine."""
+    seen = with_host_keys(endpoint).vm
+    if accepted.split()[:2] in (key.split()[:2] for key in (seen.host_keys or "").splitlines()):
+        pin(context, context.origin, seen)
+
+
 def have_changed(endpoint: Endpoint) -> bool:
     pinned = (endpoint.vm.host_keys or "").splitlines()
     shown = pinned and _scan(endpoint)

@@ -170,7 +170,7 @@ class Proxmox:
         """A clone's task is filed under its template's VMID. An open console does not count."""
         return any("proxy" not in row.get("type", "") for row in self.running_tasks(node, vmid))
 
-    def running_tasks(self, node: str, vmid: int) -> list[dict[str, Any]]:
+    def running_tasks(self, node: str, vmid: int | None = None) -> list[dict[str, Any]]:
         rows = self.api.get("nodes", node, "tasks", source="active", vmid=vmid, limit=1000)
         return [row for row in rows if not row.get("endtime")]
 
@@ -188,6 +188,9 @@ def power_of(status: Mapping[str, Any]) -> Power:
     return "paused" if machine in _PAUSED else "running"
 
 
+def node_of_task(upid: str) -> str:
+    return upid.split(":")[1]
+
+
 def _task_path(upid: str) -> tuple[str, ...]:
-    """A task is asked about on the node that its ID names."""
-    return "nodes", upid.split(":")[1], "tasks", upid
+    return "nodes", node_of_task(upid), "tasks", upid

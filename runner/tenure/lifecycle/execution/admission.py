@@ -28,11 +28,16 @@ Confirmed = Mapping[str, Mapping[str, Any]]
 
 
 def plan_job(
-    context: Context, cluster: ClusterCache, db: LedgerSession, job_request: JobRequest
+    context: Context,
+    cluster: ClusterCache,
+    db: LedgerSession,
+    job_request: JobRequest,
+    *,
+    is_precheck: bool = False,
 ) -> Plan:
     operation = job_request.definition
     context.permissions.check_operation(operation, names_vms=bool(job_request.vms))
-    planning = Planning(context, cluster, db, job_request)
+    planning = Planning(context, cluster, db, job_request, is_precheck=is_precheck)
     vms = [with_ipfilter_rules(planning, plan) for plan in planner_of(operation)(planning)]
     if not operation.exempt_from_quota:
         check_membership(context.permissions, [(plan.before, plan.reserved) for plan in vms])
@@ -44,6 +49,12 @@ def preview(context: Context, job_request: JobRequest) -> Plan:
     """Apply the policy and change nothing."""
     with context.ledger.read() as db:
         return plan_job(context, ClusterCache(context), db, job_request)
+
+
+def precheck(context: Context, job_request: JobRequest) -> Plan:
+    """A preview that nobody sees. It leaves other guests' addresses for the job to read."""
+    with context.ledger.read() as db:
+        return plan_job(context, ClusterCache(context), db, job_request, is_precheck=True)
 
 
 def quotas_after(context: Context, plan: Plan) -> list[Quota]:

@@ -338,10 +338,11 @@ class StepRunner:
 
     def _task_end(self, task: str) -> TaskEnd:
         clock = self.context.clock
+        task_end = self.context.active_tasks.follow(self.context.proxmox, clock, task)
         answered = clock.monotonic()
         for _ in clock.polls(TASK_SECONDS):
             try:
-                if end := self.context.proxmox.task_end(task):
+                if end := task_end():
                     return end
                 answered = clock.monotonic()
             except (ProxmoxError, ForbiddenError, NoAnswerError, UnreachableError) as error:

@@ -168,8 +168,10 @@ class Allocator:
     def _taken_addresses(self, *, exclusive: bool) -> set[str]:
         """The ledger's addresses, every outsider's, and those that this plan has given."""
         if exclusive not in self._in_use:
-            outside = outside_addresses(self._planning, self._outsiders, only_new=exclusive)
-            held = (*outside.values(), *self._held_until_stop())
+            held = [*self._held_until_stop()]
+            if not self._planning.is_precheck:
+                outside = outside_addresses(self._planning, self._outsiders, only_new=exclusive)
+                held += outside.values()
             self._in_use[exclusive] = self._db.vms.addresses().union(*held)
         return self._in_use[exclusive] | self._given_addresses
 

@@ -73,8 +73,16 @@ def in_trash(vm: Vm) -> RefusedError:
 
 class Planning:
     def __init__(
-        self, context: Context, cluster: ClusterCache, db: LedgerSession, job_request: JobRequest
+        self,
+        context: Context,
+        cluster: ClusterCache,
+        db: LedgerSession,
+        job_request: JobRequest,
+        *,
+        is_precheck: bool = False,
     ) -> None:
+        """The plan of a precheck is neither shown nor carried out."""
+        self.is_precheck = is_precheck
         self.context = context
         self.cluster = cluster
         self.db = db

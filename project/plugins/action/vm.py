@@ -1,7 +1,7 @@
 """The action `tenure.pve.vm`. Its documentation is in modules/vm.py."""
 
-from ..plugin_utils.action import ChangeVms
+from ..plugin_utils.action import TenureAction
 
 
-class ActionModule(ChangeVms):
-    pass
+class ActionModule(TenureAction):
+    name = "vm"

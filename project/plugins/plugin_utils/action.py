@@ -1,10 +1,9 @@
-"""What the actions share: they turn a task into plain data, and a result into Ansible's."""
+"""What the actions share: they turn a task into plain data, and hand it to tenure's worker."""
 
 from __future__ import annotations
 
 import json
-import logging
-import os
+from collections.abc import Collection
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -12,11 +11,20 @@ from ansible.utils.display import Display
 
 from .package import package_problem
 
+_PLAY_VARS: Collection[str] = ()
+
 try:
-    from tenure.api import Progress
-    from tenure.model.variables import VARIABLES
-    from tenure.worker.results import stats, task_result
-    from tenure.worker.task import Task, read_vms, run_task
+    from tenure.worker import standby
+    from tenure.worker.call import Call
+
+    if standby.is_started():
+        # Only a launcher's playbooks have one, and they set no variables of their own.
+        from tenure.worker.standby import perform
+    else:
+        from tenure.model.variables import VARIABLES
+        from tenure.worker.actions import perform
+
+        _PLAY_VARS = VARIABLES
 except ImportError as error:
     _PROBLEM = package_problem(error)
 else:
@@ -25,74 +33,43 @@ else:
 display = Display()
 
 
-class _ApiLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        display.display(record.getMessage())
-
-
 class TenureAction(ActionBase):  # type: ignore[misc]
-    _requires_connection = False
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        if _PROBLEM:
-            return {"failed": True, "msg": _PROBLEM}
-        if display.verbosity >= 4:
-            log = logging.getLogger("tenure")
-            log.setLevel(logging.DEBUG)
-            log.handlers, log.propagate = [_ApiLog()], False
-        result = self.act(self._plain_task(task_vars or {}))
-        for warning in result.pop("warnings"):
-            display.warning(warning)
-        return result
-
-    def act(self, task: Task) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _plain_task(self, task_vars: dict[str, Any]) -> Task:
-        extra_vars = self._task.get_variable_manager().extra_vars
-        # An extra var is somebody's answer and stays as typed. A play's own vars are code.
-        variables = {
-            name: extra_vars[name] if name in extra_vars else self._templar.template(value)
-            for name, value in task_vars.items()
-            if name in VARIABLES and "operation" in self._task.args
-        }
-        return Task(
-            _plain(self._task.args),
-            _plain(variables),
-            _plain(extra_vars),
-            os.environ,
-            bool(self._task.check_mode),
-            _say,
-        )
-
-
-class ChangeVms(TenureAction):
     """The check and the act are this one call.
 
     Extra vars outrank anything that a task registers, so a playbook that checked in one task and
     acted in the next could be talked out of its answer.
     """
 
-    def act(self, task: Task) -> dict[str, Any]:
-        report = run_task(task)
-        result = task_result(report, with_diff=bool(self._task.diff))
-        if "operation" in task.arguments:
-            data = stats(report, rehearsed=task.check_mode)
-            result["ansible_stats"] = {"data": data, "per_host": False, "aggregate": False}
-            # Ansible takes no stats from a failed task, so the playbook's rescue publishes these.
-            result["stats"] = data if report.error else {}
-            display.display(data["tenure_summary"])
+    _requires_connection = False
+    name: str
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        if _PROBLEM:
+            return {"failed": True, "msg": _PROBLEM}
+        result = perform(self._call(task_vars or {}), display.display)
+        for warning in result.pop("warnings"):
+            display.warning(warning)
         return result
 
-
-class ReadVms(TenureAction):
-    def act(self, task: Task) -> dict[str, Any]:
-        return task_result(read_vms(task), with_diff=False)
-
-
-def _say(progress: Progress) -> None:
-    display.display(f"{progress.vm}: {progress.text}")
+    def _call(self, task_vars: dict[str, Any]) -> Call:
+        task = self._task
+        extra_vars = task.get_variable_manager().extra_vars
+        # An extra var is somebody's answer and stays as typed. A play's own vars are code.
+        play_vars = {
+            name: self._templar.template(value)
+            for name, value in task_vars.items()
+            if name in _PLAY_VARS and name not in extra_vars and "operation" in task.args
+        }
+        return Call(
+            self.name,
+            _plain(task.args),
+            _plain(play_vars),
+            _plain(extra_vars),
+            bool(task.check_mode),
+            bool(task.diff),
+            display.verbosity,
+        )
 
 
 def _plain(value: Any) -> Any:

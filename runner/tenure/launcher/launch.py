@@ -25,6 +25,7 @@ from tenure.lifecycle.result import ErrorInfo, JobResult
 from tenure.model.job_request import JobRequest
 from tenure.model.sitefile import SiteFile
 from tenure.model.variables import as_variables
+from tenure.startup import STANDBY_VARIABLE
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +142,8 @@ class Launcher:
             channel.OPERATION_VARIABLE: job.operation,
             channel.FOLDER_VARIABLE: "/runner" if contained else str(folder.runner),
         }
+        if contained:
+            environment[STANDBY_VARIABLE] = "1"
         return Invocation(
             f"tenure.pve.{job_request.definition.playbook_name}",
             as_variables(job_request),

@@ -12,6 +12,8 @@ from typing import Any
 from tenure.proxmox import properties
 from tenure.proxmox.guest import GuestRef
 
+_TAG = re.compile(r"[^;,\s]+")
+
 
 @dataclass(frozen=True)
 class ListedGuest:
@@ -59,7 +61,7 @@ class Listing:
                     status=row.get("status", "unknown"),
                     template=properties.flag(row.get("template")),
                     pool=row.get("pool"),
-                    tags=tuple(re.findall(r"[^;,\s]+", str(row.get("tags") or ""))),
+                    tags=tuple(_TAG.findall(str(row.get("tags") or ""))),
                     memory_mib=memory,
                     row=row,
                 )

@@ -10,6 +10,11 @@ from tenure.proxmox.errors import ForbiddenError
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.listing import ListedGuest
 
+Traits = list[Any]
+"""How the listing shows a guest, and its uptime."""
+
+_LOOKS = ("type", "node", "name", "template", "status", "maxcpu", "maxmem", "maxdisk")
+
 
 def outside_addresses(
     planning: Planning, outsiders: Sequence[ListedGuest], *, only_new: bool = False
@@ -22,22 +27,23 @@ def outside_addresses(
     remembered = stored.get(key_values.OUTSIDE_ADDRESSES) or {}
     traits_then = stored.get(key_values.OUTSIDE_TRAITS) or {}
     by_key = {str(listed.ref.vmid): listed for listed in outsiders}
+    traits_now = {key: _traits(listed) for key, listed in by_key.items() if listed.name}
     known = {
         key
-        for key, listed in by_key.items()
-        if only_new and key in remembered and _is_the_same(listed, traits_then.get(key))
+        for key, now in traits_now.items()
+        if only_new and key in remembered and _is_the_same(now, traits_then.get(key))
     }
     cluster.prefetch(lambda key: read_listed(planning, by_key[key]), by_key.keys() - known)
     seen, traits = {}, {}
     for key, listed in by_key.items():
         if key in known:
-            seen[key], traits[key] = remembered[key], _traits(listed)
+            seen[key], traits[key] = remembered[key], traits_now[key]
         elif guest := read_listed(planning, listed):
             is_template = listed.template or guest.flag("template")
             seen[key] = [] if is_template else sorted(guest.addresses)
             # One that is still being made has yet to get its address.
-            if not guest.text("lock"):
-                traits[key] = _traits(listed)
+            if key in traits_now and not guest.text("lock"):
+                traits[key] = traits_now[key]
         elif key in remembered:
             seen[key] = remembered[key]
         elif not listed.template and is_still_there(planning, listed):
@@ -46,10 +52,10 @@ def outside_addresses(
             )
     # A guest that the token cannot see may exist all the same.
     ours = planning.db.vms.names()
-    for key, addresses in remembered.items():
+    for key in remembered.keys() - by_key.keys():
         hidden = int(key) not in cluster.listing().guests and int(key) not in ours
-        if addresses and hidden and not cluster.vmid_is_free(int(key)):
-            seen[key] = addresses
+        if remembered[key] and hidden and not cluster.vmid_is_free(int(key)):
+            seen[key] = remembered[key]
     if seen != remembered:
         planning.facts[key_values.OUTSIDE_ADDRESSES] = seen
     if traits != traits_then and any(n.exclusive for n in planning.site.networks.values()):
@@ -70,15 +76,12 @@ def is_still_there(planning: Planning, listed: ListedGuest) -> bool:
     return listed.name is not None and not planning.cluster.vmid_is_free(listed.ref.vmid)
 
 
-def _traits(listed: ListedGuest) -> dict[str, Any]:
-    ref, sizes = listed.ref, (listed.row.get(key) for key in ("maxcpu", "maxmem", "maxdisk"))
-    looks = [ref.kind, ref.node, listed.name, listed.template, listed.status, *sizes]
-    return {"looks": looks, "uptime": int(listed.row.get("uptime") or 0)}
+def _traits(listed: ListedGuest) -> Traits:
+    """Flat, since thousands of them are read, compared and stored for each create."""
+    row = listed.row
+    return [" ".join(map(str, map(row.get, _LOOKS))), int(row.get("uptime") or 0)]
 
 
-def _is_the_same(listed: ListedGuest, then: dict[str, Any] | None) -> bool:
+def _is_the_same(now: Traits, then: Traits | None) -> bool:
     """Proxmox reuses VMIDs, and its listing has no identity. So any sign of a new guest counts."""
-    now = _traits(listed)
-    if then is None or listed.name is None:
-        return False
-    return bool(now["looks"] == then["looks"] and now["uptime"] >= then["uptime"])
+    return then is not None and now[0] == then[0] and now[1] >= then[1]

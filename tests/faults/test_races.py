@@ -180,7 +180,7 @@ def test_a_claim_is_exclusive_until_it_lapses_and_renewing_does_not_win_it_back(
 
 
 def test_a_long_job_keeps_renewing_its_claim(lab, monkeypatch):
-    monkeypatch.setattr("tenure.lifecycle.execution.executor.CLAIM_SECONDS", 0.1)
+    monkeypatch.setattr("tenure.lifecycle.execution.jobs.CLAIM_SECONDS", 0.1)
     claimed = []
 
     def lapse_and_wait(_):

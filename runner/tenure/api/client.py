@@ -8,14 +8,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-from tenure.api import (
+from tenure.api import changes, queries
+from tenure.api.arguments import check_text
+from tenure.api.changes import Consent
+from tenure.api.deferred import (
     admin,
     audit,
     catalog,
-    changes,
     console,
     figures,
     hosts,
@@ -24,14 +26,11 @@ from tenure.api import (
     monitoring,
     overview,
     playbooks,
-    queries,
     showback,
     sign_in,
     ssh,
     usage,
 )
-from tenure.api.arguments import check_text
-from tenure.api.changes import Consent
 from tenure.api.runner import Runner
 from tenure.api.running_job import RunningJob
 from tenure.clock import Clock
@@ -90,7 +89,6 @@ def _method(
 ) -> Callable[Concatenate["Client", P], R]:
     """`action` names a refusal in the audit. `admin_to` completes "Only an admin may ..."."""
 
-    @wraps(function)
     def method(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
         with client.checked(action, dry_run=bool(kwargs.get("dry_run"))):
             if admin_to:

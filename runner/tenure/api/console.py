@@ -27,7 +27,7 @@ from tenure.model.vm import State, Vm
 from tenure.policy import lease
 from tenure.proxmox import console, privileges
 from tenure.proxmox.console import ConsoleKind, Port
-from tenure.proxmox.console_streams import LoginError, Stream
+from tenure.proxmox.console_streams import ConsoleStream, LoginError
 from tenure.proxmox.guest import GuestRef
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Console:
         self._ended_by: TenureError | None = None
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Stream]:
+    async def connect(self) -> AsyncIterator[ConsoleStream]:
         """Open the console for the length of the block, and audit its start and its end.
 
         Once the caller has lost the VM the stream ends, and leaving the block raises the reason.
@@ -112,7 +112,7 @@ class Console:
         self._check()
         return port
 
-    async def _log_in(self, port: Port) -> Stream:
+    async def _log_in(self, port: Port) -> ConsoleStream:
         context = self._context
         try:
             return await console.connect(context.file, port)
@@ -124,7 +124,7 @@ class Console:
         with closing(self._context.proxmox):
             self._slot.give_up(self._ended_by)
 
-    async def _watch(self, stream: Stream) -> None:
+    async def _watch(self, stream: ConsoleStream) -> None:
         """Proxmox never checks an open console again. Any way out of here closes it."""
         now, trouble = asyncio.get_running_loop().time, ""
         try:

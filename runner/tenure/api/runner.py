@@ -4,14 +4,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Protocol
 
+from tenure.api.deferred import work
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
 from tenure.lifecycle.execution.admission import Confirmed
-from tenure.lifecycle.execution.executor import execute
 from tenure.lifecycle.result import JobResult
 from tenure.model.job_request import JobRequest
-from tenure.provision.authorized_keys import edit_in_guest
 
 
 class Runner(Protocol):
@@ -74,8 +73,4 @@ class InProcess:
     def execute(
         self, context: Context, job: Job, request: JobRequest, confirmed: Confirmed | None
     ) -> JobResult:
-        if request.definition.planner:
-            return execute(context, job, request, edit_in_guest, confirmed)
-        from tenure.provision.job import provision  # Other jobs need not pay for the import.
-
-        return provision(context, job, request, self.extra_vars)
+        return work.execute(context, job, request, confirmed, self.extra_vars)

@@ -25,7 +25,6 @@ from tenure.ledger.connect import engine_in_vm
 from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.executor import renewing
 from tenure.lifecycle.result import JobResult, VmResult
 from tenure.model.textfile import expand_home, read_text
 from tenure.provision.endpoint import as_arguments
@@ -85,7 +84,7 @@ def play(context: Context, request: Play, find_isolation: Callable[[], Isolation
     with (
         counting_signals() as signals,
         recording as (job, folder),
-        renewing(context, job),
+        jobs.renewing(context, job),
         TemporaryDirectory(prefix="tenure-", ignore_cleanup_errors=True) as sockets,
     ):
         watch = _Watch()

@@ -9,8 +9,7 @@ from tenure.lifecycle.guest_state import GuestState, read_state
 from tenure.lifecycle.steps import Destroy, Step, Unprotect, check_unprotected
 from tenure.model.notes import marker_line
 from tenure.proxmox import calls, properties
-from tenure.proxmox.calls import Call
-from tenure.proxmox.connection import Params
+from tenure.proxmox.calls import Call, Params
 from tenure.proxmox.guest import Drive, GuestRef
 
 

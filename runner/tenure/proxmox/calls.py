@@ -1,11 +1,15 @@
 """Every write that tenure can send. Building a call sends nothing."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from tenure.model.vm import Kind
-from tenure.proxmox.connection import Method, Params
 from tenure.proxmox.guest import Guest, GuestRef
+
+Method = Literal["GET", "POST", "PUT", "DELETE"]
+Params = Mapping[str, str | int | bool | None]
 
 _GUEST_PATH_LENGTH = 4
 

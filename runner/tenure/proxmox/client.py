@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from tenure.clock import Clock
 from tenure.model.cluster import ProxmoxAccess
 from tenure.model.sitefile import SiteFile
 from tenure.proxmox import properties
 from tenure.proxmox.calls import Call
-from tenure.proxmox.connection import Connection
 from tenure.proxmox.errors import ProxmoxError
 from tenure.proxmox.guest import Guest, GuestRef
 from tenure.proxmox.listing import Listing
+
+if TYPE_CHECKING:
+    from tenure.proxmox.connection import Connection
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -50,7 +52,7 @@ class TaskEnd:
 
 class Proxmox:
     def __init__(
-        self, connection: Connection, access: ProxmoxAccess, check: Check | None = None
+        self, connection: "Connection", access: ProxmoxAccess, check: Check | None = None
     ) -> None:
         """`check` may refuse the cluster. It runs before the first request to each URL."""
         self._connection = connection
@@ -61,11 +63,13 @@ class Proxmox:
 
     @classmethod
     def of_site(cls, file: SiteFile, clock: Clock, check: Check | None = None) -> Self:
+        from tenure.proxmox.connection import Connection  # Most refusals need no HTTP client.
+
         access = file.site.proxmox
         return cls(Connection(access, file.api_secret(), file.ca_file, clock), access, check)
 
     @property
-    def api(self) -> Connection:
+    def api(self) -> "Connection":
         self.check_cluster()
         return self._connection
 

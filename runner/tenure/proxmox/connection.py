@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from requests import RequestException
@@ -19,12 +19,10 @@ from urllib3.exceptions import HTTPError
 from tenure.clock import Clock
 from tenure.errors import InvalidError, TenureError
 from tenure.model.cluster import ProxmoxAccess
+from tenure.proxmox.calls import Method, Params
 from tenure.proxmox.errors import ForbiddenError, NoAnswerError, ProxmoxError, UnreachableError
 from tenure.proxmox.session import LOGIN_PATH, NoDataError, Session
 from tenure.proxmox.tls import WRONG_FINGERPRINT, NotConnectedError, reason
-
-Method = Literal["GET", "POST", "PUT", "DELETE"]
-Params = Mapping[str, str | int | bool | None]
 
 log = logging.getLogger(__name__)
 

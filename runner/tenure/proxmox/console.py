@@ -9,9 +9,9 @@ from urllib.parse import quote, urlencode
 from tenure.clock import Clock
 from tenure.errors import FailedError
 from tenure.model.sitefile import SiteFile
+from tenure.proxmox.calls import Params
 from tenure.proxmox.client import Proxmox
-from tenure.proxmox.connection import Params
-from tenure.proxmox.console_streams import LoginError, Stream, TerminalStream, VncStream
+from tenure.proxmox.console_streams import ConsoleStream, LoginError, TerminalStream, VncStream
 from tenure.proxmox.errors import rejects_tokens
 from tenure.proxmox.guest import Guest, GuestRef
 from tenure.proxmox.websocket import open_websocket
@@ -60,7 +60,7 @@ def open_port(proxmox: Proxmox, ref: GuestRef, kind: ConsoleKind, serial: str | 
     )
 
 
-async def connect(file: SiteFile, port: Port) -> Stream:
+async def connect(file: SiteFile, port: Port) -> ConsoleStream:
     """Raises `LoginError`, which `login_failure` can explain."""
     socket = await open_websocket(file.site.proxmox, file.ca_file, port.url, port.path, port.login)
     try:

@@ -20,7 +20,7 @@ class LoginError(Exception):
     """The other end did not let us in. The log of its task may say why."""
 
 
-class Stream:
+class ConsoleStream:
     """A console's bytes in both directions. One task may read while another writes."""
 
     def __init__(self, socket: ClientConnection) -> None:
@@ -65,14 +65,14 @@ class Stream:
     async def _read_exactly(self, count: int) -> bytes:
         data = b""
         while len(data) < count:
-            if not (more := await Stream.read(self)):
+            if not (more := await ConsoleStream.read(self)):
                 raise LoginError
             data += more
         self._unread = data[count:]
         return data[:count]
 
 
-class TerminalStream(Stream):
+class TerminalStream(ConsoleStream):
     async def log_in(self, user: str, ticket: str) -> None:
         await self._send(f"{user}:{ticket}\n".encode())
         if await self._read_exactly(2) != b"OK":
@@ -89,7 +89,7 @@ class TerminalStream(Stream):
         return b"0:%d:%b" % (len(data), data)
 
 
-class VncStream(Stream):
+class VncStream(ConsoleStream):
     """RFB 3.8 (RFC 6143) from its first byte, as a server that asks for no password.
 
     The password is used here, so that the viewer gets nothing that works without the relay.

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from tenure.model.variables import VARIABLES
@@ -11,6 +12,10 @@ from tenure.worker.results import stats, task_result
 from tenure.worker.task import Task, read_vms, run_task
 
 _API_LOG_VERBOSITY = 4
+
+# Ansible forks for each task, so what is imported only at first use would be imported for each.
+for _module in ("tenure.api.work", "tenure.proxmox.connection"):
+    import_module(_module)
 
 
 class _ApiLog(logging.Handler):

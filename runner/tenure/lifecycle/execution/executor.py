@@ -1,16 +1,15 @@
 """The one executor. It plans again, reserves, and has each VM taken through its steps."""
 
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
-from tenure.ledger.jobs import CLAIM_SECONDS, Job
+from tenure.ledger.jobs import Job
 from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
@@ -53,7 +52,7 @@ def run_job(
 ) -> JobResult:
     """Keep a job's claims alive while `work` runs, then record its end."""
     refusal = None
-    with renewing(context, job):
+    with jobs.renewing(context, job):
         try:
             report = work()
         except TenureError as error:
@@ -72,25 +71,6 @@ def run_job(
     except LedgerError as error:
         return replace(report, status="failed", error=ErrorInfo.of(error))
     return report
-
-
-@contextmanager
-def renewing(context: Context, job: Job) -> Iterator[None]:
-    stop = threading.Event()
-
-    def renew() -> None:
-        while not stop.wait(CLAIM_SECONDS / 5):
-            # If this keeps failing, the claims lapse and the fence does the rest.
-            with suppress(LedgerError), context.ledger.write() as db:
-                db.jobs.renew(job.id)
-
-    thread = threading.Thread(target=renew, name="renewal", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 class _Execution:

@@ -1,11 +1,15 @@
-"""A job's first and last entries in the ledger."""
+"""A job's first and last entries in the ledger, and its signs of life between them."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
 from tenure.errors import FailedError
+from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import MOST_TEXT, AuditOrigin
-from tenure.ledger.jobs import Job, new_job_id
+from tenure.ledger.jobs import CLAIM_SECONDS, Job, new_job_id
 from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.planning.plan import Plan
@@ -78,3 +82,22 @@ def note_idle_maintenance(context: Context, plan: Plan) -> JobResult:
             for name, value in plan.facts.items():
                 db.key_values.set(name, value)
     return JobResult.predicted(plan, context.clock.now())
+
+
+@contextmanager
+def renewing(context: Context, job: Job) -> Iterator[None]:
+    stop = threading.Event()
+
+    def renew() -> None:
+        while not stop.wait(CLAIM_SECONDS / 5):
+            # If this keeps failing, the claims lapse and the fence does the rest.
+            with suppress(LedgerError), context.ledger.write() as db:
+                db.jobs.renew(job.id)
+
+    thread = threading.Thread(target=renew, name="renewal", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

@@ -184,3 +184,19 @@ def test_a_terminal_that_hangs_up_leaves_no_vm_down(lab):
         answer()
         process.wait(300)
     assert (lab.guest("web1").status, lab.row("web1").pending) == ("running", None)
+
+
+def test_a_standby_that_is_killed_fails_the_job_and_loses_nothing(lab, image):
+    lab.set_site(runner={"engine": "podman", "image": image})
+    with command_at(lab, "POST", "*/clone", "create", "web1") as (process, _):
+        (folder,) = run_folders(lab.state_dir)
+        rows = podman("top", folder.container, "hpid", "args").stdout.splitlines()
+        (standby,) = (row.split()[0] for row in rows if "tenure.worker" in row)
+        os.kill(int(standby), signal.SIGKILL)
+        result = finished(process)
+    assert (result.status, "worker process ended" in result.stderr) == (1, True)
+    assert lab.row("web1").pending
+    lab.set_site(runner={"engine": "none"})
+    assert lab.cli("reconcile").status == 0
+    assert lab.guests() == {}
+    check_closed(lab)

@@ -43,7 +43,7 @@ def test_insecure_neither_warns_nor_silences_others(lab):
         assert warnings.filters == filters
     assert not [warning for warning in caught if "urllib3" in warning.category.__module__]
     assert "proxmoxer.backends.https" not in output_of(
-        "import sys, tenure.proxmox.client; print(*sys.modules)"
+        "import sys, tenure.proxmox.connection; print(*sys.modules)"
     )
 
 

@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tenure.api.changes import Consent, NeedsConfirmationError, Question
 from tenure.api.client import Client, OpenSite
 from tenure.api.queries import SnapshotInfo
 from tenure.api.runner import InProcess, Runner
@@ -46,10 +45,11 @@ __all__ = [
     "VmInfo",
 ]
 
-# Few commands need these, so their modules are imported at first use.
+# Many commands do without these, so their modules are imported at first use.
 _DEFERRED = {
     "tenure.api.audit": ("AuditFilter", "JobInfo"),
     "tenure.api.catalog": ("Catalog",),
+    "tenure.api.changes": ("Consent", "NeedsConfirmationError", "Question"),
     "tenure.api.console": ("Console",),
     "tenure.api.kept_months": ("KeptMonths",),
     "tenure.api.overview": ("PAGE_SIZE", "Glance", "Profile"),
@@ -61,6 +61,7 @@ _DEFERRED = {
 if TYPE_CHECKING:
     from tenure.api.audit import AuditFilter, JobInfo
     from tenure.api.catalog import Catalog
+    from tenure.api.changes import Consent, NeedsConfirmationError, Question
     from tenure.api.console import Console
     from tenure.api.kept_months import KeptMonths
     from tenure.api.overview import PAGE_SIZE, Glance, Profile

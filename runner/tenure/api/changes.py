@@ -15,9 +15,8 @@ from tenure.ledger.jobs import Job
 from tenure.lifecycle import restored_ledger
 from tenure.lifecycle.context import Context, Progress
 from tenure.lifecycle.execution import admission, jobs
-from tenure.lifecycle.execution.admission import Confirmed
 from tenure.lifecycle.execution.waiting import after_settling, retry_when_idle
-from tenure.lifecycle.planning.plan import Plan
+from tenure.lifecycle.planning.plan import Confirmed, Plan
 from tenure.lifecycle.planning.planning import BusyError
 from tenure.lifecycle.planning.quota_usage import Quota
 from tenure.lifecycle.result import JobResult

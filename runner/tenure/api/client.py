@@ -11,13 +11,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Concatenate, ParamSpec, TypeVar
 
-from tenure.api import changes, queries
+from tenure.api import queries
 from tenure.api.arguments import check_text
-from tenure.api.changes import Consent
 from tenure.api.deferred import (
     admin,
     audit,
     catalog,
+    changes,
     console,
     figures,
     hosts,
@@ -179,18 +179,18 @@ class Client:
         with self.checked(operation):
             self._context.permissions.check_operation(OPERATIONS[operation], names_vms=False)
 
-    def preview(self, request: JobRequest) -> changes.Preview:
+    def preview(self, request: JobRequest) -> "changes.Preview":
         """Apply the policy, and change nothing."""
         with self.checked(request.operation, dry_run=True):
             return changes.preview(self._context, request)
 
-    def run(self, request: JobRequest, consent: Consent) -> JobResult:
+    def run(self, request: JobRequest, consent: "changes.Consent") -> JobResult:
         """Plan, have the plan confirmed where it needs that, and carry it out."""
         with self.checked(request.operation, vms=request.labels):
             admitted = changes.admit(self._context, self._runner, request, consent)
             return changes.carry_out(self._context, self._runner, admitted)
 
-    def start(self, request: JobRequest, consent: Consent) -> RunningJob:
+    def start(self, request: JobRequest, consent: "changes.Consent") -> RunningJob:
         """Like `run`, but return once the plan is accepted. The job goes on in a thread."""
         with self.checked(request.operation, vms=request.labels):
             admitted = changes.admit(self._context, self._runner, request, consent)

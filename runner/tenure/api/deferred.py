@@ -1,4 +1,4 @@
-"""This package's modules that few commands need. Each is imported when it is first called."""
+"""Modules of this package that many commands do without. Each is imported at its first call."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -8,6 +8,7 @@ __all__ = [
     "admin",
     "audit",
     "catalog",
+    "changes",
     "console",
     "figures",
     "hosts",
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         admin,
         audit,
         catalog,
+        changes,
         console,
         figures,
         hosts,

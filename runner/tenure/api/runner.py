@@ -8,7 +8,7 @@ from tenure.api.deferred import work
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.admission import Confirmed
+from tenure.lifecycle.planning.plan import Confirmed
 from tenure.lifecycle.result import JobResult
 from tenure.model.job_request import JobRequest
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import executor
-from tenure.lifecycle.execution.admission import Confirmed
+from tenure.lifecycle.planning.plan import Confirmed
 from tenure.lifecycle.result import JobResult
 from tenure.model.job_request import JobRequest
 from tenure.provision.authorized_keys import edit_in_guest

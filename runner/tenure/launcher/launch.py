@@ -20,7 +20,7 @@ from tenure.launcher.runs import counting_signals, recorded_run, sweep, watch_fo
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.admission import Confirmed
+from tenure.lifecycle.planning.plan import Confirmed
 from tenure.lifecycle.result import ErrorInfo, JobResult
 from tenure.model.job_request import JobRequest
 from tenure.model.sitefile import SiteFile

@@ -8,7 +8,6 @@ from tenure.errors import InvalidError
 from tenure.launcher.ansible import Mount
 from tenure.model.job_request import JobRequest
 from tenure.model.sitefile import SiteFile
-from tenure.provision.planning import role_folder
 
 _ROLES = "/run/tenure/roles"
 
@@ -54,7 +53,7 @@ def own_roles(file: SiteFile, job_request: JobRequest) -> dict[str, Path]:
     """The folder of each step that the order may run, where its role is on this host."""
     if job_request.operation != "provision" or not file.site.provision:
         return {}
-    folders = {name: role_folder(file, step) for name, step in file.site.provision.steps.items()}
+    folders = {name: file.role_folder(step) for name, step in file.site.provision.steps.items()}
     return {name: folder for name, folder in folders.items() if folder}
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from tenure.clock import Clock
-from tenure.errors import InvalidError, RefusedError
+from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.ledger import Ledger, LedgerSession
 from tenure.lifecycle.cluster_identity import ClusterCheck
@@ -20,6 +20,11 @@ from tenure.policy.access import Permissions
 from tenure.proxmox.active_tasks import ActiveTasks
 from tenure.proxmox.client import Proxmox
 from tenure.proxmox.listing import Listing
+
+
+class CancelledError(FailedError):
+    def __init__(self) -> None:
+        super().__init__("cancelled", "The job was interrupted.", "Run the command again.")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from pydantic import SecretStr
 
-from tenure.errors import RefusedError
+from tenure.errors import FailedError, RefusedError
 from tenure.ledger.stored import StepName
 from tenure.lifecycle.config_diff import DesiredConfig, differences
 from tenure.lifecycle.guest_state import GuestState
@@ -22,6 +22,12 @@ from tenure.proxmox.guest import Guest
 SHUTDOWN_SECONDS = 60
 # Under HA a power task only hands the request on, and the guest follows later.
 _HA_SECONDS = 120
+
+
+class HibernatedError(FailedError):
+    def __init__(self, vm: Vm) -> None:
+        hint = f"Run `tenure start {vm.name}` first."
+        super().__init__("locked", f"{vm.name} is hibernated.", hint)
 
 
 class Step:

@@ -13,7 +13,7 @@ from tenure.errors import InvalidError
 from tenure.model import peoplefile
 from tenure.model.cluster import is_token_id
 from tenure.model.ledger_url import SECRET_FILE_OPTIONS, LedgerUrl
-from tenure.model.site import Site
+from tenure.model.site import ProvisionStep, Site
 from tenure.model.textfile import expand_home, read_secret, read_text
 from tenure.model.validation import validate
 from tenure.model.yamlfile import parse_yaml
@@ -42,6 +42,11 @@ class SiteFile:
     def resolve(self, path: Path) -> Path:
         """Relative paths start at the site file."""
         return self.path.parent / expand_home(path)
+
+    def role_folder(self, step: ProvisionStep) -> Path | None:
+        """The folder of a role of the site's own. Ansible finds any other role by its name."""
+        folder = self.resolve(Path(step.role) if "/" in step.role else Path("roles", step.role))
+        return folder.resolve() if folder.is_dir() else None
 
     @property
     def state_dir(self) -> Path:

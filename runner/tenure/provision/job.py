@@ -11,10 +11,9 @@ from tenure.errors import FailedError, TenureError
 from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import CLAIM_SECONDS, FencedError, Job
-from tenure.lifecycle.context import Context
+from tenure.lifecycle.context import CancelledError, Context
 from tenure.lifecycle.execution.claims import Claims
 from tenure.lifecycle.execution.executor import run_job
-from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.execution.waiting import retry_when_idle
 from tenure.lifecycle.result import JobResult, VmInfo, VmResult
 from tenure.model.actions import Action
@@ -22,7 +21,7 @@ from tenure.model.job_request import JobRequest
 from tenure.model.site import ProvisionStep
 from tenure.provision.after_create import command_for
 from tenure.provision.login import Login, log_in
-from tenure.provision.planning import Target, check_extra_vars, find_targets, role_folder
+from tenure.provision.planning import Target, check_extra_vars, find_targets
 from tenure.provision.run_role import run_step
 from tenure.provision.waiting import MOST_AT_ONCE
 
@@ -130,9 +129,7 @@ class _Provisioning:
         assert file.site.provision
         step = file.site.provision.steps[name]
         mounted = (self._job.handover or {}).get("roles", {}).get(name)
-        return step.model_copy(
-            update={"role": str(mounted or role_folder(file, step) or step.role)}
-        )
+        return step.model_copy(update={"role": str(mounted or file.role_folder(step) or step.role)})
 
     def _require_claims(self) -> None:
         with self._context.ledger.read() as db:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger.ledger import LedgerSession
@@ -15,8 +14,7 @@ from tenure.lifecycle.result import JobResult, VmInfo, VmResult
 from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.request import VmRequest
-from tenure.model.site import ProvisionStep, Site
-from tenure.model.sitefile import SiteFile
+from tenure.model.site import Site
 from tenure.model.variables import STATS, VARIABLES
 from tenure.model.vm import Vm
 from tenure.policy import lease
@@ -106,12 +104,6 @@ def why_not(site: Site, new_vm: VmInfo) -> str | None:
     if site.images[str(new_vm.image)].iso:
         return "is not installed yet"
     return None if new_vm.power == "running" else "is stopped"
-
-
-def role_folder(file: SiteFile, step: ProvisionStep) -> Path | None:
-    """The folder of a role of the site's own. Ansible finds any other role by its name."""
-    folder = file.resolve(Path(step.role) if "/" in step.role else Path("roles", step.role))
-    return folder.resolve() if folder.is_dir() else None
 
 
 def _steps(context: Context, request: VmRequest) -> tuple[str, ...]:

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tenure.errors import FailedError
-from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.execution.step_runner import CancelledError
+from tenure.lifecycle.context import CancelledError, Context, Progress
 from tenure.model.vm import Vm
 from tenure.provision.endpoint import Endpoint, NoAddressError, locate
 

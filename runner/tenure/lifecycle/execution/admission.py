@@ -1,15 +1,12 @@
 """Plans a request and admits it whole, or not at all."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from tenure.errors import RefusedError
 from tenure.ledger.ledger import LedgerSession
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.operations import planner_of
 from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.ipfilter_checks import with_ipfilter_rules
-from tenure.lifecycle.planning.plan import Plan, VmPlan
+from tenure.lifecycle.planning.plan import Confirmed, Plan, VmPlan
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.quota_usage import (
     Quota,
@@ -22,9 +19,6 @@ from tenure.lifecycle.planning.quota_usage import (
 from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest
 from tenure.model.vm import State
-
-Confirmed = Mapping[str, Mapping[str, Any]]
-"""A plan that the caller saw. Existing VMs are keyed by ID, since a name can change hands."""
 
 
 def plan_job(

@@ -11,17 +11,16 @@ from tenure.ledger.database import LedgerError
 from tenure.ledger.entries import AuditOrigin
 from tenure.ledger.jobs import Job
 from tenure.ledger.ledger import LedgerSession
-from tenure.lifecycle.context import Context
+from tenure.lifecycle.context import CancelledError, Context
 from tenure.lifecycle.execution import jobs
-from tenure.lifecycle.execution.admission import Confirmed, check_within, plan_job
+from tenure.lifecycle.execution.admission import check_within, plan_job
 from tenure.lifecycle.execution.claims import Claims
-from tenure.lifecycle.execution.step_runner import CancelledError
 from tenure.lifecycle.execution.storage_queue import StorageQueues
 from tenure.lifecycle.execution.vm_task import KeyEditor, VmTask
 from tenure.lifecycle.execution.waiting import retry_when_idle
 from tenure.lifecycle.notices import deliver_notices, queue_notice
 from tenure.lifecycle.planning.cluster_cache import ClusterCache, StaleCacheError
-from tenure.lifecycle.planning.plan import Plan, VmPlan
+from tenure.lifecycle.planning.plan import Confirmed, Plan, VmPlan
 from tenure.lifecycle.result import ErrorInfo, JobResult, VmResult
 from tenure.model.actions import Action
 from tenure.model.job_request import JobRequest

@@ -14,12 +14,12 @@ from tenure.ledger.intents import Intent
 from tenure.ledger.ledger import LedgerSession
 from tenure.ledger.stored import StepName
 from tenure.lifecycle import ipfilter
-from tenure.lifecycle.context import Context, Progress
+from tenure.lifecycle.context import CancelledError, Context, Progress
 from tenure.lifecycle.execution.destruction import Case, KeptError, permit_destroy
 from tenure.lifecycle.execution.storage_queue import StorageQueues
 from tenure.lifecycle.guest_match import RemainsError
 from tenure.lifecycle.guest_state import GuestState, read_state
-from tenure.lifecycle.steps import Step, admin_tool
+from tenure.lifecycle.steps import HibernatedError, Step, admin_tool
 from tenure.model.actions import Action
 from tenure.model.vm import Pending, Vm
 from tenure.proxmox.calls import Call
@@ -41,11 +41,6 @@ _SILENCE_SECONDS = 20
 _FRESH_SECONDS = 5
 
 
-class CancelledError(FailedError):
-    def __init__(self) -> None:
-        super().__init__("cancelled", "The job was interrupted.", "Run the command again.")
-
-
 class LockedError(FailedError):
     def __init__(self, vm: Vm, lock: str) -> None:
         super().__init__(
@@ -54,12 +49,6 @@ class LockedError(FailedError):
             "Try again when that task has ended. If none is running, an admin can run "
             f"`{admin_tool(vm)} unlock {vm.vmid}` on {vm.node}.",
         )
-
-
-class HibernatedError(FailedError):
-    def __init__(self, vm: Vm) -> None:
-        hint = f"Run `tenure start {vm.name}` first."
-        super().__init__("locked", f"{vm.name} is hibernated.", hint)
 
 
 class StaleReadError(FailedError):

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tenure.errors import FailedError, RefusedError, TenureError
-from tenure.lifecycle.context import Context, Progress
-from tenure.lifecycle.execution.step_runner import CancelledError
+from tenure.lifecycle.context import CancelledError, Context, Progress
 from tenure.lifecycle.planning.planning import BusyError
 from tenure.lifecycle.result import JobResult
 from tenure.model.job_request import JobRequest

@@ -6,12 +6,11 @@ from datetime import timedelta
 from tenure.clock import timestamp
 from tenure.errors import FailedError, RefusedError
 from tenure.lifecycle import trash
-from tenure.lifecycle.execution.step_runner import HibernatedError
 from tenure.lifecycle.guest_match import LostError
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.steps import Destroy, ForceStop, check_unprotected
+from tenure.lifecycle.steps import Destroy, ForceStop, HibernatedError, check_unprotected
 from tenure.model.actions import Action
 from tenure.model.request import VmRequest
 from tenure.model.vm import Pending, State, Vm

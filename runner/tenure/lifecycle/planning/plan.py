@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenure.errors import TenureError
 from tenure.ledger.notices import NoticeKind
-from tenure.lifecycle.steps import Step
 from tenure.model.actions import Action
 from tenure.model.vm import Pending, State, Vm
 from tenure.proxmox.calls import Call
 from tenure.proxmox.guest import Guest
+
+if TYPE_CHECKING:
+    from tenure.lifecycle.steps import Step  # Every query imports this file, and needs no step.
+
+Confirmed = Mapping[str, Mapping[str, Any]]
+"""A plan that the caller saw. Existing VMs are keyed by ID, since a name can change hands."""
 
 Changes = Mapping[str, tuple[Any, Any]]
 
@@ -37,7 +42,7 @@ class VmPlan:
     """At the end."""
     changes: Changes = field(default_factory=dict)
     create_call: CreateCall | None = None
-    steps: tuple[Step, ...] = ()
+    steps: tuple["Step", ...] = ()
     pending: Pending | None = None
     """Set when the plan writes to the cluster."""
     restarts: bool = False

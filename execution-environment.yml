@@ -80,7 +80,8 @@ additional_build_steps:
     # Only the steps from here on depend on tenure's code.
     - COPY _build/code /opt/tenure
     - >-
-      RUN echo 'import tenure.startup; tenure.startup.in_image()'
+      RUN printf '%s\n' 'import tenure.startup; tenure.startup.tune_collector()'
+      'import tenure.worker.standby; tenure.worker.standby.start_if_asked()'
       >> "$($PYCMD -c 'import site; print(site.getsitepackages()[0])')/tenure.pth"
       && $PYCMD -m compileall -q -f --invalidation-mode unchecked-hash /opt/tenure
       && chmod -R a+rX /opt/tenure

@@ -1,10 +1,15 @@
-"""What makes a short-lived process start sooner."""
+"""What makes a short-lived process start and end sooner."""
 
 import atexit
 import gc
 import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
 
 STANDBY_VARIABLE = "TENURE_STANDBY"
+"""Asks the first Python in a container for a standby. See `worker/standby.py`."""
 
 
 def tune_collector() -> None:
@@ -14,11 +19,18 @@ def tune_collector() -> None:
     atexit.register(gc.freeze)
 
 
-def in_image() -> None:
-    """Every Python in the image calls this first, from a .pth file."""
-    tune_collector()
-    # The variable is removed, so that only the container's first Python starts a standby.
-    if os.environ.pop(STANDBY_VARIABLE, None):
-        from tenure.worker import standby
+def run_and_exit(program: Callable[[], int]) -> NoReturn:
+    """End as usual, but skip the last step, in which Python slowly frees all of its modules."""
+    status = None
 
-        standby.start()
+    def leave() -> None:
+        if status is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                with suppress(OSError):
+                    stream.flush()
+            os._exit(status)
+
+    # The first to be registered runs last: after all threads, and after all other clean-ups.
+    atexit.register(leave)
+    status = program()
+    sys.exit(status)

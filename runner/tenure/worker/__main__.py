@@ -1,4 +1,4 @@
-"""The process that `standby.start` starts."""
+"""The process that `standby.start_if_asked` starts."""
 
 from tenure.worker import actions, standby
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from tenure.startup import STANDBY_VARIABLE
 from tenure.worker.call import Call
 
 Perform = Callable[[Call, Callable[[str], None]], dict[str, Any]]
@@ -21,9 +22,11 @@ Perform = Callable[[Call, Callable[[str], None]], dict[str, Any]]
 _connection: socket.socket | None = None
 
 
-def start() -> None:
-    """Call it before Ansible starts. Its workers are forks, and so share the connection."""
+def start_if_asked() -> None:
+    """Every Python in the image calls this first. Ansible's forks then share the connection."""
     global _connection
+    if not os.environ.pop(STANDBY_VARIABLE, None):
+        return
     _connection, other_end = socket.socketpair()
     with other_end:
         as_input = [(os.POSIX_SPAWN_DUP2, other_end.fileno(), 0)]

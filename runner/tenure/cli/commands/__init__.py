@@ -14,7 +14,7 @@ from tenure.errors import InvalidError
 
 # Each has a Typer of its own, called `app`. `cli/contents.py` sorts the commands for the help.
 _MODULES = (
-    *("vms", "rebuilding", "listings", "ssh", "console", "batches", "snapshots", "ownership"),
+    *("vms", "listings", "rebuilding", "ssh", "console", "batches", "snapshots", "ownership"),
     *("inventory", "report", "exports", "maintenance", "audit", "setup", "image", "selfservice"),
     *("portal", "demo"),
 )
@@ -46,11 +46,20 @@ def application(arguments: Sequence[str]) -> Any:
                 "not_in_image", message, "Install tenure on a host, and run it there."
             )
 
-    parts = [import_module(f"{__name__}.{name}").app for name in _MODULES]
-    # Building a command takes Typer some milliseconds, so only the one that is called is built.
-    called = [part for part in parts if arguments and arguments[0] in summaries(part)]
-    for part in () if list(arguments) in _NEED_NO_COMMAND else called or parts:
+    parts = _parts_for(arguments)
+    for part in () if list(arguments) in _NEED_NO_COMMAND else parts:
         app.add_typer(part)
     program: Any = typer.main.get_command(app)
     program.summaries = {name: line for part in parts for name, line in summaries(part).items()}
     return program
+
+
+def _parts_for(arguments: Sequence[str]) -> list[typer.Typer]:
+    """The one with the command that is called, or else all. Each takes time to import and build."""
+    parts = []
+    for name in _MODULES:
+        part = import_module(f"{__name__}.{name}").app
+        if arguments and arguments[0] in summaries(part):
+            return [part]
+        parts.append(part)
+    return parts

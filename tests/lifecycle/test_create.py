@@ -62,6 +62,14 @@ def test_a_task_with_warnings_succeeds_and_shows_them(lab):
     assert lab.guest("web1").status == "running"
 
 
+def test_a_failed_start_shows_its_cause_and_not_all_of_qemus_arguments(lab):
+    arguments = "-id 8000 -name 'web1,debug-threads=on' " + "-device virtio-net-pci " * 100
+    cause = f"start failed: command '/usr/bin/kvm {arguments}' failed: got timeout"
+    lab.cluster.fail_task("qmstart", cause, times=None)
+    message = lab.run("alice", "create", "web1").error["message"]
+    assert message.endswith("start failed: command '/usr/bin/kvm ...' failed: got timeout.")
+
+
 def test_nothing_is_sent_to_a_clone_whose_task_still_runs(lab):
     lab.cluster.tune(clone_seconds=0.2)
     lab.create("alice", "web1")

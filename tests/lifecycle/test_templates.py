@@ -149,6 +149,16 @@ def test_a_create_warns_of_what_a_snippet_replaces(lab, kind, lost):
     assert lost in warnings(lab.ok("alice", "create", {"name": "web1"}))
 
 
+def test_a_template_with_freeze_gives_a_paused_vm_and_doctor_says_so(lab):
+    add_template(lab, scsi0="local-lvm:4", freeze=1)
+    assert "starts paused" in lab.cli("doctor").stdout
+
+    made = lab.ok("alice", "create", {"name": "web1"})
+
+    assert (made.vms[0]["power"], "starts paused" in warnings(made)) == ("paused", True)
+    assert lab.ok("alice", "start", "web1").vms[0]["power"] == "running"
+
+
 def test_a_container_template_is_refused_as_that(lab):
     lab.cluster.add_container(9100, "ct", template=1)
     lab.set_site(images={"ct": {"template": 9100}})

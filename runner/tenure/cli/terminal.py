@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tenure.setup.findings import Finding
 
 _MARKS = {"ok": "ok", "warning": "WARN", "failed": "FAIL"}
-_MARGIN = " " * 18
+_MARGIN = " " * 19
 
 
 class Terminal:
@@ -58,7 +58,7 @@ def print_finding(finding: "Finding") -> None:
     """Prose is folded. A command stays on one line, so that it can be copied."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     mark = colour.Coloured(_MARKS[finding.status], colour.of_state(finding.status))
-    label = f"{mark:<6}{finding.check}".ljust(len(_MARGIN))
+    label = f"{mark:<6}{finding.check} ".ljust(len(_MARGIN))
     for indent, text in ((label, finding.message), (_MARGIN, finding.hint)):
         lines = textwrap.wrap(
             text,

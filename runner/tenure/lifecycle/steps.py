@@ -192,6 +192,9 @@ class Start(_PowerStep):
             return None
         return (calls.resume if state.power == "paused" else calls.start)(state.guest.ref)
 
+    def reached(self, state: GuestState) -> bool:
+        return _has_started(state)
+
     def passes_lock(self, state: GuestState) -> bool:
         """Proxmox starts a VM inside the process of its backup, and a container not at all."""
         return state.guest.text("lock") == "backup" and not state.guest.is_container
@@ -239,7 +242,12 @@ class Reboot(_PowerStep):
         return calls.reboot(ref, self.timeout) if state.running else calls.start(ref)
 
     def reached(self, state: GuestState) -> bool:
-        return state.power == "running"
+        return _has_started(state)
+
+
+def _has_started(state: GuestState) -> bool:
+    """With the option `freeze`, Proxmox starts a VM paused."""
+    return state.running if state.guest.flag("freeze") else state.power == "running"
 
 
 class Unprotect(Step):

@@ -27,6 +27,8 @@ _PROGRESS = re.compile(
     r"|snapshotting |freeze guest|thaw guest|Use of uninit",
     re.IGNORECASE,
 )
+# QEMU's arguments fill a screen, and the cause stands behind them.
+_LONG_COMMAND = re.compile(r"(command '\S+) .{200,}(' failed)")
 _MOST_CAUSE_LINES = 3
 _NO_QUORUM = re.compile(r"no quorum|\.conf\.tmp\.\d+' - Permission denied")
 
@@ -46,7 +48,8 @@ class ProxmoxError(FailedError):
         causes = [line for line in map(str.strip, log) if not _PROGRESS.match(line)]
         causes = [line[:300].rstrip(".") for line in causes if line not in text]
         detail = f" ({'; '.join(causes[-_MOST_CAUSE_LINES:])})" if causes else ""
-        super().__init__(code, f"Proxmox says: {text.rstrip('.')}{detail}.", hint)
+        said = _LONG_COMMAND.sub(r"\1 ...\2", text).rstrip(".")
+        super().__init__(code, f"Proxmox says: {said}{detail}.", hint)
         self.new_volumes = [match[1] for line in log if (match := _NEW_VOLUME.search(line))]
         self.text = text
         self.http_status = http_status

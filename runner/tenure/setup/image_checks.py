@@ -12,7 +12,11 @@ from tenure.lifecycle.planning.cluster_cache import ClusterCache
 from tenure.lifecycle.planning.image_sources import IncompleteImageError
 from tenure.lifecycle.planning.plan import VmPlan
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.planning.template_checks import hidden_snippets, snippet_warnings
+from tenure.lifecycle.planning.template_checks import (
+    freeze_warnings,
+    hidden_snippets,
+    snippet_warnings,
+)
 from tenure.model.job_request import JobRequest
 from tenure.model.validation import validate
 from tenure.proxmox.guest import Guest
@@ -85,6 +89,10 @@ class ImageChecks:
         for message in snippet_warnings(template, options):
             hint = "Move the snippet's content to vendor data."
             yield warning("images", f"{name}: {message}", hint)
+        for message in freeze_warnings(template, options):
+            yield warning(
+                "images", f"{name}: {message}", on_its_node, f"qm set {vmid} --delete freeze"
+            )
         for volume in hidden_snippets(self._cluster, template, options):
             message = f"{subject} cannot start without {volume}, which the token cannot see."
             hint = f"Check that it is there, or try `tenure doctor --exercise`. {on_its_node}"

@@ -65,6 +65,8 @@ class Power(Base):
             if bridge and bridge not in self.bridges:
                 raise TaskError(f"bridge '{bridge}' does not exist")
         set_power(vm, "running")
+        if str(vm.config.get("freeze", 0)) == "1":
+            vm.qmpstatus = "prelaunch"
 
     @route("POST", VM + "/status/suspend")
     async def _suspend(self, values: Values, user: str) -> Any:

@@ -12,7 +12,7 @@ from tenure.lifecycle.planning.change_checks import check_changes, firewall_warn
 from tenure.lifecycle.planning.image_sources import Source, find_sources
 from tenure.lifecycle.planning.plan import CreateCall, VmPlan
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.planning.template_checks import snippet_warnings
+from tenure.lifecycle.planning.template_checks import freeze_warnings, snippet_warnings
 from tenure.lifecycle.steps import SetPassword, Start, Step, configuring
 from tenure.model.actions import Action
 from tenure.model.notes import Notes, marker_line
@@ -232,6 +232,7 @@ def _changes(vm: Vm, request: VmRequest, keys: tuple[str, ...]) -> dict[str, tup
 def _template_warnings(guest: Guest, request: VmRequest, found: list[Difference]) -> list[str]:
     return [
         *snippet_warnings(guest, request.options or {}),
+        *freeze_warnings(guest, request.options or {}),
         *(
             f"The template's {d.field} is left out: the owner may not use its network ({d.old})."
             for d in found

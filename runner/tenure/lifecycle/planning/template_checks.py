@@ -34,6 +34,12 @@ def snippet_warnings(template: Guest, options: Mapping[str, str]) -> list[str]:
     ]
 
 
+def freeze_warnings(template: Guest, options: Mapping[str, str]) -> list[str]:
+    if properties.flag(options.get("freeze", template.text("freeze"))):
+        return ["With the option freeze, the VM starts paused. `tenure start` resumes it."]
+    return []
+
+
 def hidden_snippets(
     cluster: ClusterCache, template: Guest, options: Mapping[str, str]
 ) -> list[str]:

@@ -103,6 +103,10 @@ def test_the_gate_honours_no_color(lab):
     assert shown(lab, line, **sshd, NO_COLOR="1").startswith("tenure: ")
 
 
+def test_a_suggested_command_is_not_broken_across_lines(lab):
+    assert "`tenure snapshot rollback`" in shown(lab, "restore", COLUMNS="80")
+
+
 def test_users_text_brings_no_colour_of_its_own(lab):
     lab.create("alice", "web1", notes="\x1b[35m[red]x")
     assert "\\x1b[35m[red]x" in shown(lab, "show web1")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tenure.api import Consent, Filter, JobResult, Question
-from tenure.cli import folding, output, render
+from tenure.cli import folding, output, results
 from tenure.cli.gate.allowed import command_line, word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
@@ -62,7 +62,7 @@ def run(session: Session, change: Change, request: JobRequest, *, wait: bool = F
     silent = only_steps or (is_routine and not result.changed and not result.error)
     status = print_result(session, change, result, summary=not silent)
     if not common.json and not common.quiet:
-        render.print_steps(result.vms, fold=common.folds)
+        results.print_steps(result.vms, fold=common.folds)
     return status
 
 
@@ -75,16 +75,16 @@ def print_result(
     if common.json:
         output.print_json(**result.reworded(word_remedy).as_json() | more)
     elif change.dry_run:
-        render.print_plan(result.vms, fold=common.folds)
+        results.print_plan(result.vms, fold=common.folds)
     elif summary and not common.quiet:
-        render.print_outcomes(result.vms, fold=common.folds)
+        results.print_outcomes(result.vms, fold=common.folds)
         if not result.vms and not result.error and not result.drift:
             output.say("Nothing to do.")
     for vm in () if common.json else result.vms:
         if vm.password:  # Even with --quiet, since it cannot be had again.
             output.say(f"{vm.name}: password (shown only this once): {vm.password}")
     if not common.json:
-        render.print_drift(result, fold=common.folds)
+        results.print_drift(result, fold=common.folds)
     print_problems(result, common)
     return EXIT_CODES[result.status]
 
@@ -92,7 +92,7 @@ def print_result(
 def print_problems(result: JobResult, common: Common) -> None:
     result = result.reworded(word_remedy)
     output.warn_of_all(result.warnings, fold=common.folds)
-    render.print_vm_problems(result.vms, fold=common.folds)
+    results.print_vm_problems(result.vms, fold=common.folds)
     if result.error and all(vm.error != result.error for vm in result.vms):
         output.complain(str(result.error))
 
@@ -149,5 +149,5 @@ def confirm(session: Session, change: Change, question: str) -> None:
 
 def _ask(session: Session, question: Question) -> bool:
     session.display.clear()
-    render.print_plan(question.expected.vms, sys.stderr, fold=session.common.folds)
+    results.print_plan(question.expected.vms, sys.stderr, fold=session.common.folds)
     return session.agrees("Deleting cannot be undone. " * question.deletes + "Go ahead?")

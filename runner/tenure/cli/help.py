@@ -15,6 +15,7 @@ from tenure.remedies import reword
 Rows = Sequence[tuple[str, str]]
 
 _USUAL = "Options"
+_LISTED_LAST = ("--dry-run", "--yes", "--json", "--config", "--as", "--quiet", "--verbose")
 _WIDEST_TERM = 24
 
 
@@ -58,7 +59,7 @@ class Command(TyperCommand):
             "Arguments": [_row(str(a.metavar), str(a.metavar), a.help) for a in arguments],
             **{title: [] for title in (_USUAL, FILTERS, RARE)},
         }
-        for option in shown_options(ctx):
+        for option in sorted(shown_options(ctx), key=lambda o: o.opts[0] in _LISTED_LAST):
             if option is not self.get_help_option(ctx):
                 sections[option.rich_help_panel or _USUAL].append(_option_row(option, ctx))
         _write_sections(formatter, sections)

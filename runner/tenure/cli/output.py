@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import sys
 import textwrap
@@ -18,6 +19,8 @@ from tenure.text import one_line, printable
 Line = str | Sequence[str]
 """Its text, or its parts, of which some may be `Coloured`."""
 
+# A command and a range of names each stay on one line.
+_UNBROKEN = re.compile(r"`[^`]{1,60}`| … ")
 _STATE_COLUMNS = ("STATE", "STATUS", "OUTCOME")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NARROWEST = 8
@@ -43,9 +46,8 @@ def say_wrapped(text: str, file: TextIO | None = None, *, lead: str = "", indent
     """One line, broken at spaces on a terminal. `lead` stands before it, and may have a colour."""
     stream, text = file or sys.stdout, lead + text
     if stream.isatty() and "\n" not in text:
-        # The two ends of a range stay on one line.
         text = textwrap.fill(
-            printable(text).replace(" … ", "\0…\0"),
+            _UNBROKEN.sub(lambda kept: kept[0].replace(" ", "\0"), printable(text)),
             shutil.get_terminal_size().columns,
             subsequent_indent=" " * indent,
             break_long_words=False,

@@ -39,7 +39,7 @@ def test_a_job_that_only_holds_the_vm_is_fenced_and_reap_names_it(lab):
     with lab.ledger.write() as db:
         db.jobs.claim(job.id, vm.id)
         db.jobs.renew(job.id)
-    assert lab.ok("admin", "reap").warnings == [f"web1 is skipped: job {job.id} is at work on it."]
+    assert lab.ok("admin", "reap").warnings == [f"web1 is skipped: job {job.id} is working on it."]
     assert job.id in lab.ok("admin", "stop", "web1", force=True).vms[0]["warnings"][0]
     assert lab.guest("web1").status == "stopped"
     with lab.ledger.read() as db, pytest.raises(FencedError):

@@ -97,7 +97,7 @@ def test_whatever_answers_at_a_stopped_vms_address_is_left_alone(lab, steps, gue
 
     result = lab.process("play", playbook, user="bob", env={"HOME": str(lab.folder)})
 
-    assert (result.status, "out of reach: web1" in result.stderr) == (1, True)
+    assert (result.status, "cannot be reached: web1" in result.stderr) == (1, True)
     assert guest.shell("ls /tmp/greeting || true") == ""
 
 

@@ -57,7 +57,7 @@ class NeedsConfirmationError(InvalidError):
         verb = "destroy a disk" if request.remove_disk else request.definition.wording
         super().__init__(
             "needs_confirmation",
-            f"There is no terminal on which to ask whether to {verb}.",
+            f"tenure must ask whether to {verb}, but there is no terminal to ask on.",
             "Add --yes, or see the plan with --dry-run.",
         )
         self.question = question
@@ -130,7 +130,11 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
         runner.prepare(context)
     if operation.name == "reconcile":
         for job in runner.sweep(context):
-            log.warning("Job %s was interrupted. Its run is now closed and sealed.", job)
+            log.warning(
+                "Job %s was interrupted. "
+                "It is now closed, and its artifacts are recorded in the audit.",
+                job,
+            )
     may_be_shown = operation.is_maintenance or (may_ask and not never_asks)
     plan = _when_idle(
         context, runner, request, admission.preview if may_be_shown else admission.precheck, settled
@@ -165,7 +169,7 @@ def carry_out(
 ) -> JobResult:
     def run_steps(steps: JobRequest) -> JobResult:
         if runner.interrupted:
-            raise FailedError("cancelled", "The job was interrupted before its steps.")
+            raise FailedError("cancelled", "The job was interrupted before provisioning started.")
         return _run(context, runner, admit(context, runner, steps, Consent(yes=True)))
 
     result = _run(context, runner, admitted, on_begin).after_settling(admitted.settled)
@@ -180,7 +184,7 @@ def take_up(context: Context, job_id: str, *, dry_run: bool) -> Job:
             return job
     raise RefusedError(
         "job_used",
-        f"{JOB_VARIABLE} names no job that waits to be run.",
+        f"{JOB_VARIABLE} does not name a job that is waiting to run.",
         "A job runs once: start another with the `tenure` command.",
     )
 
@@ -205,7 +209,7 @@ def _request_of(job: Job, read_request: Callable[[], JobRequest]) -> JobRequest:
     if job.code_hash != code_hash():
         raise InvalidError(
             "stale_image",
-            "The image holds another version of tenure than the command that started it.",
+            "The image has a different version of tenure from the command that started it.",
             "Run `tenure ee build`.",
         )
     request = read_request()

@@ -107,7 +107,7 @@ class Launcher:
                     line.cancel()
                     log.warning(
                         "Interrupted: starting nothing new, and undoing unfinished creates. "
-                        "Ctrl-C again leaves at once."
+                        "Press Ctrl-C again to exit immediately."
                     )
                 return signals() > 1 or has_stalled()
 
@@ -166,7 +166,7 @@ class Launcher:
             return result
         error = FailedError(
             "interrupted",
-            f"The playbook of job {job.id} broke off{_last_words(output)}.",
+            f"The playbook of job {job.id} ended unexpectedly{_last_words(output)}.",
             f"See `tenure jobs {job.id}`, then run the command again or `tenure reconcile`.",
         )
         return replace(result, error=ErrorInfo.of(error))

@@ -127,7 +127,9 @@ def _refuse_prompts(options: tuple[str, ...]) -> None:
     for words in (*options, *map(" ".join, pairwise(options))):
         if _PROMPTS.fullmatch(words):
             hint = "Keep the answer in a file in the playbook's folder."
-            raise InvalidError("usage", f"A job cannot ask questions, as {words} would.", hint)
+            raise InvalidError(
+                "usage", f"{words} would ask a question, and a job cannot ask questions.", hint
+            )
 
 
 def _in_container(

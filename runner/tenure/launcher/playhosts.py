@@ -91,7 +91,8 @@ def hosts_for(context: Context) -> Hosts:
         variables[name] = variables[name] | {"ansible_host": NO_ADDRESS}
     if ours := [name for name in stopped if name in vms]:
         more = f" and {len(ours) - _MOST_NAMES} more" if len(ours) > _MOST_NAMES else ""
-        warnings.append(f"Stopped, and so out of reach: {', '.join(ours[:_MOST_NAMES])}{more}.")
+        names = ", ".join(ours[:_MOST_NAMES])
+        warnings.append(f"These VMs are stopped and cannot be reached: {names}{more}.")
     groups = {
         name: {
             "hosts": dict.fromkeys(host for host in group.hosts if host in variables),

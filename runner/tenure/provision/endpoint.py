@@ -52,7 +52,7 @@ def locate(context: Context, vm: Vm) -> Endpoint:
         # Whatever answered at the old address would have its keys kept as this VM's.
         raise FailedError(
             "readdressed",
-            f"{vm.name} has been given another address in Proxmox.",
+            f"The address of {vm.name} was changed in Proxmox.",
             "An admin can run `tenure reconcile`.",
         )
     if address := vm.ip or guest.address or _leased_address(context, vm, guest):

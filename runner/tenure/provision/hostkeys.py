@@ -22,7 +22,8 @@ class HostKeyChangedError(FailedError):
         name = endpoint.vm.name
         super().__init__(
             "host_key_changed",
-            f"The SSH server at {endpoint} has another host key than {name} had.",
+            f"The SSH server at {endpoint} has a different host key from the one "
+            f"recorded for {name}.",
             f"If you know why, run `tenure ssh-config {name} --forget-host-key`.",
         )
 

@@ -48,7 +48,7 @@ class Connection:
     ) -> None:
         if access.token_id and not (secret.isascii() and secret.isprintable()):
             raise InvalidError(
-                "bad_secret", "The token's secret has a stray character.", "Copy it again."
+                "bad_secret", "The token's secret contains an invalid character.", "Copy it again."
             )
         self.url = access.url[0]
         """The URL that answered last."""

@@ -94,5 +94,5 @@ def login_failure(proxmox: Proxmox, clock: Clock, port: Port, name: str) -> Fail
     return FailedError(
         "console_failed",
         f"Proxmox did not accept the login to the console of {name}.",
-        f"Try again. An admin finds the cause in the log of the task {port.upid}",
+        f"Try again. An admin can find the cause in the log of the task {port.upid}",
     )

@@ -55,8 +55,11 @@ class StaleReadError(FailedError):
     """So long has passed since the read that allowed a request that it must be made again."""
 
     def __init__(self, slow: str, verb: str) -> None:
-        message = f"{slow} was too slow for {verb}: a guest is checked at most {_FRESH_SECONDS} s "
-        super().__init__("no_answer", message + "before each write.", "Try again later.")
+        message = (
+            f"{slow} was too slow for {verb}: "
+            f"tenure changes a guest only within {_FRESH_SECONDS} s of checking it."
+        )
+        super().__init__("no_answer", message, "Try again later.")
 
 
 class _UnknownTaskError(NoAnswerError):
@@ -131,9 +134,9 @@ class StepRunner:
     def warn_of_stub(self) -> None:
         tool, vmid = admin_tool(self.vm), self.vm.vmid
         self.warnings.append(
-            f"Proxmox has left a locked stub under VMID {vmid}. An admin can check it with "
-            f"`{tool} config {vmid}` on {self.vm.node}, then run `{tool} unlock {vmid}` and "
-            f"`{tool} destroy {vmid} --purge`."
+            f"Proxmox has left a locked, empty guest under VMID {vmid}. "
+            f"An admin can check it with `{tool} config {vmid}` on {self.vm.node}, "
+            f"then run `{tool} unlock {vmid}` and `{tool} destroy {vmid} --purge`."
         )
 
     def take(self, step: Step) -> None:
@@ -338,7 +341,9 @@ class StepRunner:
                 if clock.monotonic() - answered > _SILENCE_SECONDS:
                     silent = isinstance(error, NoAnswerError | UnreachableError)
                     kind = NoAnswerError if silent else _UnknownTaskError
-                    raise kind(f"Its task cannot be followed. {error.message}") from None
+                    raise kind(
+                        f"The status of its Proxmox task cannot be read. {error.message}"
+                    ) from None
         raise NoAnswerError(f"The task {task} is still running after {TASK_SECONDS} s.")
 
     def _read_back(self, step: Step) -> None:

@@ -127,7 +127,8 @@ class VmTask:
             runner = self._runner = StepRunner(
                 self._context, runner.job, runner.vm, runner.queues, intents
             )
-            runner.say("recovering an unfinished job")
+            # Progress is hashed into the audit, and tests/frozen holds the hash of these words.
+            runner.say("settling an unfinished job")
         try:
             if isinstance(cause, KeptError):
                 final = recovery.keep_guest(runner, cause)

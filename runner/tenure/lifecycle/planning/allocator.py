@@ -19,7 +19,7 @@ from tenure.proxmox.listing import ListedGuest
 
 
 def name_taken(name: str) -> RefusedError:
-    return RefusedError("name_taken", f"The name {name} is taken.", "Choose another.")
+    return RefusedError("name_taken", f"The name {name} is taken.", "Choose another name.")
 
 
 class Allocator:
@@ -56,7 +56,9 @@ class Allocator:
             if not low <= asked <= high:
                 self._planning.permissions.require_admin(f"use a VMID outside {low}-{high}")
             if asked in self._taken_vmids or not self._cluster.vmid_is_free(asked):
-                raise RefusedError("vmid_taken", f"VMID {asked} is taken.", "Leave it out.")
+                raise RefusedError(
+                    "vmid_taken", f"VMID {asked} is taken.", "Leave the VMID out to get a free one."
+                )
             vmid = asked
         self._taken_vmids.add(vmid)
         return vmid
@@ -78,7 +80,8 @@ class Allocator:
         if not network.is_host(asked):
             raise InvalidError(
                 "bad_value",
-                f"{asked} is no address for a guest on the network {name} ({network.subnet}).",
+                f"{asked} is not a usable address for a guest on the network {name} "
+                f"({network.subnet}).",
                 "Choose another, or leave it out.",
             )
         self.hold_address(asked)
@@ -87,7 +90,7 @@ class Allocator:
     def hold_address(self, address: str) -> None:
         exclusive = any(n.exclusive and n.hands_out(address) for n in self._site.networks.values())
         if address in self._taken_addresses(exclusive=exclusive):
-            raise RefusedError("address_taken", f"{address} is taken.", "Choose another.")
+            raise RefusedError("address_taken", f"{address} is taken.", "Choose another address.")
         self._given_addresses.add(address)
 
     def node(self, nodes: Sequence[str], memory: int) -> str:
@@ -107,7 +110,7 @@ class Allocator:
         largest = max(cores_by_node, key=cpus.__getitem__)
         raise RefusedError(
             "too_many_cores",
-            f"{cores_by_node[largest]} cores are more than the {cpus[largest]} of {largest}.",
+            f"{cores_by_node[largest]} cores are more than the {cpus[largest]} that {largest} has.",
             "Ask for fewer.",
         )
 
@@ -123,7 +126,7 @@ class Allocator:
             raise RefusedError(
                 "addresses_held",
                 f"Your trashed and lost VMs hold {held} of the {network.size} addresses of the "
-                f"network {name}, and the limit is half.",
+                f"network {name}, and the limit is half of them.",
                 "Destroy some with `tenure delete VM --now`.",
             )
 

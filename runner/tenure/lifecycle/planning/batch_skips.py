@@ -40,7 +40,7 @@ class BatchSkips:
             return False
         job = planning.db.jobs.get(planning.claims[vm.id]) if vm.id in planning.claims else None
         if job and job.caller.user != self._user:
-            why = f"job {job.id} is at work on it."
+            why = f"job {job.id} is working on it."
         elif vm.state is State.STUCK and vm.owner != self._user:
             why = "it is stuck."
         else:

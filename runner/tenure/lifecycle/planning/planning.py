@@ -29,7 +29,7 @@ class BusyError(FailedError):
     def __init__(self, vms: list[Vm], *, to_delete: bool = False) -> None:
         super().__init__(
             "busy",
-            f"Another job is at work on {', '.join(vm.name for vm in vms)}, or did not finish.",
+            (f"Another job is working on {', '.join(vm.name for vm in vms)}, or did not finish."),
             "Try again when it has ended; `tenure jobs` lists it.",
         )
         self.vms = vms
@@ -156,7 +156,7 @@ class Planning:
         return takes
 
     def _skip(self, name: str) -> None:
-        self.warnings.append(f"{name} is skipped: {self.job_request.filter} no longer chooses it.")
+        self.warnings.append(f"{name} is skipped: it no longer matches {self.job_request.filter}.")
 
     def targets(self) -> list[tuple[VmRequest, Vm]]:
         """The job's VMs, idle and already read."""

@@ -61,5 +61,5 @@ def over_ssh(lab, home, monkeypatch):
     (lab.folder / "provision-secret").touch(mode=0o600)
     (lab.folder / "provision-secret").write_text("canary-provision-secret")
     lab.set_site(provision={"secret_file": "provision-secret"})
-    monkeypatch.setattr("tenure.api.runner.edit_in_guest", edit_in_guest)
+    monkeypatch.setattr("tenure.api.work.edit_in_guest", edit_in_guest)
     return home

@@ -17,7 +17,7 @@ FOR_OTHER_WORK = {
 @pytest.mark.parametrize(
     ("command", "said", "also_unused"),
     [
-        ("list --as alice", "web1", set()),
+        ("list --as alice", "web1", {"tenure.lifecycle.steps"}),
         ("delete web1 --yes --as bob", "bob has no VM web1", {"requests"}),
     ],
 )

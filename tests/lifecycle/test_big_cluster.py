@@ -2,7 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from threading import Barrier, Event
 
 import pytest
 
@@ -98,3 +98,16 @@ def test_a_plan_that_is_shown_has_the_address_that_the_vm_gets(lab):
     add_outsiders(lab, 3)
     shown = lab.cli("create", "web1", "--dry-run", "--json", user="alice").json["vms"][0]["ip"]
     assert shown == lab.create("alice", "web1").ip == "127.60.0.53"
+
+
+def test_a_guest_whose_status_is_slow_holds_up_no_other(lab, monkeypatch):
+    lab.ok("alice", "create", "web1", "web2")
+    both_are_asked = Barrier(2)
+
+    def power(*_):
+        both_are_asked.wait(30)
+        return "running"
+
+    monkeypatch.setattr("tenure.proxmox.client.Proxmox.power", power)
+    listed = lab.cli("list", "--json", user="alice").json["vms"]
+    assert [vm["power"] for vm in listed] == ["running", "running"]

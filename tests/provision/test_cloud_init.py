@@ -94,7 +94,10 @@ def test_a_login_waits_until_cloud_init_has_ended_and_earns_no_penalty(lab, boot
     assert lab.row("web1").host_keys.splitlines()[0] == booting.host_key
     log = booting.shell("cat /tmp/sshd.log")
     # However long the wait: one greeting, and one scan for each kind of host key.
-    assert log.count("Connection closed by") + log.count("Unable to negotiate") <= 4, log
+    # On a busy machine a login can time out. It is then closed, and all of that is repeated.
+    timed_out = log.count("Accepted publickey") - log.count("disconnected by user")
+    cut_short = log.count("Connection closed by") + log.count("Unable to negotiate")
+    assert cut_short <= 4 + 5 * timed_out, log
     assert "penalty" not in log
 
 

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from tenure.api import Consent, Filter, JobResult, Question
-from tenure.cli import folding, output, results
-from tenure.cli.gate.allowed import command_line, word_remedy
+from tenure.cli import output, results
+from tenure.cli.gate.allowed import word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, RefusedError
@@ -85,25 +85,8 @@ def print_result(
             output.say(f"{vm.name}: password (shown only this once): {vm.password}")
     if not common.json:
         results.print_drift(result, fold=common.folds)
-    print_problems(result, common)
+    results.print_problems(result, common)
     return EXIT_CODES[result.status]
-
-
-def print_problems(result: JobResult, common: Common) -> None:
-    result = result.reworded(word_remedy)
-    output.warn_of_all(result.warnings, fold=common.folds)
-    results.print_vm_problems(result.vms, fold=common.folds)
-    if result.error and all(vm.error != result.error for vm in result.vms):
-        output.complain(str(result.error))
-
-
-def remind_of_leases(session: Session) -> None:
-    if sys.stderr.isatty() and not session.common.quiet and (soon := session.client.expiring_vms()):
-        if len(soon) < folding.FEWEST:
-            output.note(f"Expired or expiring soon. To keep: {command_line(['renew', *soon])}")
-        else:
-            output.note(f"Expired or expiring soon: {folding.label(soon)}.")
-            output.note(f"To keep them: {command_line(['renew', '--expiring'])}")
 
 
 def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list[dict[str, Any]]:

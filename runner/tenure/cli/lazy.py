@@ -31,6 +31,7 @@ _MODULES = {
     "play": "tenure.launcher.play",
     "raw_terminal": "tenure.cli.raw_terminal",
     "render": "tenure.cli.render",
+    "results": "tenure.cli.results",
     "report_metrics": "tenure.report.metrics",
     "report_page": "tenure.report.page",
     "report_tables": "tenure.report.tables",
@@ -53,7 +54,16 @@ if TYPE_CHECKING:
     # The same list, for mypy and import-linter.
     from tenure import api, files, sources
     from tenure.awx import export as awx_export
-    from tenure.cli import changes, image_build, raw_terminal, render, serving, session, terminal
+    from tenure.cli import (
+        changes,
+        image_build,
+        raw_terminal,
+        render,
+        results,
+        serving,
+        session,
+        terminal,
+    )
     from tenure.cli.gate import gate
     from tenure.cli.gate import keys as gate_keys
     from tenure.launcher import engine, isolation, play

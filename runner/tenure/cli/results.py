@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TextIO
 from tenure.api import JobResult, VmInfo
 from tenure.cli import colour, folding, output
 from tenure.cli.colour import Coloured
-from tenure.cli.gate.allowed import command_line, gate_user
+from tenure.cli.gate.allowed import command_line, gate_user, word_remedy
+from tenure.cli.options import Common
 from tenure.cli.render import console_line, gib, short_time, ssh_line
 from tenure.model.actions import Action
 from tenure.model.units import format_size
@@ -144,6 +145,14 @@ def print_steps(vms: Sequence[VmInfo], *, fold: bool) -> None:
         for step, outcome in (group[0].steps or {}).items():
             said = Coloured(_STEP_OUTCOMES[outcome], colour.RED if outcome == "failed" else None)
             output.say((f"{_label(group)}: step {step}: ", said))
+
+
+def print_problems(result: JobResult, common: Common) -> None:
+    result = result.reworded(word_remedy)
+    output.warn_of_all(result.warnings, fold=common.folds)
+    print_vm_problems(result.vms, fold=common.folds)
+    if result.error and all(vm.error != result.error for vm in result.vms):
+        output.complain(str(result.error))
 
 
 def print_vm_problems(vms: Sequence[VmInfo], *, fold: bool) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tenure import sources
 from tenure.api import Client, InProcess, OpenSite
-from tenure.cli import suggestions
-from tenure.cli.gate.allowed import gate_user
+from tenure.cli import folding, output, suggestions
+from tenure.cli.gate.allowed import command_line, gate_user
 from tenure.cli.image_build import build_for
 from tenure.cli.options import Change, Common
 from tenure.cli.progress import ProgressDisplay
@@ -73,6 +73,14 @@ class Session:
         if _read_hidden("Again, to confirm: ") != password:
             raise InvalidError("bad_value", "The two passwords do not match.")
         return password
+
+    def remind_of_leases(self) -> None:
+        if sys.stderr.isatty() and not self.common.quiet and (soon := self.client.expiring_vms()):
+            if len(soon) < folding.FEWEST:
+                output.note(f"Expired or expiring soon. To keep: {command_line(['renew', *soon])}")
+            else:
+                output.note(f"Expired or expiring soon: {folding.label(soon)}.")
+                output.note(f"To keep them: {command_line(['renew', '--expiring'])}")
 
     def isolation(self, file: SiteFile) -> Isolation:
         """What playbooks run in. On a terminal it offers to build an image that is missing."""

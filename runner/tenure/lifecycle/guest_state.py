@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from typing import cast
 
 from tenure.lifecycle import guest_match
 from tenure.model.vm import Vm
@@ -20,9 +20,12 @@ class GuestState:
     at: float
     """When the read began, in seconds since the epoch."""
 
-    @cached_property
+    @property
     def power(self) -> Power:
-        return self.proxmox.power(self.guest.ref)
+        # Not cached_property: in Python 3.11 its one lock makes all guests wait for each other.
+        if "_power" not in vars(self):
+            vars(self)["_power"] = self.proxmox.power(self.guest.ref)
+        return cast(Power, vars(self)["_power"])
 
     @property
     def running(self) -> bool:

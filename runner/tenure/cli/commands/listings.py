@@ -30,8 +30,8 @@ def list_vms(filters: Filters, common: Common) -> None:
                 if filters == Filters()
                 else "No VMs match."
             )
-        lazy.changes.print_problems(result, common)
-        lazy.changes.remind_of_leases(session)
+        lazy.results.print_problems(result, common)
+        session.remind_of_leases()
 
 
 @command(app, "show", "show web1", "show 8000 --json")
@@ -43,7 +43,7 @@ def show(vm: OneVm, common: Common) -> None:
             output.print_json(**result.as_json())
         else:
             lazy.render.print_vm(result.vms[0])
-        lazy.changes.print_problems(result, common)
+        lazy.results.print_problems(result, common)
 
 
 @command(app, "catalog", "catalog")

@@ -137,7 +137,7 @@ def play(
         result = session.client.play(session.isolation, request)
     if common.json:
         output.print_json(**result.as_json())
-    lazy.changes.print_problems(result, common)
+    lazy.results.print_problems(result, common)
     return EXIT_CODES[result.status]
 
 

@@ -49,7 +49,7 @@ def create(
             message = f"--{'wait' if wait else 'provision'} needs a running VM."
             raise InvalidError("usage", message, "Leave it out, or let the VM start.")
         status = lazy.changes.run(session, change, job_request, wait=wait)
-        lazy.changes.remind_of_leases(session)
+        session.remind_of_leases()
         return status
 
 

@@ -128,3 +128,23 @@ def test_each_distinct_failure_and_warning_is_shown_once(lab):
 def test_a_range_can_be_printed_in_ascii(lab):
     result = lab.process("create", *NAMES, "--dry-run", env={"PYTHONIOENCODING": "ascii"})
     assert result.stdout.startswith("+ web-01 ... web-08 (8 VMs): create")
+
+
+def test_a_rebuild_names_every_snapshot_that_it_destroys(lab):
+    lab.ok("alice", "create", *NAMES)
+    for snapshot in ("before-the-first-upgrade-of-all", "before-the-second-upgrade-of-all"):
+        lab.ok("alice", "snapshot", *NAMES, snapshot=snapshot)
+    lab.ok("alice", "snapshot", "web-05", snapshot="thesis")
+    text = lab.cli("rebuild", *NAMES, "--discard-snapshots", "--dry-run").stdout
+    many, one = text.split("~ web-05: rebuild")
+    assert ("before-the-second-upgrade-of-all" in many, "thesis" in many) == (True, False)
+    assert "thesis" in one
+
+
+def test_a_live_vm_does_not_hide_among_those_that_are_destroyed_from_the_trash(lab):
+    lab.set_site(trash="1d")
+    lab.ok("alice", "create", *NAMES)
+    lab.ok("alice", "delete", *NAMES[:-1])
+    lines = lab.cli("delete", *NAMES, "--now", "--dry-run").stdout.splitlines()
+    assert lines[0] == "- web-01 … web-07 (7 VMs): delete, from the trash"
+    assert lines[2].startswith("- web-08: delete (VMID ")

@@ -28,7 +28,7 @@ _STEP_OUTCOMES = {
     "failed": "failed",
     "skipped": "not run",
 }
-_MOST_VALUE_CHARACTERS = 60
+_MOST_NOTE_CHARACTERS = 60
 
 
 class _Problem(NamedTuple):
@@ -41,7 +41,7 @@ def print_plan(vms: Sequence[VmInfo], file: TextIO | None = None, *, fold: bool)
     def key(vm: VmInfo) -> Hashable:
         if vm.error:
             return _general(vm, [vm.error.message])
-        return vm.action, vm.restart, owner_of(vm), _general(vm, folded_lines(vm))
+        return _planned_action(vm), owner_of(vm), _general(vm, folded_lines(vm))
 
     def folded_lines(vm: VmInfo) -> list[str]:
         return _change_lines(vm) if owner_of(vm) else _lines_in_a_class(vm, personal_keys)
@@ -73,8 +73,7 @@ def _print_planned(
         output.say_wrapped(f" {names}: {message}", file, lead=Coloured("!", colour.RED))
         return
     sign = _SIGNS.get(str(vm.action), _CHANGE_SIGN)
-    action = str(vm.action).replace("_", " ") + (", with a restart" if vm.restart else "")
-    lines = _shared(group, lines_of)
+    action, lines = _planned_action(vm), _shared(group, lines_of)
     if len(group) == 1:
         where = f"VMID {vm.vmid}{vm.node and f' on {vm.node}'}, owner {vm.owner}"
         output.say((sign, f" {names}: {action} ({where})"), file)
@@ -85,6 +84,13 @@ def _print_planned(
     addresses = f"ip: {folding.ranges(vm.ip for vm in group)}"
     for line in (_places(group), *(addresses if x == "ip: <address>" else x for x in lines)):
         output.say_wrapped(f"    {line}", file, indent=6)
+
+
+def _planned_action(vm: VmInfo) -> str:
+    """A live VM must not hide among those that are deleted to empty the trash."""
+    if vm.action is Action.DELETE and vm.changes.get("state") == ["trashed", "deleted"]:
+        return "delete, from the trash"
+    return str(vm.action).replace("_", " ") + (", with a restart" if vm.restart else "")
 
 
 def print_outcomes(vms: Sequence[VmInfo], *, fold: bool) -> None:
@@ -261,4 +267,6 @@ def _value(field: str, value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(f"{key}={item}" for key, item in value.items())
     text = " ".join((", ".join(value) if isinstance(value, list) else str(value)).split())
-    return text if len(text) <= _MOST_VALUE_CHARACTERS else text[:_MOST_VALUE_CHARACTERS] + "..."
+    # Any other value may name what is lost, such as snapshots.
+    is_cut = field == "notes" and len(text) > _MOST_NOTE_CHARACTERS
+    return f"{text[:_MOST_NOTE_CHARACTERS]}..." if is_cut else text

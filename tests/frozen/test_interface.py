@@ -1,18 +1,28 @@
 """The commands, flags, file keys, inventory names and playbook variables of the release."""
 
 import json
-import re
 
 import pytest
 
+from tenure.cli import commands
 from tests.frozen import release
 
 
 def test_every_command_still_has_its_flags(lab):
     for command, flags in release.data("commands.json").items():
-        shown = lab.cli(*command.split(), "--help")
-        assert shown.status == 0, command
-        assert set(flags) <= set(re.findall(r"(?<![\w-])--?\w[\w-]*", shown.stdout)), command
+        words = command.split()
+        assert lab.cli(*words, "--help").status == 0, command
+        assert set(flags) - parsed_flags(words) == set(), command
+
+
+def parsed_flags(words):
+    """From the parser that runs the command, since the help leaves out flags that do nothing."""
+    command, context = commands.application(words), None
+    for word in words:
+        context = command.context_class(command, context, **command.context_settings)
+        command = command.commands[word]
+    options = command.get_params(command.context_class(command, context))
+    return {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
 
 
 @pytest.mark.parametrize("kind", ["site", "batch"])

@@ -37,8 +37,10 @@ def shown_options(context: Any) -> list[Any]:
     path = path_of(context)
     return [
         option
-        for option in _options(context)
-        if allowed.offers_option(path, option.opts[0]) and not _is_unused(option, path)
+        for option in context.command.get_params(context)
+        if not isinstance(option, TyperArgument)
+        and allowed.offers_option(path, option.opts[0])
+        and path not in UNUSED_BY.get(option.opts[0], ())
     ]
 
 
@@ -63,11 +65,6 @@ class Command(TyperCommand):
             if option is not self.get_help_option(ctx):
                 sections[option.rich_help_panel or _USUAL].append(_option_row(option, ctx))
         _write_sections(formatter, sections)
-
-        unused = [_spellings(option) for option in _options(ctx) if _is_unused(option, path)]
-        if unused and not at_gate:
-            formatter.write_paragraph()
-            formatter.write_text(f"Not used by this command: {', '.join(unused)}.")
 
 
 class UnknownCommandError(typer.TyperException):
@@ -125,18 +122,6 @@ class Program(_Commands):
             for title, names in groups.items()
         }
         _write_sections(formatter, sections)
-
-
-def _options(context: Any) -> list[Any]:
-    return [p for p in context.command.get_params(context) if not isinstance(p, TyperArgument)]
-
-
-def _is_unused(option: Any, path: str) -> bool:
-    return path in UNUSED_BY.get(option.opts[0], ())
-
-
-def _spellings(option: Any) -> str:
-    return "/".join(sorted(option.opts, key=len))
 
 
 def _summary(path: str, usual: str) -> str:

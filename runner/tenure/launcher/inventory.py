@@ -28,7 +28,8 @@ from tenure.lifecycle.context import Context
 log = logging.getLogger(__name__)
 
 _SOURCE = "cluster.tenure.yml"
-_SITE_FILES = ("tenure.yml", "api-secret", "ca.pem")
+# By name without its suffix. The secrets of the ledger and of provisioning are not needed.
+_SITE_FILES = ("tenure", "people", "api-secret", "ca")
 _UNPACK_AND_RUN = 'cd "$(mktemp -d)" && tar -x --no-same-owner && exec "$@"'
 _SETTINGS = {
     "ANSIBLE_NOCOLOR": "1",
@@ -83,7 +84,7 @@ def _run(context: Context, isolation: Isolation, action: str) -> str:
     arguments = ["--inventory", _SOURCE, "--export", action]
     if engine:
         site = context.file.portable("state", engine_in_vm=False)
-        files |= {name: site[name] for name in _SITE_FILES if name in site}
+        files |= {name: text for name, text in site.items() if Path(name).stem in _SITE_FILES}
         options = [f"--network={context.site.runner.network}", str(isolation.image_id)]
         return _output(_in_container(engine, options, files, arguments))
     return _output(_on_this_host(files, arguments))

@@ -98,6 +98,13 @@ def test_a_name_stays_with_its_first_identity_until_an_admin_frees_it(lab, serve
     assert is_signed_in(sign_in(served, ALICE | {"sub": "2002"})[0])
 
 
+def test_freeing_a_name_is_a_change_even_if_it_has_no_session(lab, served, oidc):
+    sign_in(served, ALICE)
+    lab.cli("logout", user="alice")
+    unbind = ("logout", "--user", "alice", "--unbind", "--json")
+    assert [lab.cli(*unbind).json["changed"] for _ in range(2)] == [True, False]
+
+
 def test_admin_rights_need_the_listed_subject(lab, served, oidc):
     admin, _ = sign_in(served, ADMIN)
     for subject, status in (("2", 403), ("1", 200)):

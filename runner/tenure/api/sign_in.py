@@ -36,6 +36,13 @@ class LoginLink:
     expires: datetime
 
 
+@dataclass(frozen=True)
+class LoggedOut:
+    ended: int
+    """How many sessions and unused links there were."""
+    unbound: bool
+
+
 def make_link(context: Context, *, dry_run: bool = False) -> LoginLink:
     caller, now = context.caller, context.clock.now()
     if caller.acting_as or caller.source not in ("shell", "gate"):
@@ -66,8 +73,8 @@ def make_link(context: Context, *, dry_run: bool = False) -> LoginLink:
 
 def log_out(
     context: Context, user: str | None = None, *, unbind: bool = False, dry_run: bool = False
-) -> int:
-    """End a user's sessions and links, and return how many there were."""
+) -> LoggedOut:
+    """End a user's sessions and links."""
     permissions, now = context.permissions, context.clock.now()
     user = permissions.user if user is None else Caller(user).actor
     if user != permissions.user:
@@ -84,7 +91,7 @@ def log_out(
                 db.sign_ins.unbind(user)
             entry = context.origin.entry(now, "logout", user=user, ended=ended, unbound=unbound)
             db.audit.append(entry)
-    return ended
+    return LoggedOut(ended, unbound)
 
 
 class Sessions:

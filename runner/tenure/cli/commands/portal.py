@@ -71,9 +71,9 @@ def logout(
     Your unused login links stop working too.
     """
     with lazy.session.open_session(common, "logout", change) as session:
-        ended = session.client.log_out(user, unbind=unbind, dry_run=change.dry_run)
+        done = session.client.log_out(user, unbind=unbind, dry_run=change.dry_run)
     if common.json:
-        output.print_json(changed=ended > 0, ended=ended)
+        output.print_json(changed=done.ended > 0 or done.unbound, ended=done.ended)
     elif not common.quiet:
         verb = "Would end" if change.dry_run else "Ended"
-        output.say(f"{verb} {counted(ended, 'sign-in')} (sessions and unused links).")
+        output.say(f"{verb} {counted(done.ended, 'sign-in')} (sessions and unused links).")

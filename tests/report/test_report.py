@@ -165,3 +165,10 @@ def test_a_stranger_under_a_vms_vmid_is_unowned_and_a_missing_guest_is_named(lab
     assert [guest["name"] for guest in report["unowned"]] == ["stranger"]
     assert [vm["state"] for vm in report["vms"]] == ["lost", "active"]
     assert report["warnings"] == ["The cluster does not list web2."]
+
+
+def test_a_paused_vm_has_the_same_power_as_in_a_list(lab):
+    lab.create("alice", "web1")
+    lab.cluster.pause(8000)
+    for command in ("list", "report"):
+        assert lab.cli(command, "--json", user="alice").json["vms"][0]["power"] == "paused"

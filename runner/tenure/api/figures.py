@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from tenure.api.queries import LISTED_POWER
 from tenure.api.queries import quotas as all_quotas
 from tenure.clock import timestamp
 from tenure.errors import TenureError
@@ -204,4 +205,4 @@ def _clues_to_owner(context: Context, listed: ListedGuest) -> Row:
 
 
 def _power(guest: ListedGuest | None) -> str:
-    return guest.status if guest and guest.status in ("running", "stopped") else "unknown"
+    return LISTED_POWER.get(guest.status, "unknown") if guest else "unknown"

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from tenure.api import Quota, VmInfo
+from tenure.api.wording import ssh_line, state_of
 from tenure.cli import colour, output
 from tenure.cli.gate.allowed import command_line
 from tenure.model.units import GIB, format_size
@@ -19,13 +20,6 @@ def gib(size: float) -> str:
 def short_time(time: datetime | str | None) -> str | None:
     """Text is a time as the audit and a VM's `changes` hold it."""
     return str(time)[:16].replace("T", " ") if time else None
-
-
-def ssh_line(vm: VmInfo) -> str | None:
-    if not vm.ip:
-        return None
-    port = f"-p {vm.ssh_port} " if vm.ssh_port != 22 else ""
-    return f"ssh {port}{vm.login + '@' if vm.login else ''}{vm.ip}"
 
 
 def print_vms(vms: Sequence[VmInfo], me: str, *, with_nodes: bool = False) -> None:
@@ -63,7 +57,7 @@ def _print_vm_table(vms: Sequence[VmInfo], me: str, *, with_nodes: bool) -> None
                 vm.vmid,
                 vm.node if with_nodes else None,
                 vm.owner if others else None,
-                vm.power if vm.state == "active" else vm.state,
+                state_of(vm),
                 vm.ip or "dhcp",
                 vm.cores,
                 format_size(vm.memory_mib),

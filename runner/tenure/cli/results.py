@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple, TextIO
 
 from tenure.api import JobResult, VmInfo
+from tenure.api.wording import is_disk, ssh_line, state_of
 from tenure.cli import colour, folding, output
 from tenure.cli.colour import Coloured
 from tenure.cli.gate.allowed import command_line, gate_user, word_remedy
 from tenure.cli.options import Common
-from tenure.cli.render import console_line, gib, short_time, ssh_line
+from tenure.cli.render import console_line, gib, short_time
 from tenure.model.actions import Action
 from tenure.model.units import format_size
 from tenure.text import counted
@@ -138,7 +139,7 @@ def _outcome(vm: VmInfo, *, with_place: bool) -> list[str]:
     elif vm.action is Action.OFFER:
         done, details = f"offered to {vm.offered_to}, who has not accepted yet", []
     elif vm.action is Action.SETTLE:
-        done += f", now {vm.power if vm.state == 'active' else vm.state}"
+        done += f", now {state_of(vm)}"
     elif vm.action is Action.REBOOT and "power" in vm.changes:
         done, details = "started, as it was stopped", []
     elif vm.action in (Action.START, Action.STOP, Action.REBOOT, Action.EXPIRE, Action.DECLINE):
@@ -253,12 +254,7 @@ def _value(field: str, value: Any) -> str:
         return "on" if value else "off"
     if field in ("memory", "balloon"):
         return format_size(value)
-    if isinstance(value, int | float) and field.rstrip("0123456789") in (
-        "disk",
-        "scsi",
-        "virtio",
-        "sata",
-    ):
+    if isinstance(value, int | float) and is_disk(field):
         return gib(value)
     if field == "expires":
         return f"{short_time(value)} UTC"

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tenure.api import VmInfo
+from tenure.api.wording import is_disk, ssh_line, state_of
 from tenure.model.actions import Action
 from tenure.model.units import GIB
 from tenure.text import counted, printable
@@ -67,15 +68,6 @@ def _link_to(words: Sequence[str]) -> Markup | None:
     return Markup('<a href="{}">{}</a>').format(path, label)
 
 
-def state_of(vm: VmInfo) -> str:
-    return vm.power if vm.state == "active" else vm.state
-
-
-def ssh_line(vm: VmInfo) -> str | None:
-    port = f"-p {vm.ssh_port} " if vm.ssh_port != 22 else ""
-    return f"ssh {port}{vm.login + '@' if vm.login else ''}{vm.ip}" if vm.ip else None
-
-
 def mib(size: float) -> str:
     return f"{size:g} MiB" if 0 < size < GIB else gib(size / GIB)
 
@@ -128,7 +120,7 @@ def _value(field: str, value: Any) -> str:
         return moment(value)
     if field == "ssh_keys":
         return counted(len(value), "key")
-    if re.fullmatch(r"disk|(scsi|virtio|sata)\d+", field) and isinstance(value, int | float):
+    if is_disk(field) and isinstance(value, int | float):
         return gib(value)
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 

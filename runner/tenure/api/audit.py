@@ -52,7 +52,7 @@ def entries(
 ) -> Iterator[dict[str, Any]]:
     """Each entry as it is stored, since its hash covers exactly that."""
     permissions, filters = context.permissions, dict(vars(chosen))
-    _check_text(*filters.values())
+    _check_names(*filters.values())
     vm = filters.pop("vm")
     with context.ledger.snapshot() as db:
         names = {vm.lower()} if vm else set()
@@ -93,7 +93,7 @@ def list_jobs(context: Context, last: int) -> list[JobInfo]:
 
 def show_job(context: Context, job_id: str) -> JobInfo:
     permissions = context.permissions
-    _check_text(job_id)
+    _check_names(job_id)
     with context.ledger.read() as db:
         job = db.jobs.get(job_id)
     if job is None or not (permissions.is_admin or job.caller.user == permissions.user):
@@ -112,8 +112,8 @@ def job_output(context: Context, job_id: str) -> str:
     return printed + artifacts.job_progress(state_dir, job.id)
 
 
-def _check_text(*values: object) -> None:
-    """An argument can hold bytes that are no text, which no database takes."""
+def _check_names(*values: object) -> None:
+    """A name of a VM, a user or a job has only printable characters."""
     for value in values:
         if isinstance(value, str) and not value.isprintable():
             raise InvalidError("bad_value", f"{value!a} is not a name.")

@@ -164,6 +164,11 @@ class Client:
     move_ledger = _method("move", admin.move_ledger, admin_to="move the ledger")
     rebind_ledger = _method("rebind", admin.rebind_ledger, admin_to="rebind the ledger")
 
+    @property
+    def is_admin(self) -> bool:
+        """Whether the caller has an admin's rights through this front."""
+        return self._context.permissions.is_admin
+
     def init_ledger(self, confirm: Callable[[str], None], *, dry_run: bool = False) -> bool:
         self._require_admin_without_ledger("init", "start a new ledger")
         now = self.site.clock.now()

@@ -1,6 +1,6 @@
 """Gathers the report from the ledger and one listing of the cluster."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,10 +50,17 @@ class Figures:
     """None where it is not known, or not the caller's to know."""
     warnings: list[str]
 
+    @property
+    def existing(self) -> list[Row]:
+        """The VMs that are not lost."""
+        return [row for row in self.vms if row["state"] != "lost"]
+
     def as_json(self) -> Row:
-        kept = ("vms", "owners", "teams", "total", "quotas", "expiring", "unowned", "warnings")
-        tables = {key: getattr(self, key) for key in (*kept, "orphaned")}
-        return {"time": timestamp(self.now)} | tables
+        tables = (
+            *("vms", "owners", "teams", "total", "quotas", "expiring", "unowned", "warnings"),
+            "orphaned",
+        )
+        return {"time": timestamp(self.now)} | {key: getattr(self, key) for key in tables}
 
 
 def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) -> Figures:
@@ -84,16 +91,12 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
     unowned = None
     if listing and permissions.is_admin:
         owned = {vm.vmid for vm in (*vms, *in_trash) if vm.state is not State.LOST}
-        strangers = (guest for vmid, guest in sorted(listing.guests.items()) if vmid not in owned)
-        found = [guest for guest in strangers if not guest.template]
+        others = (guest for vmid, guest in sorted(listing.guests.items()) if vmid not in owned)
+        found = [guest for guest in others if not guest.template]
         unowned = [_unowned_row(guest) for guest in found]
         if needs_unowned:  # Notes cost a request for each guest.
             clues = context.proxmox.each(partial(_clues_to_owner, context), found)
             unowned = [row | more for row, more in zip(unowned, clues, strict=True)]
-    by_owner = defaultdict(list)
-    for vm in (*vms, *in_trash):
-        by_owner[vm.owner].append(vm)
-    owners = [{"owner": owner} | _sum(theirs) for owner, theirs in sorted(by_owner.items())]
     quotas = [
         quota.as_json()
         for quota in all_quotas(context, everyone=permissions.is_admin)
@@ -105,8 +108,8 @@ def gather(context: Context, within: timedelta, *, needs_unowned: bool = False) 
         within,
         None if permissions.is_admin else permissions.user,
         vms=[_row(vm, guests.get(vm.vmid), now) for vm in vms],
-        owners=sorted(owners, key=lambda row: -row["memory_mib"]),
-        teams=_by_team([*vms, *in_trash]),
+        owners=_sums_by("owner", (*vms, *in_trash)),
+        teams=_sums_by("team", (*vms, *in_trash)),
         total=_sum((*vms, *in_trash)),
         quotas=sorted(quotas, key=lambda quota: -max(share(quota, key) for key in AMOUNTS)),
         expiring=sorted(expiring, key=lambda row: row["expires"]),
@@ -126,6 +129,13 @@ def share(quota: Row, key: str) -> float:
     return float(used / allowed if allowed else 1 + used)
 
 
+def memory_by(key: str, rows: Iterable[Row]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for row in rows:
+        totals[row[key]] += row["memory_mib"]
+    return totals
+
+
 def _sum(vms: Iterable[Vm]) -> Row:
     total = sum((vm.resources for vm in vms), Resources())
     return dict(
@@ -133,12 +143,12 @@ def _sum(vms: Iterable[Vm]) -> Row:
     )
 
 
-def _by_team(vms: list[Vm]) -> list[Row]:
-    by_team = defaultdict(list)
+def _sums_by(key: str, vms: Iterable[Vm]) -> list[Row]:
+    groups = defaultdict(list)
     for vm in vms:
-        if vm.team:
-            by_team[vm.team].append(vm)
-    rows = [{"team": team} | _sum(theirs) for team, theirs in sorted(by_team.items())]
+        if name := getattr(vm, key):
+            groups[name].append(vm)
+    rows = [{key: name} | _sum(theirs) for name, theirs in sorted(groups.items())]
     return sorted(rows, key=lambda row: -row["memory_mib"])
 
 
@@ -149,7 +159,7 @@ def _is_settled(vm: Vm) -> bool:
 def _is_listed(context: Context, vm: Vm, listing: Listing) -> bool | None:
     """Whether the guest under its VMID is its own, or None if that is not known.
 
-    The same name is taken on trust. Another costs a request: it may be adopted, or a stranger.
+    The same name is taken on trust. Another name costs a request, to compare the guest's identity.
     """
     if vm.state is State.LOST or (listed := listing.guests.get(vm.vmid)) is None:
         return None

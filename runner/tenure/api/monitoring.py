@@ -24,7 +24,7 @@ class SiteStatus:
 
 def site_status(context: Context) -> SiteStatus:
     with context.ledger.read() as db:
-        vms, failed = [*db.vms.all(), *db.vms.in_trash()], db.audit.count_failed_jobs()
+        vms, failed = db.vms.with_trash(), db.audit.count_failed_jobs()
         stored = map(db.key_values.get, (key_values.LAST_REAP, key_values.LAST_RECONCILE))
         reap, reconcile = (datetime.fromisoformat(time) if time else None for time in stored)
     everyones = quotas(context, everyone=True)

@@ -222,9 +222,7 @@ def quotas(context: Context, *, everyone: bool = False) -> list[Quota]:
     with context.ledger.read() as db:
         if everyone:
             permissions.require_admin("see everyone's quota")
-            users = {
-                vm.owner for vm in (*db.vms.all(), *db.vms.in_trash())
-            } | site.quotas.users.keys()
+            users = {vm.owner for vm in db.vms.with_trash()} | site.quotas.users.keys()
             teams = set(site.team_names())
         accounts = [Account("user", user) for user in sorted(users)]
         accounts += [Account("team", team) for team in sorted(teams & site.quotas.teams.keys())]

@@ -1,4 +1,4 @@
-"""Arguments that name VMs, and their completion in a shell."""
+"""Arguments and options that commands on VMs share, and the completion of VMs in a shell."""
 
 from typing import Annotated
 
@@ -34,3 +34,6 @@ VmsOrFilter = Annotated[
     argument("[VM]...", "Names or VMIDs. Or use filters instead.", autocompletion=complete_vm),
 ]
 Now = Annotated[bool, option("--now", help="Delete permanently now, without the trash.")]
+NoRestart = Annotated[
+    bool, option("--no-restart", help="Do not restart. Changes apply at the next restart.")
+]

@@ -11,7 +11,7 @@ from tenure.cli import output, results
 from tenure.cli.gate.allowed import word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
-from tenure.errors import EXIT_CODES, FailedError, InvalidError, RefusedError
+from tenure.errors import EXIT_CODES, FailedError, InvalidError
 from tenure.launcher.runs import counting_signals
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
@@ -107,10 +107,11 @@ def _chosen(session: Session, names: list[str] | None, filters: Filters) -> list
 
 def _missed(session: Session, chosen: Filter) -> list[str]:
     """For an admin whose filter matches none of their own VMs."""
-    try:
-        others = session.client.list_vms(replace(chosen, everyone=True)).vms
-    except RefusedError:
-        return []
+    others = (
+        session.client.list_vms(replace(chosen, everyone=True)).vms
+        if session.client.is_admin
+        else []
+    )
     if not others:
         return []
     found = f"{counted(len(others), 'VM')} of other people"

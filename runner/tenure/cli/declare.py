@@ -39,14 +39,12 @@ def group(help_text: str, **options: Any) -> typer.Typer:
     )
 
 
-def command(app: typer.Typer, name: str, *examples: str, **options: Any) -> Callable[[F], F]:
+def command(app: typer.Typer, name: str, *examples: str) -> Callable[[F], F]:
     """Register a function that returns its exit code, or None for 0."""
 
     def register(function: F) -> F:
         summary, epilog = (function.__doc__ or "").partition("\n")[0], "\n".join(examples)
-        app.command(name, cls=_Command, epilog=epilog, short_help=summary, **options)(
-            _flattened(function)
-        )
+        app.command(name, cls=_Command, epilog=epilog, short_help=summary)(_flattened(function))
         return function
 
     return register

@@ -189,7 +189,7 @@ class NewFields:
         bool, rare_option("--no-provision", help="Skip the site's default provisioning steps.")
     ] = False
 
-    def as_request(self, session: "Session") -> dict[str, Any]:
+    def as_request(self) -> dict[str, Any]:
         request = dict(vars(self))
         if request.pop("no_start"):
             request["power"] = "stopped"

@@ -27,13 +27,6 @@ def argument(metavar: str, help: str, **more: Any) -> Any:
     return typer.Argument(metavar=metavar, help=help, show_default=False, **more)
 
 
-def _printable(text: str | None) -> str | None:
-    """For text that goes to the database unchecked, whose driver takes only UTF-8."""
-    if text and not text.isprintable():
-        raise typer.BadParameter("it has a character that is not UTF-8 or cannot be printed")
-    return text
-
-
 Text = str | None
 Texts = list[str] | None
 Timeout = Annotated[
@@ -90,7 +83,7 @@ class Filters:
     tag: Annotated[Text, filter_option("--tag", metavar="TAG", help="VMs with this tag.")] = None
     batch: Annotated[
         Text,
-        filter_option("--batch", metavar="NAME", help="VMs of this batch.", callback=_printable),
+        filter_option("--batch", metavar="NAME", help="VMs of this batch."),
     ] = None
     state: Annotated[
         Text,

@@ -1,9 +1,9 @@
-"""VMs and quotas, for people."""
+"""VMs, quotas and the catalog, for people."""
 
 import json
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenure.api import Quota, VmInfo
 from tenure.api.wording import ssh_line, state_of
@@ -11,6 +11,9 @@ from tenure.cli import colour, output
 from tenure.cli.gate.allowed import command_line
 from tenure.model.units import GIB, format_size
 from tenure.text import counted
+
+if TYPE_CHECKING:
+    from tenure.api import Catalog
 
 
 def gib(size: float) -> str:
@@ -135,3 +138,30 @@ def print_quotas(quotas: Sequence[Quota]) -> None:
     for quota in quotas:
         if quota.until:
             output.say(f"The quota of {quota.name} is valid until {quota.until:%Y-%m-%d}.")
+
+
+def print_catalog(catalog: "Catalog") -> None:
+    tables: dict[tuple[str, ...], list[tuple[Any, ...]]] = {
+        ("IMAGE", "KIND", "LOGIN", "DESCRIPTION"): [
+            (image, image.kind, image.user, image.description) for image in catalog.images
+        ],
+        ("SIZE", "CORES", "MEMORY", "DISK"): [
+            (
+                s,
+                s.cores,
+                s.memory_mib and format_size(s.memory_mib),
+                s.disk_gib and gib(s.disk_gib),
+            )
+            for s in catalog.sizes
+        ],
+        ("NETWORK", "BRIDGE", "VLAN", "ADDRESSES"): [
+            (n, n.bridge, n.vlan, n.range or n.subnet or "dhcp") for n in catalog.networks
+        ],
+        ("PROVISIONING STEP", "ROLE"): [(step, step.role) for step in catalog.steps],
+    }
+    for headers, rows in tables.items():
+        if rows:
+            named = ((item.name + " (default)" * item.default, *rest) for item, *rest in rows)
+            output.print_table(headers, named)
+            output.say()
+    output.print_pairs(catalog.limits)

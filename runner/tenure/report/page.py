@@ -9,15 +9,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tenure.api.figures import AMOUNTS, Figures, Row
+from tenure.api.figures import AMOUNTS, Figures, Row, memory_by
 from tenure.api.showback import Day, Month
-from tenure.report.tables import Table, Use, amount, for_people
+from tenure.report.tables import AMOUNT_HEADERS, Table, Use, amount, for_people
 from tenure.report.usage_tables import month_headers, month_tables
 
 _MOST_BARS = 8
 _FIRST_ROWS = 10
 _NEARLY_FULL = 0.8
-_NUMERIC = ("VMs", "Cores", "Memory", "Disk")
 _HORIZONS = (("expired", 0), ("in 0-7 days", 7), ("in 8-30 days", 30), ("in 31-90 days", 90))
 
 
@@ -53,7 +52,7 @@ def render_page(figures: Figures, days: Sequence[Day] = ()) -> str:
         warnings=figures.warnings,
         totals=_totals(figures),
         charts=_charts(figures),
-        numeric=_NUMERIC,
+        numeric=AMOUNT_HEADERS,
     )
 
 
@@ -102,7 +101,7 @@ def _timelines(days: Sequence[Day]) -> list[_Chart]:
             key,
             [_Bar(str(day.date), round(getattr(day, key), 2)) for day in days],
         )
-        for name, key in zip(_NUMERIC[1:], AMOUNTS[1:], strict=True)
+        for name, key in zip(AMOUNT_HEADERS[1:], AMOUNTS[1:], strict=True)
     )
     return [chart for chart in charts if any(bar.value for bar in chart.bars)]
 
@@ -114,7 +113,9 @@ def _rows_shown(name: str, table: Table) -> int:
 
 
 def _totals(figures: Figures) -> dict[str, str]:
-    totals = dict(zip(_NUMERIC, (amount(key, figures.total[key]) for key in AMOUNTS), strict=True))
+    totals = dict(
+        zip(AMOUNT_HEADERS, (amount(key, figures.total[key]) for key in AMOUNTS), strict=True)
+    )
     totals["Expiring"] = str(len(figures.expiring))
     if figures.unowned is not None:
         totals["Unowned"] = str(len(figures.unowned))
@@ -122,26 +123,18 @@ def _totals(figures: Figures) -> dict[str, str]:
 
 
 def _charts(figures: Figures) -> list[_Chart]:
-    counted = [row for row in figures.vms if row["state"] != "lost"]
-    unowned = figures.unowned or []
+    existing, unowned = figures.existing, figures.unowned or []
     # One's own report has few owners, or one.
     by = "name" if figures.only_of else "owner"
-    holders = _memory_by(by, counted)
+    holders = _largest(memory_by(by, existing))
     if unowned:
         holders.append(_Bar("no owner", sum(row["memory_mib"] for row in unowned), "other"))
     charts = (
         ("Memory by VM" if figures.only_of else "Memory by owner", "memory_mib", holders),
-        ("Memory by node", "memory_mib", _memory_by("node", counted + unowned)),
-        ("VMs by end of lease", "vms", _lease_ends(counted, figures.now)),
+        ("Memory by node", "memory_mib", _largest(memory_by("node", existing + unowned))),
+        ("VMs by end of lease", "vms", _lease_ends(existing, figures.now)),
     )
     return [_Chart(*chart) for chart in charts if any(bar.value for bar in chart[2])]
-
-
-def _memory_by(key: str, rows: Iterable[Row]) -> list[_Bar]:
-    totals: Counter[str] = Counter()
-    for row in rows:
-        totals[row[key]] += row["memory_mib"]
-    return _largest(totals)
 
 
 def _largest(values: Mapping[str, float | Decimal]) -> list[_Bar]:

@@ -7,9 +7,10 @@ from typing import Any
 
 from tenure.api.figures import AMOUNTS, CLUE_KEYS, GUEST_KEYS, Figures, Row, share
 from tenure.model.units import GIB
+from tenure.text import counted
 
-_AMOUNT_HEADERS = ("VMs", "Cores", "Memory", "Disk")
-_SIZE_HEADERS = _AMOUNT_HEADERS[1:]
+AMOUNT_HEADERS = ("VMs", "Cores", "Memory", "Disk")
+_SIZE_HEADERS = AMOUNT_HEADERS[1:]
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,7 @@ def period(span: timedelta) -> str:
     units = (("day", 86400), ("hour", 3600), ("minute", 60))
     seconds = span.total_seconds()
     unit, length = next((pair for pair in units if seconds >= pair[1]), units[-1])
-    count = round(seconds / length)
-    return f"{count} {unit}{'s' * (count != 1)}"
+    return counted(round(seconds / length), unit)
 
 
 def for_people(figures: Figures) -> dict[str, Table]:
@@ -60,21 +60,21 @@ def for_people(figures: Figures) -> dict[str, Table]:
     tables = {
         "owners": Table(
             "Use by owner",
-            ("Owner", *_AMOUNT_HEADERS),
+            ("Owner", *AMOUNT_HEADERS),
             [(row["owner"], *_amounts(row, AMOUNTS)) for row in figures.owners],
             "There are no VMs.",
             footer=("(all)", *_amounts(figures.total, AMOUNTS)) if len(figures.owners) > 1 else (),
         ),
         "teams": Table(
             "Use by team",
-            ("Team", *_AMOUNT_HEADERS),
+            ("Team", *AMOUNT_HEADERS),
             [(row["team"], *_amounts(row, AMOUNTS)) for row in figures.teams],
             "No VM belongs to a team.",
             is_optional=True,
         ),
         "quotas": Table(
             "Use against quota",
-            ("Quota of", *_AMOUNT_HEADERS),
+            ("Quota of", *AMOUNT_HEADERS),
             [_quota_cells(quota) for quota in figures.quotas],
             "No quota applies.",
             remark="! marks what is over quota." if overdrawn else "",

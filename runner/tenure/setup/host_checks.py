@@ -18,6 +18,7 @@ from tenure.model.sshkeys import local_public_keys
 from tenure.model.vm import State
 from tenure.policy.quota import RESOURCES
 from tenure.setup.findings import Finding, failure, from_error, guarded, ok, warning
+from tenure.text import counted
 
 # A daily cron job, with some slack.
 _REAP_IS_OVERDUE = timedelta(hours=26)
@@ -125,7 +126,7 @@ def check_ledger(file: SiteFile, ledger: Ledger, now: datetime) -> Iterator[Find
         hint = "Give this account write access, or set state_dir in the site file."
         yield failure("ledger", f"{closed[0]} cannot be written.", hint)
     elif ledger.file or file.site.ledger:
-        yield ok("ledger", f"{ledger.database.label}, {len(vms)} VM{'s' * (len(vms) != 1)}")
+        yield ok("ledger", f"{ledger.database.label}, {counted(len(vms), 'VM')}")
     else:
         yield ok("ledger", f"the first job will create it in {file.state_dir}")
     if unsettled and quiet:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from tenure.cli import lazy, output
-from tenure.cli.arguments import Now
+from tenure.cli.arguments import NoRestart, Now
 from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, argument, option, rare_option
 from tenure.errors import EXIT_FOUND_SOMETHING, TenureError
@@ -53,9 +53,7 @@ def apply(
             metavar="N", help="With --yes, refuse to prune more VMs than this. Default: 5."
         ),
     ] = 5,
-    no_restart: Annotated[
-        bool, option("--no-restart", help="Do not restart. Changes apply at the next restart.")
-    ] = False,
+    no_restart: NoRestart = False,
 ) -> int:
     """Create and change VMs until they match a batch file.
 

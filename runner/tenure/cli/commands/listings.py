@@ -1,6 +1,6 @@
 """Commands that only look."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,9 +21,8 @@ def list_vms(filters: Filters, common: Common) -> None:
         if common.json:
             output.print_json(**result.as_json())
         elif result.vms:
-            user = session.client.caller.user
-            is_admin = session.at_shell and session.client.site.file.site.is_admin(user)
-            lazy.render.print_vms(result.vms, user, with_nodes=is_admin)
+            client = session.client
+            lazy.render.print_vms(result.vms, client.caller.user, with_nodes=client.is_admin)
         elif not common.quiet:
             output.note(
                 f"No VMs yet. Create one with `{command_line(['create', 'NAME'])}`."
@@ -52,31 +51,9 @@ def catalog(common: Common) -> None:
     with lazy.session.open_session(common, "catalog") as session:
         offer = session.client.catalog()
     if common.json:
-        return output.print_json(**offer.as_json())
-    tables: dict[tuple[str, ...], list[tuple[Any, ...]]] = {
-        ("IMAGE", "KIND", "LOGIN", "DESCRIPTION"): [
-            (image, image.kind, image.user, image.description) for image in offer.images
-        ],
-        ("SIZE", "CORES", "MEMORY", "DISK"): [
-            (
-                s,
-                s.cores,
-                s.memory_mib and lazy.units.format_size(s.memory_mib),
-                s.disk_gib and lazy.render.gib(s.disk_gib),
-            )
-            for s in offer.sizes
-        ],
-        ("NETWORK", "BRIDGE", "VLAN", "ADDRESSES"): [
-            (n, n.bridge, n.vlan, n.range or n.subnet or "dhcp") for n in offer.networks
-        ],
-        ("PROVISIONING STEP", "ROLE"): [(step, step.role) for step in offer.steps],
-    }
-    for headers, rows in tables.items():
-        if rows:
-            named = ((item.name + " (default)" * item.default, *rest) for item, *rest in rows)
-            output.print_table(headers, named)
-            output.say()
-    return output.print_pairs(offer.limits)
+        output.print_json(**offer.as_json())
+    else:
+        lazy.render.print_catalog(offer)
 
 
 @command(app, "quota", "quota", "quota --all")

@@ -14,6 +14,7 @@ from tenure.cli.declare import command
 from tenure.cli.options import Change, Common, Text, option, rare_option
 from tenure.clock import Clock
 from tenure.errors import EXIT_CODES, FailedError, InvalidError, TenureError
+from tenure.text import counted
 
 if TYPE_CHECKING:
     from tenure.setup.findings import Finding
@@ -172,7 +173,7 @@ def doctor(
     elif failed:
         output.say(f"\n{error}")
     elif not common.quiet:
-        output.say(f"\n{summary}" + f" {warned} warning{'s' * (warned > 1)}." * bool(warned))
+        output.say(f"\n{summary}" + f" {counted(warned, 'warning')}." * bool(warned))
     return EXIT_CODES["failed" if failed else "ok"]
 
 

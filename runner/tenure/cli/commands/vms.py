@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tenure.cli import lazy
-from tenure.cli.arguments import Now, TrashedVms, Vms, VmsOrFilter
+from tenure.cli.arguments import NoRestart, Now, TrashedVms, Vms, VmsOrFilter
 from tenure.cli.declare import command
 from tenure.cli.fields import Fields, NewFields, SshTimeout
 from tenure.cli.options import Change, Common, Filters, Text, Timeout, argument, option, rare_option
@@ -41,7 +41,7 @@ def create(
     """
     with lazy.session.open_session(common, "create", change) as session:
         names = [_with_random_suffix(name) for name in names] if unique else names
-        request = fields.as_request(session) | new.as_request(session)
+        request = fields.as_request(session) | new.as_request()
         job_request = lazy.changes.request_of(
             "create", [request | {"name": n} for n in names], ssh_timeout=timeout
         )
@@ -74,9 +74,7 @@ def configure(
         Text,
         rare_option("--remove-disk", metavar="SLOT", help="Delete an extra disk, such as scsi1."),
     ] = None,
-    no_restart: Annotated[
-        bool, option("--no-restart", help="Do not restart. Changes apply at the next restart.")
-    ] = False,
+    no_restart: NoRestart = False,
     timeout: Timeout = None,
 ) -> int:
     """Change the size or other settings of VMs.

@@ -1,13 +1,11 @@
 """Everyone's VMs, the report and the audit. The client decides how much of each a caller sees."""
 
-from collections import Counter
-from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from starlette.responses import Response
 
 from tenure.api import BOOKKEEPING, AuditFilter
-from tenure.api.figures import Row
+from tenure.api.figures import memory_by
 from tenure.errors import InvalidError
 from tenure.portal.pages.vms import listing
 from tenure.portal.visit import Visit
@@ -32,15 +30,14 @@ def report(visit: Visit) -> Response:
     with visit.portal.searches.held_by(visit.caller.user):
         month = visit.client.month_usage(chosen, visit.portal.months)
         figures = visit.client.report(_EXPIRING_WITHIN)
-    counted = [row for row in figures.vms if row["state"] != "lost"]
     return visit.page(
         "report.html",
         figures=figures,
         month=month,
         months=months,
         bars={
-            "Memory by owner": _memory_by("owner", counted),
-            "Memory by node": _memory_by("node", counted),
+            f"Memory by {key}": memory_by(key, figures.existing).most_common(_MOST_BARS)
+            for key in ("owner", "node")
         },
     )
 
@@ -60,10 +57,3 @@ def _last_months(now: datetime) -> list[str]:
     """This one first."""
     months = (divmod(now.year * 12 + now.month - 1 - back, 12) for back in range(13))
     return [f"{year}-{month + 1:02}" for year, month in months]
-
-
-def _memory_by(key: str, rows: Iterable[Row]) -> list[tuple[str, int]]:
-    totals: Counter[str] = Counter()
-    for row in rows:
-        totals[row[key]] += row["memory_mib"]
-    return totals.most_common(_MOST_BARS)

@@ -180,7 +180,7 @@ def test_a_project_url_with_a_login_is_not_exported(lab):
 
 
 def test_no_stat_can_pass_for_an_answer_in_a_later_node():
-    assert stats(JobResult(), rehearsed=False).keys().isdisjoint(VARIABLES)
+    assert stats(JobResult(), check_mode=False).keys().isdisjoint(VARIABLES)
 
 
 def test_an_export_of_the_workflows_only_holds_no_schedule_template_or_inventory(lab):

@@ -1,4 +1,4 @@
-"""The way of every change: plan, confirm, run, and provision what was made."""
+"""What every change goes through: plan, confirm, run, and provision what was made."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -110,7 +110,7 @@ def preview(context: Context, request: JobRequest) -> Preview:
 
 
 def admit(context: Context, runner: Runner, request: JobRequest, consent: Consent) -> Admitted:
-    """Plan here, so that a refusal is quick. The job plans again, and has the last word."""
+    """Plan here, so that a refusal is quick. The job plans again, and that plan decides."""
     operation = request.definition
     may_ask = not consent.yes and consent.confirmed is None
     context.permissions.check_operation(operation, names_vms=bool(request.vms))
@@ -118,7 +118,8 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
     settled = restored_ledger.distrust_if_restored(context)
     if isinstance(runner, InProcess) and operation.planner and context.site.provision:
         _refuse_steps_early(context, runner, request, settled)
-    # A refusal inside a job leaves the job's entries, so a loop of them is refused before it.
+    # A refusal inside a job still adds the job's audit entries. So a caller who has had too many
+    # refusals is planned for here, where no job exists yet.
     if not runner.is_costly and not may_ask and not context.omits_refusals():
         return Admitted(request, confirmed=consent.confirmed, settled=settled)
     if not operation.planner:
@@ -126,7 +127,7 @@ def admit(context: Context, runner: Runner, request: JobRequest, consent: Consen
         return Admitted(request, settled=settled)
     never_asks = operation.vms == "new" and not operation.always_asks
     if never_asks:
-        # It nearly always needs the runner, and no question comes between that makes the look old.
+        # It nearly always needs the runner, and with no question the runner is used at once.
         runner.prepare(context)
     if operation.name == "reconcile":
         for job in runner.sweep(context):

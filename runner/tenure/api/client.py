@@ -1,7 +1,8 @@
 """`Client`: all that one caller can do on one site.
 
 A new query or admin method is a function in a module of this package that takes a `Context`, and
-one `_method` line below. A new operation needs nothing here.
+one `_method` line below. A new module is listed in `deferred.py`. A new operation needs
+nothing here.
 """
 
 import threading

@@ -48,13 +48,13 @@ def hosts(context: Context, domain: str) -> Hosts:
         # An empty file would take every name out of DNS.
         warnings.append(f"{error.message} These addresses come only from the ledger.")
     else:
-        doubts = context.proxmox.each(lambda vm: _doubt(context, vm), vms)
-        warnings += filter(None, doubts)
-        vms = [vm for vm, doubt in zip(vms, doubts, strict=True) if not doubt]
+        reasons = context.proxmox.each(lambda vm: _why_left_out(context, vm), vms)
+        warnings += filter(None, reasons)
+        vms = [vm for vm, reason in zip(vms, reasons, strict=True) if not reason]
     return Hosts({f"{vm.name}.{domain}": str(vm.ip) for vm in vms}, warnings)
 
 
-def _doubt(context: Context, vm: Vm) -> str | None:
+def _why_left_out(context: Context, vm: Vm) -> str | None:
     try:
         address = find(context.proxmox, vm).address
     except (LostError, TemplateError) as error:

@@ -24,7 +24,7 @@ PAGE_SIZE = 50
 # The listing lags behind a job, so the VMs of the latest audit entries are asked one by one.
 _LAG = timedelta(seconds=40)
 _RECENT_ENTRIES = 200
-_MOST_LIVE_LOOKS = 10
+_MOST_ASKED_SINGLY = 10
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Overview:
     found: int
     total: int
     expiring: list[VmInfo]
-    """Soonest first. This and the next two are the caller's own, and ignore the search."""
+    """Soonest first. This and the next two ignore the search. `everyone` gets only the trash."""
     offers: list[VmInfo]
     trash: list[VmInfo]
     warning: str | None
@@ -110,7 +110,7 @@ def overview(
 
 def glance(context: Context, name: str) -> Glance:
     vm = queries.find_vm(context, name, or_trashed=True, or_shared=True)
-    (info,), warning = _with_power(context, [vm], look=False)
+    (info,), warning = _with_power(context, [vm], ask_changed=False)
     identity = f"{vm.id} {vm.owner} {vm.trashed}"
     return Glance(info, vm.id, identity, vm.revision, context.permissions.may_use(vm), warning)
 
@@ -121,14 +121,14 @@ def _searched_text(vm: Vm, now: datetime) -> str:
 
 
 def _with_power(
-    context: Context, vms: list[Vm], *, look: bool = True
+    context: Context, vms: list[Vm], *, ask_changed: bool = True
 ) -> tuple[list[VmInfo], str | None]:
     try:
         listing = context.recent_listing()
     except TenureError as error:
         return [queries.info_of(context, vm) for vm in vms], error.message
     power = {vm.id: _listed_power(listing, vm) for vm in vms}
-    for vm in _just_changed(context, vms) if look else ():
+    for vm in _just_changed(context, vms) if ask_changed else ():
         if listing.is_online(vm.node):
             with suppress(FailedError):
                 power[vm.id] = context.proxmox.power(GuestRef(vm.node, vm.kind, vm.vmid))
@@ -147,4 +147,4 @@ def _just_changed(context: Context, vms: list[Vm]) -> list[Vm]:
     with context.ledger.read() as db:
         latest = db.audit.rows(Search(), last=_RECENT_ENTRIES)
         names = {row.vm for row in latest if row.time >= since and row.job}
-    return [vm for vm in vms if vm.name in names and vm.state is State.ACTIVE][:_MOST_LIVE_LOOKS]
+    return [vm for vm in vms if vm.name in names and vm.state is State.ACTIVE][:_MOST_ASKED_SINGLY]

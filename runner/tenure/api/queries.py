@@ -25,7 +25,7 @@ from tenure.proxmox.listing import Listing
 from tenure.proxmox.live_usage import live_usage
 
 # Beyond this many VMs, power comes from the cluster's listing, which lags by some seconds.
-_MOST_LIVE_LOOKS = 500
+_MOST_ASKED_SINGLY = 500
 LISTED_POWER = {
     "running": "running",
     "stopped": "stopped",
@@ -59,7 +59,7 @@ def list_vms(context: Context, chosen: Filter, *, with_offers: bool = True) -> J
         listing = context.proxmox.listing(only="node")
         all_online = all(map(listing.is_online, listing.nodes))
         # The whole listing grows with the cluster, so it is read only where it saves requests.
-        if chosen.tag or len(vms) > _MOST_LIVE_LOOKS or not all_online:
+        if chosen.tag or len(vms) > _MOST_ASKED_SINGLY or not all_online:
             listing = cluster.listing()
     except FailedError as error:
         if chosen.tag:
@@ -236,7 +236,7 @@ def _observe_all(
         listed = listing.guests.get(vm.vmid)
         if listed and not listing.is_online(listed.ref.node):
             return _Observed(vm, warning=f"Its node {listed.ref.node} is offline.")
-        if listed and len(vms) > _MOST_LIVE_LOOKS and listed.name == vm.name:
+        if listed and len(vms) > _MOST_ASKED_SINGLY and listed.name == vm.name:
             power = LISTED_POWER.get(listed.status, "unknown")
             return _Observed(vm.replace(node=listed.ref.node), power)
         return _observe(context, cluster, vm)

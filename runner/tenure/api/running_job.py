@@ -12,7 +12,7 @@ from tenure.lifecycle.result import JobResult
 class RunningJob:
     def __init__(self, work: Callable[["RunningJob"], JobResult]) -> None:
         self.progress: dict[str, Progress] = {}
-        """The latest word of each VM. It is replaced whole, so any thread may read it."""
+        """The latest progress of each VM. It is replaced whole, so any thread may read it."""
         self._id: str | None = None
         self._id_is_known = threading.Event()
         self._cancel = threading.Event()

@@ -12,9 +12,9 @@ from tenure.cli.gate.allowed import word_remedy
 from tenure.cli.options import Change, Common, Filters
 from tenure.cli.session import Session, open_session
 from tenure.errors import EXIT_CODES, FailedError, InvalidError
-from tenure.launcher.runs import counting_signals
 from tenure.model.job_request import JobRequest
 from tenure.model.request import naming
+from tenure.signals import counting_signals
 from tenure.text import counted
 
 request_of = JobRequest.of
@@ -48,7 +48,7 @@ def change_vms(
 
 
 def run(session: Session, change: Change, request: JobRequest, *, wait: bool = False) -> int:
-    """Run or rehearse a request, print the result, and return the exit code."""
+    """Run or preview a request, print the result, and return the exit code."""
     client, common = session.client, session.common
     if change.dry_run:
         return print_result(session, change, client.preview(request).result)

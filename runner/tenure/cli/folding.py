@@ -1,4 +1,4 @@
-"""Folds many like VMs, or like warnings, into a few lines. Every name can still be read off."""
+"""Folds many similar VMs or warnings into a few lines, which still show every name."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 FEWEST = 6
-"""Fewer like things than this are printed one by one."""
+"""Fewer similar things than this are printed one by one."""
 
 _SHORTEST_RANGE = 3
 _NUMBER = re.compile(r"([0-9]{1,18})")
@@ -40,7 +40,7 @@ def ranges(values: Iterable[object]) -> str:
 
 
 def generalised(text: str, name: str | None, vmid: int, address: str | None = None) -> str:
-    """With placeholders for what tells one VM from the next, so that like texts are equal."""
+    """With placeholders for what tells one VM from the next, so that similar texts are equal."""
     placeholders = {name: "<name>", address: "<address>"}
     text = _WORD.sub(lambda word: placeholders.get(word[0], word[0]), text)
     return re.sub(rf"(?<![\w.]){vmid}(?!\w|\.\d)", "<VMID>", text)

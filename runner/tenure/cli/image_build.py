@@ -11,7 +11,7 @@ from tenure.model.sitefile import SiteFile
 def build_for(
     file: SiteFile | None, engine: Engine | None, tag: str | None, *, quiet: bool, **options: Any
 ) -> ImageInfo | None:
-    from tenure.launcher.image import build_image  # ansible-builder is slow to import.
+    from tenure.launcher.image import build_image  # Most commands build nothing.
 
     extras: dict[str, Any] = {}
     if file:

@@ -59,7 +59,7 @@ class Common:
 
     @property
     def folds(self) -> bool:
-        """Whether many like VMs and warnings are printed as a few lines."""
+        """Whether many similar VMs and warnings are printed as a few lines."""
         return not self.verbose
 
 

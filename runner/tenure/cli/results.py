@@ -1,4 +1,4 @@
-"""Plans and results of jobs, for people. With `fold`, many like VMs are one entry."""
+"""Plans and results of jobs, for people. With `fold`, many similar VMs are one entry."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -45,10 +45,10 @@ def print_plan(vms: Sequence[VmInfo], file: TextIO | None = None, *, fold: bool)
         return _planned_action(vm), owner_of(vm), _general(vm, folded_lines(vm))
 
     def folded_lines(vm: VmInfo) -> list[str]:
-        return _change_lines(vm) if owner_of(vm) else _lines_in_a_class(vm, personal_keys)
+        return _change_lines(vm) if owner_of(vm) else _lines_for_many_owners(vm, personal_keys)
 
     shown = [vm for vm in vms if vm.error or (vm.action and vm.action is not Action.NONE)]
-    owner_of, personal_keys = _telling_owner(shown), _personal_keys(shown)
+    owner_of, personal_keys = _owner_to_group_by(shown), _personal_keys(shown)
     groups = folding.alike(shown, key, fold=fold)
     for group in groups:
         _print_planned(group, folded_lines if len(group) > 1 else _change_lines, file)
@@ -101,7 +101,7 @@ def print_outcomes(vms: Sequence[VmInfo], *, fold: bool) -> None:
     changed = [vm for vm in vms if not vm.error and vm.action is not Action.NONE]
     unchanged = [vm for vm in vms if not vm.error and vm.action is Action.NONE]
     counts_unchanged = fold and len(unchanged) > 3
-    owner_of = _telling_owner(changed)
+    owner_of = _owner_to_group_by(changed)
     for group in folding.alike(changed + ([] if counts_unchanged else unchanged), key, fold=fold):
         if len(group) == 1:
             done, *details = _outcome(group[0], with_place=True)
@@ -197,15 +197,15 @@ def _general(vm: VmInfo, lines: Sequence[str]) -> tuple[str, ...]:
 
 
 def _shared(group: Sequence[VmInfo], lines_of: Callable[[VmInfo], list[str]]) -> list[str]:
-    """The lines of like VMs. One that is not the same for all has placeholders."""
+    """The lines of similar VMs. One that is not the same for all has placeholders."""
     versions = zip(*map(lines_of, group), strict=True)
     return [v[0] if len(set(v)) == 1 else _general(group[0], v[:1])[0] for v in versions]
 
 
-def _telling_owner(vms: Sequence[VmInfo]) -> Callable[[VmInfo], str | None]:
-    """One person's VM must not hide among another's. In a class, where each has one, they fold."""
-    is_telling = len({vm.owner for vm in vms}) < folding.FEWEST
-    return lambda vm: vm.owner if is_telling else None
+def _owner_to_group_by(vms: Sequence[VmInfo]) -> Callable[[VmInfo], str | None]:
+    """The VMs of a few owners are kept apart. Those of many, such as a whole class, are folded."""
+    has_few_owners = len({vm.owner for vm in vms}) < folding.FEWEST
+    return lambda vm: vm.owner if has_few_owners else None
 
 
 def _new_keys(vm: VmInfo) -> list[str]:
@@ -218,7 +218,7 @@ def _personal_keys(vms: Sequence[VmInfo]) -> set[str]:
     return {key for key, count in owners.items() if count == 1}
 
 
-def _lines_in_a_class(vm: VmInfo, personal_keys: set[str]) -> list[str]:
+def _lines_for_many_owners(vm: VmInfo, personal_keys: set[str]) -> list[str]:
     """Each person has other keys, so those are counted. A VM with one more still stands apart."""
     if not (personal := personal_keys.intersection(_new_keys(vm))):
         return _change_lines(vm)

@@ -38,7 +38,7 @@ def job_output(state_dir: Path, job_id: str) -> str | None:
 
 
 def job_progress(state_dir: Path, job_id: str) -> str:
-    steps = Channel(artifacts_of(state_dir, job_id)).news()
+    steps = Channel(artifacts_of(state_dir, job_id)).read_progress()
     return "".join(f"{step.vm}: {step.text}\n" for step in steps)
 
 

@@ -1,4 +1,4 @@
-"""How a launcher and its worker speak: environment variables, and shared files."""
+"""How a launcher and its worker communicate: environment variables, and shared files."""
 
 import json
 import os
@@ -25,12 +25,13 @@ class Channel:
         self._cancel = folder / "cancel"
         self._read_bytes = 0
 
-    def tell(self, progress: Progress) -> None:
-        # Progress is a courtesy: a full disk or a swept folder must not end the job.
+    def write_progress(self, progress: Progress) -> None:
+        # Progress is optional: a full disk or a swept folder must not end the job.
         with suppress(OSError), self._progress.open("ab", buffering=0) as file:
             file.write(json.dumps(vars(progress)).encode() + b"\n")
 
-    def news(self) -> Iterator[Progress]:
+    def read_progress(self) -> Iterator[Progress]:
+        """What was written since the last call."""
         with suppress(OSError), self._progress.open("rb") as file:
             file.seek(self._read_bytes)
             for line in file:

@@ -9,7 +9,7 @@ from tenure.model.site import Runner
 
 
 class ImageError(InvalidError):
-    """`tenure ee build` would mend it."""
+    """`tenure ee build` would fix it."""
 
     def __init__(self, code: str, message: str, engine: Engine) -> None:
         super().__init__(code, message, "Run `tenure ee build`.")
@@ -29,7 +29,7 @@ class Isolation:
 
 
 def find_isolation(runner: Runner) -> Isolation:
-    """Raises where there is none to be had. Only the site file can do without."""
+    """Raises if no engine or image is usable. Only the site file can switch isolation off."""
     # Inside the image a job runs in place: the container is its isolation.
     if runner.engine == "none" or sources.in_image():
         return Isolation(None)

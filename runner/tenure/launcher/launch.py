@@ -16,7 +16,7 @@ from tenure.launcher.isolation import Isolation, find_isolation
 from tenure.launcher.job_site import job_site
 from tenure.launcher.mounts import mount_roles, own_roles, site_mounts
 from tenure.launcher.runfolder import RunFolder
-from tenure.launcher.runs import counting_signals, recorded_run, sweep, watch_for_stall
+from tenure.launcher.runs import recorded_run, sweep, watch_for_stall
 from tenure.ledger.jobs import Job
 from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
@@ -25,6 +25,7 @@ from tenure.lifecycle.result import ErrorInfo, JobResult
 from tenure.model.job_request import JobRequest
 from tenure.model.sitefile import SiteFile
 from tenure.model.variables import as_variables
+from tenure.signals import counting_signals
 from tenure.startup import STANDBY_VARIABLE
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Launcher:
         self.interrupted = False
 
     def prepare(self, context: Context) -> None:
-        """Ask the engine while the client plans. Any trouble is met again by `run`."""
+        """Ask the engine while the client plans. If that fails, `run` asks again."""
         found: list[Isolation] = []
 
         def look() -> None:
@@ -95,16 +96,16 @@ class Launcher:
         with counting_signals() as signals, recording as (job, folder):
             on_begin(job.id)
             invocation = self._invocation(context, job_request, job, folder, isolation, mounts)
-            line, warned = channel.Channel(folder.runner), False
+            to_worker, warned = channel.Channel(folder.runner), False
             has_stalled = watch_for_stall(context, job)
 
             def relay() -> bool:
                 nonlocal warned
-                for progress in line.news():
+                for progress in to_worker.read_progress():
                     context.on_progress(progress)
                 if (signals() or context.cancelled()) and not warned:
                     warned = True
-                    line.cancel()
+                    to_worker.cancel()
                     log.warning(
                         "Interrupted: starting nothing new, and undoing unfinished creates. "
                         "Press Ctrl-C again to exit immediately."
@@ -166,13 +167,13 @@ class Launcher:
             return result
         error = FailedError(
             "interrupted",
-            f"The playbook of job {job.id} ended unexpectedly{_last_words(output)}.",
+            f"The playbook of job {job.id} ended unexpectedly{_first_error(output)}.",
             f"See `tenure jobs {job.id}`, then run the command again or `tenure reconcile`.",
         )
         return replace(result, error=ErrorInfo.of(error))
 
 
-def _last_words(output: str) -> str:
+def _first_error(output: str) -> str:
     engines = (
         line for line in output.splitlines() if line.lower().startswith(("error", "docker:"))
     )

@@ -50,7 +50,7 @@ def masks(file: SiteFile, mounts: Iterable[Mount], blanks: Path) -> Iterator[Mou
 
 
 def own_roles(file: SiteFile, job_request: JobRequest) -> dict[str, Path]:
-    """The folder of each step that the order may run, where its role is on this host."""
+    """The folder of each step that the job may run, where its role is on this host."""
     if job_request.operation != "provision" or not file.site.provision:
         return {}
     folders = {name: file.role_folder(step) for name, step in file.site.provision.steps.items()}

@@ -20,7 +20,7 @@ from tenure.launcher.isolation import Isolation
 from tenure.launcher.mounts import masks, site_mounts
 from tenure.launcher.playhosts import Hosts, hosts_for
 from tenure.launcher.runfolder import RunFolder
-from tenure.launcher.runs import counting_signals, recorded_run
+from tenure.launcher.runs import recorded_run
 from tenure.ledger.connect import engine_in_vm
 from tenure.ledger.entries import AuditOrigin
 from tenure.lifecycle.context import Context
@@ -28,6 +28,7 @@ from tenure.lifecycle.execution import jobs
 from tenure.lifecycle.result import JobResult, VmResult
 from tenure.model.textfile import expand_home, read_text
 from tenure.provision.endpoint import as_arguments
+from tenure.signals import counting_signals
 
 log = logging.getLogger(__name__)
 

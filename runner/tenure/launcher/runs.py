@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,10 +19,8 @@ from tenure.lifecycle.context import Context
 from tenure.lifecycle.execution import jobs
 from tenure.sources import code_hash
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-_LOOK_SECONDS = 5
-# Looks are counted, not seconds, so that a worker that slept with its host has time to renew.
+_CHECK_SECONDS = 5
+# Checks are counted, not seconds, so that a worker has time to renew after its host has slept.
 _MOST_MISSES = 3
 
 
@@ -66,7 +63,7 @@ def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
     Ansible waits for ever once it has failed to write an event, as it does on a full disk.
     """
     clock = context.clock
-    started = looked = clock.monotonic()
+    started = checked = clock.monotonic()
     misses = 0
 
     def is_at_work(now: float) -> bool:
@@ -78,11 +75,11 @@ def watch_for_stall(context: Context, job: Job) -> Callable[[], bool]:
         return True
 
     def has_stalled() -> bool:
-        nonlocal looked, misses
-        is_due = (now := clock.monotonic()) - looked >= _LOOK_SECONDS
+        nonlocal checked, misses
+        is_due = (now := clock.monotonic()) - checked >= _CHECK_SECONDS
         # A ledger that is lent to the container must not be opened.
         if is_due and not context.ledger.database.turns:
-            looked, misses = now, 0 if is_at_work(now) else misses + 1
+            checked, misses = now, 0 if is_at_work(now) else misses + 1
         return misses >= _MOST_MISSES
 
     return has_stalled
@@ -105,7 +102,7 @@ def _close(context: Context, folder: RunFolder, *, abandoned: bool = False) -> N
         job = db.jobs.get(folder.job_id)
     if job and not job.sealed:
         if job.state != "ended":
-            # This fences a worker that lives on, and frees its VMs without the wait for a lapse.
+            # This fences a worker that lives on, and frees its VMs before their claims expire.
             with context.ledger.write() as db:
                 jobs.end(db, job, context.clock.now(), jobs.interrupted(job))
         if abandoned or job.state != "ended":
@@ -134,19 +131,3 @@ def _end_processes(folder: RunFolder) -> None:
             arguments = file.read_bytes().split(b"\0")
             if any(word.startswith(b"@") and word.endswith(ending) for word in arguments):
                 os.kill(int(file.parent.name), signal.SIGKILL)
-
-
-@contextmanager
-def counting_signals() -> Iterator[Callable[[], int]]:
-    """Hold back Ctrl-C, SIGTERM and SIGHUP, and yield a function that says how many came."""
-    received: list[int] = []
-    earlier = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in _STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-                earlier[number] = signal.signal(number, lambda got, _: received.append(got))
-    try:
-        yield lambda: len(received)
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -48,9 +48,9 @@ edit() {
 def script(add: Iterable[str], remove: Iterable[str]) -> str:
     """For a POSIX shell's standard input."""
     wanted = {_base64_word(key): key for key in add}
-    orders = [f"add {word} {key}" for word, key in wanted.items()]
-    orders += [f"remove {word}" for word in map(_base64_word, remove) if word not in wanted]
-    return f"{_SCRIPT}{{ edit {shlex.join(orders)}; }}\n"
+    edits = [f"add {word} {key}" for word, key in wanted.items()]
+    edits += [f"remove {word}" for word in map(_base64_word, remove) if word not in wanted]
+    return f"{_SCRIPT}{{ edit {shlex.join(edits)}; }}\n"
 
 
 def edit_in_guest(runner: StepRunner, origin: AuditOrigin, step: EditAuthorizedKeys) -> None:

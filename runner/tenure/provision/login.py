@@ -117,7 +117,7 @@ def _write_key(secret: str, vm: Vm, folder: Path) -> Path:
 
 
 def run_command(login: Login, command: str, text: str = "") -> tuple[int, str]:
-    """`text` is its input. Return ssh's exit status, and its last words."""
+    """`text` is its input. Return ssh's exit status, and its last error line."""
     endpoint = login.endpoint
     target = ["-l", login.user, "-p", str(endpoint.vm.ssh_port), endpoint.address]
     try:

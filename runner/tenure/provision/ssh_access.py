@@ -1,4 +1,4 @@
-"""What a caller's own ssh needs in order to reach a VM."""
+"""Finds a VM's SSH server for a caller's own ssh, gives ssh's options, and waits for it."""
 
 import re
 from collections.abc import Sequence

@@ -25,7 +25,7 @@ _SAFE_DEBT = 2
 
 
 class NotReadyError(FailedError):
-    """More time may mend it."""
+    """A later attempt may work."""
 
     penalty = 0
     """The most seconds that the attempt can have added to this client's debt with sshd."""

@@ -33,7 +33,7 @@ class Exercise:
         try:
             yield created
             if created.status == "ok" and (vm := self._row()):
-                yield from self._middle_age(vm)
+                yield from self._change_it(vm)
         finally:
             left = self._row()
             deleted = left and self._step("delete", "delete", essential=True, now=True)
@@ -41,7 +41,7 @@ class Exercise:
             yield deleted
             yield self._check_gone(left)
 
-    def _middle_age(self, vm: Vm) -> Iterator[Finding]:
+    def _change_it(self, vm: Vm) -> Iterator[Finding]:
         snapshot = self._step("snapshot", "snapshot", **_SNAPSHOT)
         yield snapshot
         steps: list[tuple[str, str, dict[str, Any], dict[str, Any]]] = [
@@ -69,16 +69,16 @@ class Exercise:
         started = clock.monotonic()
         try:
             job_request = JobRequest.of(operation, [request], **options)
-            report = self._client.run(job_request, Consent(yes=True))
+            result = self._client.run(job_request, Consent(yes=True))
         except TenureError as error:
-            report = JobResult.of_error(error)
-        job = f"job {report.job}" if report.job else "no job"
-        if not report.error:
+            result = JobResult.of_error(error)
+        job = f"job {result.job}" if result.job else "no job"
+        if not result.error:
             return ok(check, f"{clock.monotonic() - started:.1f} s, {job}")
-        self._cancelled |= report.error.code in ("cancelled", "interrupted")
+        self._cancelled |= result.error.code in ("cancelled", "interrupted")
         # A quota or a limit that holds is no fault.
-        verdict = warning if report.status == "refused" and not essential else failure
-        return verdict(check, f"{report.error.message} ({job})", report.error.hint)
+        verdict = warning if result.status == "refused" and not essential else failure
+        return verdict(check, f"{result.error.message} ({job})", result.error.hint)
 
     def _row(self) -> Vm | None:
         try:

@@ -1,4 +1,4 @@
-"""What a check of `doctor` comes to."""
+"""The result of one check of `doctor`."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
-"""The course of `tenure init`. What the flags leave open is asked, if there is someone to ask.
+"""The steps of `tenure init`. On a terminal, it asks for what the flags leave out.
 
-It takes two visits to a node. A cluster tells neither its version nor its templates to a stranger,
-so the first makes a token that may only look, and the second grants what was found.
+The admin runs commands on a node twice. A cluster shows its version and templates only after a
+login, so the first commands make a read-only token, and the second grant what the site needs.
 """
 
 import os
@@ -95,7 +95,7 @@ def set_up(path: Path, admin: str, given: Given, dialogue: Dialogue) -> None:
             message = f"This is Proxmox VE {version.text}, and tenure needs 8 or later."
             raise InvalidError("old_proxmox", message, "Upgrade the cluster first.")
         dialogue.tell(f"Logged in to Proxmox VE {version.text}.")
-        _await_sight(proxmox, access, dialogue)
+        _await_read_access(proxmox, access, dialogue)
         found = _choose_templates(proxmox, given, dialogue)
         templates = found or [_plan_template(proxmox, given, dialogue)]
         network = _choose_network(templates[0], given.network, dialogue)
@@ -183,7 +183,7 @@ def _log_in(access: ProxmoxAccess, secret: str | None, dialogue: Dialogue) -> tu
     )
 
 
-def _await_sight(proxmox: Proxmox, access: ProxmoxAccess, dialogue: Dialogue) -> None:
+def _await_read_access(proxmox: Proxmox, access: ProxmoxAccess, dialogue: Dialogue) -> None:
     wanted = privileges.grants_to_look(proxmox.listing().nodes)
     while lacking := [grant for grant in wanted if grant.missing(proxmox)]:
         lines = grant_lines(lacking, user_of(access), discovery.roles(proxmox))

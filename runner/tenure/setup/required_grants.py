@@ -19,7 +19,7 @@ class RequiredGrants:
     templates: tuple[int, ...]
     storages: tuple[str, ...]
     """Where disks are made."""
-    shelves: tuple[str, ...]
+    file_storages: tuple[str, ...]
     """Storages that are only read."""
     links: tuple[Link, ...]
 
@@ -38,7 +38,7 @@ class RequiredGrants:
             *(Grant(role, privileges.guests_path(pool)) for role in privileges.OPTIONAL),
             *(Grant(privileges.TEMPLATE, f"/vms/{vmid}") for vmid in self.templates),
             *(Grant(privileges.STORAGE, f"/storage/{name}") for name in self.storages),
-            *(Grant(privileges.FILES, f"/storage/{name}") for name in self.shelves),
+            *(Grant(privileges.FILES, f"/storage/{name}") for name in self.file_storages),
             *(Grant(privileges.NETWORK, path(link), tuple(on)) for link, on in covered.items()),
         ]
 
@@ -56,9 +56,9 @@ def required_grants_of(site: Site, templates: Sequence[Guest]) -> RequiredGrants
         site.defaults.storage,
     }
     files = (image.iso or image.ostemplate or "" for image in images)
-    shelves = {file.partition(":")[0] for file in files if ":" in file}
+    file_storages = {file.partition(":")[0] for file in files if ":" in file}
     # Unless the token sees that a mounted ISO is shared, its template's clones stay on one node.
-    shelves |= {drive.storage for each in templates for drive in each.drives if drive.storage}
+    file_storages |= {drive.storage for each in templates for drive in each.drives if drive.storage}
     links = {link for template in templates for link in links_of(template)}
     links |= {Link(network.bridge, str(network.vlan or "")) for network in site.networks.values()}
     if not site.networks and not all(image.template for image in images):
@@ -66,7 +66,7 @@ def required_grants_of(site: Site, templates: Sequence[Guest]) -> RequiredGrants
     return RequiredGrants(
         tuple(sorted(vmids | {template.ref.vmid for template in templates})),
         tuple(sorted(filter(None, storages))),
-        tuple(sorted(shelves - storages)),
+        tuple(sorted(file_storages - storages)),
         tuple(sorted(links)),
     )
 

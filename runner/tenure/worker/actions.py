@@ -13,7 +13,8 @@ from tenure.worker.task import Task, read_vms, run_task
 
 _API_LOG_VERBOSITY = 4
 
-# Ansible forks for each task, so what is imported only at first use would be imported for each.
+# A job would import these at first use. Here that happens once, before Ansible forks for each
+# task, or in the standby while Ansible starts.
 for _module in ("tenure.api.work", "tenure.proxmox.connection"):
     import_module(_module)
 
@@ -45,12 +46,12 @@ def perform(call: Call, show: Callable[[str], None]) -> dict[str, Any]:
     )
     if call.action == "vm_info":
         return task_result(read_vms(task), with_diff=False)
-    report = run_task(task)
-    result = task_result(report, with_diff=call.diff_mode)
+    job_result = run_task(task)
+    result = task_result(job_result, with_diff=call.diff_mode)
     if is_operation:
-        data = stats(report, rehearsed=task.check_mode)
+        data = stats(job_result, check_mode=task.check_mode)
         result["ansible_stats"] = {"data": data, "per_host": False, "aggregate": False}
         # Ansible takes no stats from a failed task, so the playbook's rescue publishes these.
-        result["stats"] = data if report.error else {}
+        result["stats"] = data if job_result.error else {}
         show(data["tenure_summary"])
     return result

@@ -21,14 +21,14 @@ def task_result(result: JobResult, *, with_diff: bool) -> dict[str, Any]:
     return fields
 
 
-def stats(result: JobResult, *, rehearsed: bool) -> dict[str, Any]:
+def stats(result: JobResult, *, check_mode: bool) -> dict[str, Any]:
     """Later nodes of a workflow get these as extra vars, so none has the name of an input."""
     machines = [_facts(vm) for vm in result.vms if _is_there(vm)]
     only = machines[0] if len(machines) == 1 else {}
     return {
         "tenure_status": result.status,
         "tenure_job": result.job,
-        "tenure_summary": "\n".join(_summary(result, rehearsed=rehearsed)),
+        "tenure_summary": "\n".join(_summary(result, check_mode=check_mode)),
         "tenure_machines": machines,
         **{f"tenure_vm_{key}": only.get(key) for key in ONE_VM_STATS},
     }
@@ -52,7 +52,7 @@ def _facts(vm: VmInfo) -> dict[str, Any]:
     return {key: fields[key] for key in kept} | {"address": vm.ip}
 
 
-def _summary(result: JobResult, *, rehearsed: bool) -> list[str]:
+def _summary(result: JobResult, *, check_mode: bool) -> list[str]:
     lines = []
     for vm in result.vms:
         title = f"{vm.name} (VMID {vm.vmid})"
@@ -62,7 +62,7 @@ def _summary(result: JobResult, *, rehearsed: bool) -> list[str]:
             lines.append(f"{title}: {one_line(vm.error)}")
     if result.error and all(vm.error != result.error for vm in result.vms):
         lines.append(one_line(result.error))
-    if rehearsed and result.changed:
+    if check_mode and result.changed:
         lines.insert(0, "Check mode changes nothing. The result would be:")
     return lines or ["No VMs."]
 

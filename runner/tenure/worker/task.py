@@ -160,7 +160,8 @@ def _as_allowed(job_request: JobRequest, caller: Caller) -> JobRequest:
         vms = tuple(vm.with_password_read(Path.cwd()) for vm in job_request.vms)
         return job_request.model_copy(update={"vms": vms})
     for vm in job_request.vms:
-        # The job's files hold the token. And whoever relaunches a job sends another's answers.
+        # A password file could be the job's token. And a relaunch has the rights of one person,
+        # but the answers of another.
         if vm.password_file or vm.owner not in (None, caller.user):
             field = "password_file" if vm.password_file else "owner"
             refusal = RefusedError(
@@ -180,10 +181,16 @@ def _for_launcher(task: Task, file: SiteFile, job_id: str) -> JobResult:
         passwords = json.loads(read_text(file.path.with_name(channel.PASSWORDS_FILE)))
         return channel.with_passwords(request, passwords)
 
-    line = channel.Channel(Path(task.environment.get(channel.FOLDER_VARIABLE, "/runner")))
+    to_launcher = channel.Channel(Path(task.environment.get(channel.FOLDER_VARIABLE, "/runner")))
     runner, caller = InProcess(extra_vars=task.extra_vars), unproven(task.environment)
     with closing(OpenSite(file, borrowed=True)) as site:
-        client = Client(site, caller, runner, on_progress=line.tell, cancelled=line.cancelled)
+        client = Client(
+            site,
+            caller,
+            runner,
+            on_progress=to_launcher.write_progress,
+            cancelled=to_launcher.cancelled,
+        )
         return client.take_up_job(job_id, _operation(task), read_request, dry_run=task.check_mode)
 
 

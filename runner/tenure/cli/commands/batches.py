@@ -30,11 +30,11 @@ def plan(file: BatchFile, common: Common, prune: Prune = False) -> int:
 
     The exit code is 4 if there is anything to change.
     """
-    rehearsal = Change(dry_run=True)
-    with lazy.session.open_session(common, "plan", rehearsal) as session:
+    dry_run = Change(dry_run=True)
+    with lazy.session.open_session(common, "plan", dry_run) as session:
         preview = session.client.preview(_request(session, file, prune=prune))
         quotas = [quota.as_json() for quota in preview.quotas]
-        status = lazy.changes.print_result(session, rehearsal, preview.as_comparison, quotas=quotas)
+        status = lazy.changes.print_result(session, dry_run, preview.as_comparison, quotas=quotas)
     if quotas and not common.json:
         output.say("\nQuotas after this change:")
         lazy.render.print_quotas(preview.quotas)

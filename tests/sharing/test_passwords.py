@@ -89,3 +89,12 @@ def test_with_real_ansible_it_is_stored_nowhere(lab):
     assert any("artifacts" in path.parts for path in files)
     assert [path for path in files if password.encode() in path.read_bytes()] == []
     assert password not in done.stderr + lab.cli("jobs", done.json["job"], "--json").stdout
+
+
+def test_a_password_from_a_file_never_holds_a_line_break(lab):
+    words = ("create", "web1", "--password-file", "-")
+    refused = lab.cli(*words, user="alice", stdin="hunter2\nlogin: alice\n")
+    assert (refused.status, "more than one line" in refused.stderr) == (2, True)
+    assert "hunter2" not in refused.stderr
+    assert lab.cli(*words, user="alice", stdin="\nhunter2\n  \n").status == 0
+    assert sent(lab) == ["hunter2"]

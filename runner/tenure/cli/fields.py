@@ -146,7 +146,7 @@ class Fields:
         for name in ("meta", "options"):
             request[name] = request[name] and _pairs(f"--{name}", request[name])
         if self.password_file:
-            request["password"] = session.read(self.password_file).rstrip("\n")
+            request["password"] = _only_line(session.read(self.password_file))
         elif self.password:
             request["password"] = session.ask_password()
         return request
@@ -226,3 +226,12 @@ def _pairs(flag: str, texts: Iterable[str]) -> dict[str, str]:
             raise InvalidError("bad_value", f"{flag} {text!r} has no =.", "Write it as KEY=VALUE.")
         pairs[key.strip()] = value.strip()
     return pairs
+
+
+def _only_line(text: str) -> str:
+    """Nobody could type a password that holds a line break. Its spaces are kept."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    if len(lines) > 1:
+        hint = "Put the password in it, and nothing else."
+        raise InvalidError("bad_secret", "The password file holds more than one line.", hint)
+    return "".join(lines)

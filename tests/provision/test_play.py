@@ -10,6 +10,8 @@ import pytest
 import yaml
 
 from tenure.inventory.build import NO_ADDRESS
+from tenure.launcher.ansible import Mount
+from tenure.launcher.mounts import masks
 from tenure.launcher.playhosts import hosts_for
 from tests.provision.conftest import booted
 from tests.support.account import run
@@ -139,3 +141,10 @@ def test_stopped_vms_cost_one_request_for_each_node(lab):
     assert hosts.warnings[-1].endswith(" and 2 more.")
     others = [r.path for r in lab.cluster.requests[before:] if not r.path.endswith("/config")]
     assert len(others) < 10, others
+
+
+def test_a_mount_of_the_state_folder_hides_the_portals_secret(lab):
+    state = lab.file.state_dir.resolve()
+    (state / "portal").mkdir(parents=True)
+    hidden = masks(lab.file, [Mount(state, "/data")], lab.folder)
+    assert "/data/portal" in [mount.target for mount in hidden]

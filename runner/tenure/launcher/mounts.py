@@ -34,7 +34,7 @@ def masks(file: SiteFile, mounts: Iterable[Mount], blanks: Path) -> Iterator[Mou
     `blanks` is a folder that holds an empty `file` and an empty `folder`.
     """
     state = file.state_dir.resolve()
-    records = (state / name for name in ("ledger", "runs", "artifacts"))
+    records = (state / name for name in ("ledger", "runs", "artifacts", "portal"))
     private = {path.resolve() for path in (file.path, *file.secret_files, *records)}
     for mount in mounts:
         if any(mount.source.is_relative_to(path) for path in private):

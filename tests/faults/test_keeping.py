@@ -94,6 +94,21 @@ def test_a_backup_is_known_as_one_on_a_host_that_never_had_the_ledger(lab):
     check_history(lab)
 
 
+def test_a_guest_made_after_the_backup_is_not_blamed_on_another_ledger(lab):
+    lab.create("alice", "web1", power="stopped")
+    lab.client("admin").back_up_ledger(backup := lab.folder / "backup.db")
+    vmid = lab.create("alice", "web2", power="stopped").vmid
+    restore_ledger(lab, backup)
+
+    (drift,) = lab.ok("admin", "reconcile").drift
+    (adopted,) = lab.ok("admin", "adopt", {"vmid": vmid, "owner": "alice"}).vms
+
+    assert f"`tenure adopt {vmid}`" in drift["message"]
+    for text in (drift["message"], adopted["warnings"][0]):
+        assert "may have been restored from a backup" in text
+        assert "marker of another ledger" not in text
+
+
 def test_a_move_to_the_trash_that_is_called_off_leaves_onboot_as_it_was(lab):
     lab.set_site(trash="24h")
     vmid = lab.create("alice", "web1", onboot=True).vmid

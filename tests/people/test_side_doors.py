@@ -6,7 +6,7 @@ import pytest
 
 from tenure.api import Consent
 from tests.people.conftest import refusal, row, set_people
-from tests.support.lab import order_of
+from tests.support.lab import order_of, public_key
 
 ROWS = row("alice"), row("dana"), row("erin", "net101")
 
@@ -110,9 +110,17 @@ def test_a_copy_for_someone_else_says_that_old_keys_open_it(lab):
     set_people(lab, row("dana"), row("alice", "net101"), row("erin", "net101"))
     lab.create("dana", "lab1", owner="alice", power="stopped")
     (copy,) = lab.ok("dana", "clone", {"name": "lab1", "owner": "erin"}, new_name="lab2").vms
-    assert any("tenure sync-keys lab2" in warning for warning in copy["warnings"])
+    (warning,) = (text for text in copy["warnings"] if "SSH keys of lab1" in text)
+    assert ("by hand" in warning, "sync-keys" in warning) == (True, False)
     (own,) = lab.ok("alice", "clone", "lab1", new_name="lab3").vms
-    assert not any("sync-keys" in warning for warning in own["warnings"])
+    assert not any("SSH keys" in warning for warning in own["warnings"])
+
+
+def test_a_transfer_does_not_call_the_receivers_own_key_old(lab):
+    set_people(lab, row("alice", "net101"), row("erin", "net101"), row("dana"))
+    lab.create("alice", "web1", team="net101", power="stopped")
+    warning = lab.ok("alice", "transfer", "web1", to="erin").vms[0]["warnings"][0]
+    assert warning.endswith(f"log in: ...{public_key('alice')[-8:]} of alice.")
 
 
 def test_a_name_that_someone_else_chose_cannot_divert_the_owners_ssh(lab):

@@ -158,6 +158,40 @@ def test_through_cloud_init_it_asks_restarts_and_says_that_old_keys_stay(lab):
     assert not lab.ok("bob", "sync_keys", "web1").changed
 
 
+def test_without_a_secret_a_key_that_sync_cannot_remove_is_left_to_the_owner(lab):
+    lab.set_site(trash="1d")
+    lab.create("alice", "web1", power="stopped")
+    for change in ("share", "unshare"):
+        (warning,) = lab.ok("alice", change, "web1", with_user="bob").vms[0]["warnings"]
+        assert "`tenure sync-keys web1`" in warning
+        lab.ok("alice", "sync_keys", "web1")
+    lab.ok("alice", "delete", "web1")
+
+    (warning,) = lab.ok("alice", "undelete", "web1").vms[0]["warnings"]
+
+    assert f"...{BOB[-8:]}. Remove them from ~/.ssh/authorized_keys" in warning
+    assert "sync-keys" not in warning
+
+
+def test_without_a_secret_a_containers_owner_is_not_sent_to_sync_keys(lab):
+    lab.create("alice", "web1", image="alpine")
+    (warning,) = lab.ok("alice", "share", "web1", with_user="bob").vms[0]["warnings"]
+    assert warning.endswith("Edit ~/.ssh/authorized_keys inside the guest.")
+
+
+def test_with_a_secret_sync_keys_is_named_for_old_keys(lab, over_ssh):
+    lab.set_site(trash="1d")
+    lab.create("alice", "web1", power="stopped")
+    for change in ("share", "unshare"):
+        lab.ok("alice", change, "web1", with_user="bob")
+        lab.ok("alice", "sync_keys", "web1")
+    (copy,) = lab.ok("alice", "clone", "web1", new_name="web2").vms
+    lab.ok("alice", "delete", "web1")
+    (back,) = lab.ok("alice", "undelete", "web1").vms
+    assert "`tenure sync-keys web2`" in copy["warnings"][0]
+    assert "`tenure sync-keys web1`" in back["warnings"][0]
+
+
 @pytest.mark.parametrize("way", ["ssh", "cloud-init"])
 def test_a_killed_sync_forgets_no_key_that_it_may_have_written(lab, over_ssh, way):
     if way == "cloud-init":

@@ -32,7 +32,7 @@ class Vms:
         return _vm(self._connection.execute(_BY_ID, {"id": vm_id}).one())
 
     def is_foreign(self, marker: str | None) -> bool:
-        """Whether a guest with this marker was made by another ledger."""
+        """Whether no row has this marker: another ledger made it, or this one is an older copy."""
         return bool(marker) and self._connection.execute(_BY_ID, {"id": marker}).first() is None
 
     def history(self, key: str | int) -> list[Vm]:

@@ -14,6 +14,10 @@ from tenure.proxmox.cloud_init import may_have_booted_with
 from tenure.proxmox.errors import ForbiddenError, ProxmoxError, UnreachableError
 from tenure.proxmox.guest import Guest, GuestRef
 
+UNKNOWN_MARKER = (
+    "a tenure marker that this ledger does not know. This ledger may have been restored from a "
+    "backup that is older than the guest, or another ledger may manage the guest."
+)
 _BEING_MADE = ("clone", "create")
 
 
@@ -171,8 +175,8 @@ def marker_of(proxmox: Proxmox, ref: GuestRef) -> str | None:
 
 def foreign_guest(vmid: int, name: str | None) -> str:
     return (
-        f"Guest {vmid} ({name or 'unnamed'}) has the marker of another ledger, "
-        f"which may still manage it. To adopt it anyway, give its VMID: `tenure adopt {vmid}`."
+        f"Guest {vmid} ({name or 'unnamed'}) has {UNKNOWN_MARKER} "
+        f"To adopt it, give its VMID: `tenure adopt {vmid}`."
     )
 
 

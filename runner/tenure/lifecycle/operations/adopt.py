@@ -7,7 +7,7 @@ from dataclasses import replace
 from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger import key_values
-from tenure.lifecycle.guest_match import LostError, TemplateError, updated_from
+from tenure.lifecycle.guest_match import UNKNOWN_MARKER, LostError, TemplateError, updated_from
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import BusyError, Planning, in_trash
 from tenure.model.actions import Action
@@ -167,7 +167,8 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     warnings = _missing_grants(planning, guest)
     if planning.db.vms.is_foreign(guest.notes.marker) and not is_the_same:
         foreign = (
-            "It has the marker of another ledger. Release it there, or both ledgers will manage it."
+            f"It has {UNKNOWN_MARKER} "
+            "If another ledger does, release it there, or both ledgers will manage it."
         )
         warnings = (foreign, *warnings)
     if guest.uses_all_cores:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tenure.errors import FailedError, RefusedError
 from tenure.lifecycle.config_diff import DesiredConfig
 from tenure.lifecycle.guest_state import GuestState
-from tenure.lifecycle.planning.guest_keys import present_keys
+from tenure.lifecycle.planning.guest_keys import key_endings, old_keys_warnings, present_keys
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.resolve import provisioning_keys
@@ -71,7 +71,7 @@ def _through_cloud_init(planning: Planning, vm: Vm, now: GuestState) -> VmPlan:
     if not guest.takes_cloud_init_login:
         raise _no_way(vm, guest, has_key=has_key)
     present, after = present_keys(planning, vm, guest)
-    warnings = _old_keys_stay(planning, after)
+    warnings = old_keys_warnings(planning, after, after.former_keys)
     if not (writes := _cloud_init_writes(vm, guest, present)):
         if set(present) == set(keys.last_written(vm, guest.ssh_keys)) or has_key:
             return unchanged(vm, now.power, *warnings)
@@ -112,27 +112,14 @@ def _cloud_init_writes(vm: Vm, guest: Guest, present: Keys) -> tuple[Step, ...]:
     return (Configure(DesiredConfig(VmRequest.model_construct(ssh_keys=wanted))),)
 
 
-def _old_keys_stay(planning: Planning, after: Vm) -> tuple[str, ...]:
-    if not after.former_keys:
-        return ()
-    remedy = (
-        f"When it is running, `tenure sync-keys {after.name}` removes them over SSH."
-        if planning.provision_secret
-        else "Remove them from ~/.ssh/authorized_keys in the guest by hand."
-    )
-    return (
-        "Old keys stay in the guest, because cloud-init only adds keys: "
-        f"{_short(after.former_keys)}. " + remedy,
-    )
-
-
 def _doubts(planning: Planning, vm: Vm, guest: Guest) -> list[str]:
     site, doubts = planning.site, []
     given = keys.given_keys(site, vm, guest.ssh_keys, planning.provision_secret)
     if vm.given_keys is None and given:
         doubts.append(
             "These keys belong to none of the site's users, "
-            f"so tenure assumes that they were added on purpose and keeps them: {_short(given)}. "
+            "so tenure assumes that they were added on purpose and keeps them: "
+            f"{key_endings(given)}. "
             f"To replace them, run `tenure configure {vm.name} --ssh-key KEY`."
         )
     if vm.installed_keys is None and not guest.has_cloud_init:
@@ -158,7 +145,3 @@ def _no_way(vm: Vm, guest: Guest, *, has_key: bool) -> RefusedError:
         return RefusedError("unchangeable", f"{message}, and it is stopped.", hint)
     hint = "Edit ~/.ssh/authorized_keys inside the guest."
     return RefusedError("unchangeable", f"{message}, and it has no provisioning key.", hint)
-
-
-def _short(some: Keys) -> str:
-    return ", ".join(f"...{key[-8:]}" for key in some)

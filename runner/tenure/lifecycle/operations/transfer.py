@@ -143,12 +143,9 @@ def _old_key_warnings(planning: Planning, vm: Vm, receiver: str) -> tuple[str, .
         keys = ()
     if not keys:
         return (f"Nothing in the guest changes, so {vm.owner} may still be able to log in.",)
-    users = planning.site.users
-    holders = {_body(key): name for name, user in users.items() for key in user.ssh_keys}
-    own = {
-        *provisioning_keys(planning, vm),
-        *(users[receiver].ssh_keys if receiver in users else ()),
-    }
+    site = planning.site
+    holders = {_body(key): name for name in (*site.users, vm.owner) for key in site.keys_of(name)}
+    own = {*provisioning_keys(planning, vm), *site.keys_of(receiver)}
     old = [body for body in map(_body, keys) if body not in map(_body, own)]
     names = [
         f"...{body[-8:]}" + (f" of {holders[body]}" if body in holders else "") for body in old

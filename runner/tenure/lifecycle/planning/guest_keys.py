@@ -12,6 +12,11 @@ from tenure.policy.keys import Keys
 from tenure.proxmox.errors import ForbiddenError
 from tenure.proxmox.guest import Guest
 
+REMOVE_BY_HAND = (
+    "Remove them from ~/.ssh/authorized_keys in the guest by hand, if nobody has done that yet."
+)
+"""For a site without a provisioning secret, where tenure can neither edit nor read that file."""
+
 
 def present_keys(
     planning: Planning, vm: Vm, guest: Guest, *, fresh_disk: bool = False
@@ -48,8 +53,36 @@ def out_of_date_warnings(planning: Planning, vm: Vm) -> tuple[str, ...]:
         with suppress(FailedError, ForbiddenError, TemplateError):
             has = planning.cluster.guest_state(vm).guest.ssh_keys
     present = set(keys.present_keys(planning.site, vm, has, planning.provision_secret))
-    missing = present - {*keys.last_written(vm, has), *provisioning_keys(planning, vm)}
-    if not missing and present.issuperset(keys.keys_put_in(vm, has)):
+    written = set(keys.last_written(vm, has))
+    missing = present - written - set(provisioning_keys(planning, vm))
+    old = tuple(key for key in keys.keys_put_in(vm, has) if key not in present)
+    if not missing and not old:
         return ()
+    problem = "The SSH keys in the guest are out of date."
+    if not planning.provision_secret:
+        # Without SSH, `sync-keys` can only rewrite the cloud-init data, and a container has none.
+        if vm.kind == "lxc":
+            return (f"{problem} Edit ~/.ssh/authorized_keys inside the guest.",)
+        if written == present:
+            return old_keys_warnings(planning, vm, old)
     who = "Run" if planning.permissions.may_use(vm) else f"{vm.owner} can run"
-    return (f"The SSH keys in the guest are out of date. {who} `tenure sync-keys {vm.name}`.",)
+    return (f"{problem} {who} `tenure sync-keys {vm.name}`.",)
+
+
+def old_keys_warnings(planning: Planning, vm: Vm, old: Keys) -> tuple[str, ...]:
+    """For keys that are no longer in the cloud-init data, but were never taken off the disk."""
+    if not old:
+        return ()
+    remedy = (
+        f"When it is running, `tenure sync-keys {vm.name}` removes them over SSH."
+        if planning.provision_secret
+        else REMOVE_BY_HAND
+    )
+    return (
+        f"Old keys stay in the guest, because cloud-init only adds keys: {key_endings(old)}. "
+        + remedy,
+    )
+
+
+def key_endings(some: Keys) -> str:
+    return ", ".join(f"...{key[-8:]}" for key in some)

@@ -49,7 +49,7 @@ def _write_backup(ledger: Ledger, path: Path) -> None:
             _copy(source, target)
             target.key_values.set(FROM_BACKUP, True)
             target.sign_ins.end_all()  # A restore must not revive a session that has ended since.
-            for vm in (*target.vms.all(), *target.vms.in_trash()):
+            for vm in target.vms.with_trash():
                 if vm.pending:
                     target.vms.save(vm.with_pending(from_backup=True))
 
@@ -90,9 +90,7 @@ def _holds_only_an_earlier_try(source: LedgerSession, target: LedgerSession) -> 
         return True
     audit = tables.audit
     last_action = target.connection.scalar(sa.select(audit.c.action).where(audit.c.seq == seq))
-    before = sa.select(audit.c.hash).where(audit.c.seq == seq - 1)
-    ours, theirs = source.connection.scalar(before), target.connection.scalar(before)
-    return bool(last_action == "move" and ours == theirs)
+    return last_action == "move" and source.audit.hash_at(seq - 1) == target.audit.hash_at(seq - 1)
 
 
 def _copy(source: LedgerSession, target: LedgerSession) -> None:

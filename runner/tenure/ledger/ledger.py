@@ -1,4 +1,4 @@
-"""The ledger as the rest of tenure sees it: books to read, or to write in one transaction."""
+"""The ledger as the rest of tenure sees it: a session to read, or to write in one transaction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

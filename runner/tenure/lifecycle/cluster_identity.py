@@ -1,4 +1,4 @@
-"""Holds a ledger to its own cluster. Against another, every VM would look lost."""
+"""Checks that the cluster is the ledger's own. On any other, every VM would look lost."""
 
 from tenure.errors import FailedError, InvalidError, RefusedError
 from tenure.ledger import key_values
@@ -40,7 +40,7 @@ class ClusterCheck:
         self._learned: str | None = None
         with ledger.read() as db:
             self._known: str | None = db.key_values.get(key_values.CLUSTER)
-            self._vms = [] if self._known else [*db.vms.all(), *db.vms.in_trash()]
+            self._vms = [] if self._known else db.vms.with_trash()
 
     def __call__(self, proxmox: Proxmox) -> None:
         """A cluster whose identity cannot be read is not refused."""

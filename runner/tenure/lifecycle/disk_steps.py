@@ -92,7 +92,8 @@ class FreeVolume(Step):
 class RecordKeeping(Step):
     """A write that changes nothing, for the sake of its task.
 
-    An old copy of the ledger does not know that a volume was kept. The door then sees this task.
+    An old copy of the ledger does not know that a volume was kept. `permit_destroy` then finds
+    this task in Proxmox's list, and keeps the volume again.
     """
 
     stored_as = StepName.RECORD_KEEPING

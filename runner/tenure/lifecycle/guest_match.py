@@ -18,7 +18,6 @@ UNKNOWN_MARKER = (
     "a tenure marker that this ledger does not know. This ledger may have been restored from a "
     "backup that is older than the guest, or another ledger may manage the guest."
 )
-_BEING_MADE = ("clone", "create")
 
 
 class LostError(FailedError):
@@ -72,7 +71,7 @@ def find(proxmox: Proxmox, vm: Vm) -> Guest:
     """Return the VM's guest, wherever it now is, or raise one of the errors above."""
     guest = _read(proxmox, vm)
     if not guest.matches(vm.fingerprint, marker_line(vm.id, vm.vmid)):
-        if guest.text("lock") in _BEING_MADE:
+        if guest.is_being_made:
             raise UnclearError(vm, "that guest is still being created", "Try again in a while.")
         if guest.text("lock") == "destroyed":
             raise RemainsError(vm)

@@ -1,6 +1,6 @@
-"""What an older copy of the ledger may not be trusted with.
+"""Notices that the ledger is an older copy, and stops it from deleting anything too early.
 
-It has forgotten renewals and undeletes, which leave no trace on the cluster.
+Such a copy has forgotten renewals and undeletes, which leave no trace on the cluster.
 """
 
 from contextlib import suppress
@@ -32,7 +32,7 @@ def distrust_if_restored(context: Context) -> list[str]:
     with context.ledger.write() as db:
         db.key_values.set(key_values.FROM_BACKUP, False)
         claims = db.jobs.live_claims()
-        vms = [vm for vm in (*db.vms.all(), *db.vms.in_trash()) if vm.id not in claims]
+        vms = [vm for vm in db.vms.with_trash() if vm.id not in claims]
         changed = [(vm, after) for vm in vms if (after := _without_countdown(vm)) != vm]
         db.audit.append(context.origin.entry(now, "ledger_restored"))
         for before, after in changed:

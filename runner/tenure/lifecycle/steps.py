@@ -14,12 +14,12 @@ from tenure.errors import FailedError, RefusedError
 from tenure.ledger.stored import StepName
 from tenure.lifecycle.config_diff import DesiredConfig, differences
 from tenure.lifecycle.guest_state import GuestState
+from tenure.model.job_request import SHUTDOWN_SECONDS
 from tenure.model.vm import Vm
 from tenure.proxmox import calls
 from tenure.proxmox.calls import Call
 from tenure.proxmox.guest import Guest
 
-SHUTDOWN_SECONDS = 60
 # Under HA a power task only hands the request on, and the guest follows later.
 _HA_SECONDS = 120
 
@@ -275,7 +275,7 @@ class Destroy(Step):
     def storages(self, state: GuestState) -> set[str]:
         """Proxmox waits only 10 s for a storage's lock, and then leaves the disk behind."""
         guest = state.guest
-        owned = [d.volume for d in guest.drives if d.is_cloud_init or not d.is_cdrom]
+        owned = [drive.volume for drive in guest.own_drives]
         return {volume.partition(":")[0] for volume in (*owned, *guest.unused_volumes)}
 
 

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from tenure.ledger.ledger import LedgerSession
-from tenure.lifecycle.steps import SHUTDOWN_SECONDS, SetKeys, ShutDown, Step, TurnOffOnboot
+from tenure.lifecycle.steps import SetKeys, ShutDown, Step, TurnOffOnboot, naming_step
+from tenure.model.job_request import SHUTDOWN_SECONDS
 from tenure.model.request import VmRequest
 from tenure.model.vm import ENDED, State, Vm
 from tenure.policy.access import Permissions
@@ -19,9 +20,9 @@ def candidates(db: LedgerSession, permissions: Permissions, request: VmRequest) 
     ]
 
 
-def steps_into_trash(timeout: int | None = None) -> tuple[Step, ...]:
+def steps_into_trash(timeout: int = SHUTDOWN_SECONDS) -> tuple[Step, ...]:
     """It may come back, so it gets a clean shutdown."""
-    return ShutDown(timeout or SHUTDOWN_SECONDS), TurnOffOnboot()
+    return ShutDown(timeout), TurnOffOnboot()
 
 
 def trashed_fields(keep_for: timedelta, now: datetime, *, had_onboot: bool) -> dict[str, Any]:
@@ -36,5 +37,5 @@ def trashed_fields(keep_for: timedelta, now: datetime, *, had_onboot: bool) -> d
 
 
 def step_out_of_trash(vm: Vm, *, rename: bool) -> SetKeys:
-    name = {"hostname" if vm.kind == "lxc" else "name": vm.name} if rename else {}
+    name = dict(naming_step(vm).keys) if rename else {}
     return SetKeys(name | ({"onboot": "1"} if vm.had_onboot else {}))

@@ -13,6 +13,7 @@ from tenure.model.validation import FieldError, Model, validate
 from tenure.model.vm_filter import Filter
 
 MAX_VMS = 1000
+SHUTDOWN_SECONDS = 60
 
 if TYPE_CHECKING:
     OperationName = str
@@ -66,6 +67,10 @@ class JobRequest(Model):
     @property
     def definition(self) -> Operation:
         return OPERATIONS[self.operation]
+
+    @property
+    def shutdown_seconds(self) -> int:
+        return self.timeout or SHUTDOWN_SECONDS
 
     @property
     def labels(self) -> list[str]:

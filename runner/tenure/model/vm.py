@@ -50,7 +50,7 @@ class Pending:
     power: str | None = None
     """The power that the VM must end with."""
     name: str | None = None
-    """The name that a rollback brings back, or that a rename goes back to if it fails."""
+    """The name that a rollback or an undelete gives it, or that a failed rename goes back to."""
     began: int = 0
     """For a delete: seconds since the epoch, as in Proxmox's task list."""
     from_backup: bool = False
@@ -60,6 +60,7 @@ class Pending:
     source_node: str | None = None
     """The node that makes a new guest, and runs that task."""
     template: int | None = None
+    """The VMID that is cloned: a template, or the source of a copy."""
     queues: tuple[str, ...] = ()
     """Those in which it waits for its turn on a storage."""
     queue_position: int = 0
@@ -85,7 +86,7 @@ class Pending:
     # For the copy of a VM.
     source_addresses: tuple[str, ...] = ()
     own_config: dict[str, str | None] = field(default_factory=dict)
-    """The keys that part it from its source. They are written even if it is never finished."""
+    """The settings in which it must differ from its source, even if it is never finished."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Which VMID, address and node a VM gets.
 
-VMIDs and addresses go round in rotation, so a late request does not meet a new owner.
+VMIDs and addresses go round in rotation, so a late request cannot reach a new owner's VM.
 """
 
 from collections.abc import Container, Mapping, Sequence

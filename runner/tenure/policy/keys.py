@@ -30,7 +30,7 @@ def given_keys(site: Site, vm: Vm, in_cloud_init: Keys, secret: str | None) -> K
         return vm.given_keys
     if not in_cloud_init:
         return ()
-    known = {*keys_of(site, site.known_users()), *_provisioning_keys(vm, secret)}
+    known = {*keys_of(site, site.known_users()), *provisioning_keys(vm, secret)}
     return tuple(key for key in in_cloud_init if key not in known)
 
 
@@ -39,7 +39,7 @@ def present_keys(site: Site, vm: Vm, in_cloud_init: Keys, secret: str | None) ->
     given = given_keys(site, vm, in_cloud_init, secret)
     stand_in = () if given or keys_of(site, [vm.owner]) else site.defaults.ssh_keys or ()
     people = keys_of(site, people_with_access(site, vm))
-    return _once((*given, *stand_in, *people, *_provisioning_keys(vm, secret)))
+    return _once((*given, *stand_in, *people, *provisioning_keys(vm, secret)))
 
 
 def last_written(vm: Vm, in_cloud_init: Keys) -> Keys:
@@ -91,7 +91,7 @@ def for_new_owner(site: Site, vm: Vm) -> Vm:
     return vm.replace(shared_with=(), given_keys=(), former_keys=former)
 
 
-def _provisioning_keys(vm: Vm, secret: str | None) -> Keys:
+def provisioning_keys(vm: Vm, secret: str | None) -> Keys:
     return (provisioning_public_key(secret, vm.id),) if secret else ()
 
 

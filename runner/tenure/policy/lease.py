@@ -1,4 +1,4 @@
-"""When a VM ends, and what the reaper owes it."""
+"""When a VM's lease ends, and how long the reaper must keep it after that."""
 
 from datetime import datetime, timedelta
 

@@ -66,7 +66,7 @@ def check_quota(site: Site, account: Account, used: Resources, asked: Resources)
 
 
 def check_limits(site: Site, before: Vm | None, after: Vm) -> None:
-    """Only what changes is held to the limits, so an adopted giant can still be managed."""
+    """Only what changes is checked, so an adopted VM above the limits can still be managed."""
     for resource in ("cores", "memory", "disk"):
         bounds, value = getattr(site.limits, resource), getattr(after.resources, resource)
         if bounds is None or (before and getattr(before.resources, resource) == value):

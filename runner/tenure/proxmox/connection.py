@@ -1,4 +1,4 @@
-"""Requests to the cluster: login, the next URL when one is down, retries, and honest failures."""
+"""Requests to the cluster: login, the next URL when one is down, retries, and the errors."""
 
 import logging
 import os

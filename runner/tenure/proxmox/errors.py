@@ -70,7 +70,7 @@ class ProxmoxError(FailedError):
 
     @property
     def is_passing_fault(self) -> bool:
-        """Whether Proxmox itself stumbled, before it began the work."""
+        """Whether Proxmox had a temporary fault before it began the work."""
         return bool(_LOST_LOGIN.search(self.text)) or self.started_no_worker
 
     @property

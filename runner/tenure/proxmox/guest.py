@@ -69,6 +69,10 @@ class Guest:
         return self.text("lock") == "suspended"
 
     @property
+    def is_being_made(self) -> bool:
+        return self.text("lock") in ("clone", "create")
+
+    @property
     def name(self) -> str:
         return self.text("hostname" if self.is_container else "name")
 
@@ -181,12 +185,14 @@ class Guest:
     @property
     def unused_volumes(self) -> set[str]:
         """Detached, as a rollback leaves later disks, and still taking their space."""
-        keys = (key for key in self.config if re.fullmatch(r"unused\d+", key))
-        return {self.text(key).partition(",")[0] for key in keys}
+        return set(self._unused().values())
 
     def unused_key(self, volume: str) -> str | None:
+        return next((key for key, held in self._unused().items() if held == volume), None)
+
+    def _unused(self) -> dict[str, str]:
         keys = (key for key in self.config if re.fullmatch(r"unused\d+", key))
-        return next((key for key in keys if self.text(key).partition(",")[0] == volume), None)
+        return {key: self.text(key).partition(",")[0] for key in keys}
 
     @property
     def boot_disk(self) -> Drive | None:

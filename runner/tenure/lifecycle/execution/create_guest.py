@@ -1,4 +1,4 @@
-"""Makes a new guest, and finds out what became of an attempt whose end was not state."""
+"""Makes a new guest, and finds out what became of an attempt whose end was not seen."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -138,7 +138,7 @@ def find_created_guest(runner: StepRunner) -> GuestState | None:
                 state.guest.ref.node, state.guest.ref.vmid
             ):
                 continue
-            if state.guest.text("lock") not in ("clone", "create"):
+            if not state.guest.is_being_made:
                 runner.vm = runner.vm.replace(fingerprint=state.guest.fingerprint)
                 return state
             if not may_still_come:

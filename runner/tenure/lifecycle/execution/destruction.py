@@ -1,4 +1,4 @@
-"""The one door to destruction.
+"""The one place that decides whether data may be destroyed.
 
 The step runner calls `permit_destroy` before each request that destroys a guest or a disk's
 contents, retries too. It says yes for three reasons only. Evidence that is missing counts as no.
@@ -41,7 +41,7 @@ class Reason(StrEnum):
 
 
 class KeptError(FailedError):
-    """The door said no."""
+    """The destroy is not permitted, so the guest or its disk is kept."""
 
     def __init__(self, name: str, why: str) -> None:
         super().__init__(
@@ -58,7 +58,7 @@ class NotSentError(KeptError):
 
 @dataclass(frozen=True)
 class Case:
-    """What the door decides on."""
+    """The evidence on which `permit_destroy` decides."""
 
     state: GuestState
     pending: Pending

@@ -1,4 +1,4 @@
-"""Finishes what is owed once a rebuild has swapped its disk, or a removal has detached one."""
+"""Finishes a rebuild that has swapped its disk, or a removal that has detached one."""
 
 from tenure.errors import InvalidError, RefusedError, TenureError
 from tenure.ledger.stored import StepName
@@ -59,7 +59,7 @@ def _try(runner: StepRunner, steps: list[Step]) -> TenureError | None:
                 failure = failure or _try(runner, [RecordKeeping()])
         except (ProxmoxError, RefusedError, InvalidError) as error:
             if error.code == "no_quorum":
-                raise  # That passes, so the step is still owed.
+                raise  # Quorum comes back, so the VM stays pending and is finished later.
             failure = failure or error
     return failure
 

@@ -105,9 +105,7 @@ class _Execution:
                 if plan.touches_cluster and self._job.isolation == jobs.LEDGER_ONLY:
                     # Every change to the cluster goes through a playbook.
                     raise FailedError("busy", "The cluster changed while planning.", "Try again.")
-                context.remember_cluster(db)
-                for name, value in plan.facts.items():
-                    db.key_values.set(name, value)
+                jobs.store_facts(context, db, plan)
                 if job_request.operation == "reconcile" and not job_request.vms:
                     jobs.end_silent(db, context.clock.now())
                 return plan, [self._reserve(db, vm, job_request) for vm in plan.vms]

@@ -75,12 +75,16 @@ def has_maintenance(context: Context, job_request: JobRequest, plan: Plan) -> bo
         return bool(db.jobs.silent(_QUEUED_SECONDS))
 
 
+def store_facts(context: Context, db: LedgerSession, plan: Plan) -> None:
+    context.remember_cluster(db)
+    for name, value in plan.facts.items():
+        db.key_values.set(name, value)
+
+
 def note_idle_maintenance(context: Context, plan: Plan) -> JobResult:
     if plan.facts:
         with context.ledger.write() as db:
-            context.remember_cluster(db)
-            for name, value in plan.facts.items():
-                db.key_values.set(name, value)
+            store_facts(context, db, plan)
     return JobResult.predicted(plan, context.clock.now())
 
 

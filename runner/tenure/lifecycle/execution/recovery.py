@@ -86,7 +86,7 @@ def gone(vm: Vm) -> FinalState:
 
 
 def give_up(runner: StepRunner) -> None:
-    """Turn the pending change round, so that settling goes back and not forward."""
+    """Mark the pending change as given up, so that `settle` undoes it and does not finish it."""
     if runner.pending.action not in _DELETES:
         runner.vm = runner.vm.with_pending(stage="undoing")
     elif runner.outcomes(StepName.DESTROY) <= {"refused"}:
@@ -119,7 +119,7 @@ def settle(runner: StepRunner, *, keep: bool = False) -> FinalState:
 
 
 def keep_guest(runner: StepRunner, kept: KeptError) -> FinalState:
-    """The door said no. The guest stays, is counted, and is reported."""
+    """The destroy was not permitted. The guest stays, is counted, and is reported."""
     warning = f"It is kept: {kept.why}."
     if isinstance(kept, NotSentError) and not _is_half_destroyed(runner):
         runner.warnings.append(warning)
@@ -138,13 +138,13 @@ def keep_guest(runner: StepRunner, kept: KeptError) -> FinalState:
 
 def _record_as_it_is(runner: StepRunner, warning: str) -> FinalState:
     fingerprint = runner.read_guest().guest.fingerprint
-    _part_from_source(runner)
+    _drop_source_address(runner)
     runner.vm = runner.vm.replace(fingerprint=fingerprint, reaped=None)
     runner.warnings.append(warning)
     return final_state(runner)
 
 
-def _part_from_source(runner: StepRunner) -> None:
+def _drop_source_address(runner: StepRunner) -> None:
     """An unfinished copy of a VM that is kept must not keep its source's address."""
     if runner.state().guest.addresses & set(runner.pending.source_addresses):
         runner.take(ForceStop())
@@ -180,7 +180,7 @@ def _new_guest(runner: StepRunner) -> FinalState:
     runner.await_open_tasks()
     state = runner.read_guest()
     if state.running:
-        _part_from_source(runner)
+        _drop_source_address(runner)
         return final_state(runner)
     if runner.pending.stage == "ready":
         # One that has run was stopped on purpose.
@@ -248,7 +248,7 @@ def _trash(runner: StepRunner) -> FinalState:
 
 
 def _undelete(runner: StepRunner) -> FinalState:
-    """The row left the trash at admission, so there is only a way forward."""
+    """The row left the trash at admission, so it can only be finished, not undone."""
     try:
         runner.take(trash.step_out_of_trash(runner.vm, rename=runner.pending.name is not None))
     except (ProxmoxError, InvalidError) as error:
@@ -260,7 +260,7 @@ def _undelete(runner: StepRunner) -> FinalState:
 
 
 def _rebuild(runner: StepRunner) -> FinalState:
-    """Back until the new disk is attached, and forward from then on."""
+    """It is undone until the new disk is attached, and finished from then on."""
     has_new_disk, error = finish_rebuild(runner)
     if has_new_disk:
         runner.vm = runner.vm.with_pending(old_config={})
@@ -309,7 +309,7 @@ def _restore(runner: StepRunner) -> FinalState:
             runner.take(Start())
         except (ProxmoxError, InvalidError) as failure:
             if failure.code == "no_quorum":
-                raise  # That passes, so the start is still owed.
+                raise  # Quorum comes back, so the VM stays pending and is started later.
             runner.warnings.append(f"It could not be started again. {failure.message}")
             error = failure  # A guest that will not start is settled all the same.
     final = final_state(runner)

@@ -126,7 +126,7 @@ class StepRunner:
         return last if last and _is_recent(last.at) else self.read_guest()
 
     def case(self, state: GuestState) -> Case:
-        """What the door to destruction needs to know."""
+        """What `permit_destroy` needs to know."""
         now, state = self.context.clock.now(), replace(state, vm=self.vm)
         node, own, may_finish = self._claimed_on, self.is_own_job, self.may_finish_destroy
         return Case(state, self.pending, self.intents, node, own, now, may_finish)

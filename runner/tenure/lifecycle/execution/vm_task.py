@@ -190,7 +190,7 @@ class VmTask:
         )
 
     def _permit(self) -> dict[str, Any] | None:
-        """Why the door allowed a destroy, unless Proxmox then refused it."""
+        """Why a destroy was permitted, unless Proxmox then refused it."""
         runner = self._runner
         return runner.pending.permit if self._may_have_changed() else None
 

@@ -4,7 +4,6 @@ import secrets
 from collections import Counter
 from dataclasses import replace
 
-from tenure.clock import timestamp
 from tenure.errors import InvalidError, RefusedError
 from tenure.ledger import key_values
 from tenure.lifecycle.guest_match import UNKNOWN_MARKER, LostError, TemplateError, updated_from
@@ -185,11 +184,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
             f"It replaces the lost VM {lost.name}, but does not get that VM's team or batch.",
         )
     site, owner = planning.site, request.owner
-    if (
-        (site.users or site.people)
-        and not site.mentions(owner)
-        and not planning.db.vms.of(owner, ())
-    ):
+    if (site.users or site.people) and planning.is_stranger(owner):
         warnings += (
             f"Its owner, {owner}, is not in the site file and had no VM before. "
             "Check the spelling.",
@@ -197,9 +192,7 @@ def _adoption(planning: Planning, request: VmRequest, guest: Guest, names: set[s
     changes: dict[str, tuple[str | None, str | None]] = {
         "owner": (lost.owner if lost else None, owner)
     }
-    old, new = (timestamp(vm.expires) if vm and vm.expires else None for vm in (lost, after))
-    if old != new:
-        changes["expires"] = (old, new)
+    changes |= lease.end_change(lost or blank, after)
     return VmPlan(Action.ADOPT, lost, after, power, changes, warnings=warnings)
 
 

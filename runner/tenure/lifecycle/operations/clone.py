@@ -13,7 +13,7 @@ from tenure.lifecycle.ipfilter import nics_to_filter
 from tenure.lifecycle.planning import image_sources, resolve
 from tenure.lifecycle.planning.allocator import Allocator, name_taken
 from tenure.lifecycle.planning.change_checks import check_may_clone
-from tenure.lifecycle.planning.guest_keys import REMOVE_BY_HAND, keys_of_copy
+from tenure.lifecycle.planning.guest_keys import REMOVE_BY_HAND, keys_of_copy, provisioning_keys
 from tenure.lifecycle.planning.plan import CreateCall, VmPlan
 from tenure.lifecycle.planning.planning import Planning, resolve_vm
 from tenure.lifecycle.planning.template_checks import check_template
@@ -213,7 +213,7 @@ def _create_call(planning: Planning, source: Vm, guest: Guest) -> CreateCall:
 
 
 def _key_warnings(planning: Planning, source: Vm, vm: Vm) -> list[str]:
-    if set(vm.former_keys) <= set(resolve.provisioning_keys(planning, source)):
+    if set(vm.former_keys) <= set(provisioning_keys(planning, source)):
         return []
     remedy = f"Run `tenure sync-keys {vm.name}`." if planning.provision_secret else REMOVE_BY_HAND
     return [

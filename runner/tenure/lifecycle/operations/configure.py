@@ -13,9 +13,10 @@ from tenure.lifecycle.operations.remove_disk import remove_disk
 from tenure.lifecycle.planning import resolve
 from tenure.lifecycle.planning.allocator import Allocator
 from tenure.lifecycle.planning.change_checks import check_changes, check_grants, firewall_warnings
+from tenure.lifecycle.planning.guest_keys import provisioning_keys
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.steps import SHUTDOWN_SECONDS, SetPassword, ShutDown, Start, Step, configuring
+from tenure.lifecycle.steps import SetPassword, ShutDown, Start, Step, configuring
 from tenure.model.actions import Action
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.units import in_gib
@@ -205,7 +206,7 @@ def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> V
     }
     if is_repeat and not _is_configure(planning):
         return request.without("ssh_keys")
-    kept = (key for key in resolve.provisioning_keys(planning, vm) if key in guest.ssh_keys)
+    kept = (key for key in provisioning_keys(planning, vm) if key in guest.ssh_keys)
     return request.model_copy(update={"ssh_keys": (*request.ssh_keys, *kept)})
 
 
@@ -250,7 +251,7 @@ def _with_power(
         warnings.append("It has no cloud-init drive: set the new address inside the guest too.")
     if waiting and now.running and not stops:
         warnings.append(_waits_for_a_restart(waiting))
-    shut_down = ShutDown(job_request.timeout or SHUTDOWN_SECONDS)
+    shut_down = ShutDown(job_request.shutdown_seconds)
     steps = (*([shut_down] if stops else []), *plan.steps, *([Start()] if starts else []))
     return replace(
         plan,

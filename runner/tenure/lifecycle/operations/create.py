@@ -9,6 +9,7 @@ from tenure.lifecycle.config_diff import DesiredConfig, Difference, differences,
 from tenure.lifecycle.planning import resolve
 from tenure.lifecycle.planning.allocator import Allocator
 from tenure.lifecycle.planning.change_checks import check_changes, firewall_warnings
+from tenure.lifecycle.planning.guest_keys import provisioning_keys
 from tenure.lifecycle.planning.image_sources import Source, find_sources
 from tenure.lifecycle.planning.plan import CreateCall, VmPlan
 from tenure.lifecycle.planning.planning import Planning
@@ -81,7 +82,7 @@ def plan_new(planning: Planning, allocator: Allocator, typed: VmRequest, owner: 
     vm = vm.replace(ip=address)
 
     given, own_keys = _keys(planning, typed, vm, guest)
-    keys = (*own_keys, *resolve.provisioning_keys(planning, vm))
+    keys = (*own_keys, *provisioning_keys(planning, vm))
     if image.iso:
         request = request.without("password")
     else:

@@ -99,7 +99,7 @@ def plan_into_trash(planning: Planning, vm: Vm, state: GuestState, keep_for: tim
         return plan
     return replace(
         plan,
-        steps=trash.steps_into_trash(planning.job_request.timeout),
+        steps=trash.steps_into_trash(planning.job_request.shutdown_seconds),
         pending=Pending(Action.TRASH, state.power, began=int(planning.now.timestamp())),
         on_success=fields,
     )

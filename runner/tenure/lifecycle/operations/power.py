@@ -6,7 +6,7 @@ from functools import partial
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ForceStop, Reboot, ShutDown, Start, Step
+from tenure.lifecycle.steps import ForceStop, Reboot, ShutDown, Start, Step
 from tenure.model.actions import Action
 from tenure.model.vm import Pending, Vm
 from tenure.policy import lease
@@ -33,7 +33,7 @@ def start(planning: Planning) -> list[VmPlan]:
 
 def stop(planning: Planning) -> list[VmPlan]:
     job_request = planning.job_request
-    step = ForceStop() if job_request.force else ShutDown(job_request.timeout or SHUTDOWN_SECONDS)
+    step = ForceStop() if job_request.force else ShutDown(job_request.shutdown_seconds)
 
     def plan(vm: Vm, now: GuestState) -> VmPlan:
         if not now.running:
@@ -72,7 +72,7 @@ def _overrule(planning: Planning, vm: Vm) -> VmPlan | None:
 def reboot(planning: Planning) -> list[VmPlan]:
     def plan(vm: Vm, now: GuestState) -> VmPlan:
         lease.check_may_run(vm, planning.now)
-        step = Reboot(planning.job_request.timeout or SHUTDOWN_SECONDS)
+        step = Reboot(planning.job_request.shutdown_seconds)
         # Proxmox cannot shut down a VM that is paused.
         steps = (Start(), step) if now.power == "paused" else (step,)
         return _switch(Action.REBOOT, vm, booted(vm, now), now, "running", *steps)

@@ -155,7 +155,8 @@ def _is_due(planning: Planning, vm: Vm) -> bool:
     if vm.delete_after is None or planning.now < vm.delete_after:
         return False
     theirs = planning.cluster.ask(cluster_time)
-    return theirs is None or theirs >= vm.delete_after  # With None the door refuses, and says why.
+    # Without the cluster's time, `permit_destroy` refuses and says why.
+    return theirs is None or theirs >= vm.delete_after
 
 
 def _schedule(vm: Vm, dated: Vm, state: GuestState) -> VmPlan:
@@ -168,7 +169,7 @@ def _destroy(planning: Planning, vm: Vm, dated: Vm) -> VmPlan:
     return VmPlan(
         Action.DELETE,
         vm,
-        dated.replace(state=State.DELETED, offered_to=None),
+        dated.without_offer().replace(state=State.DELETED),
         "stopped",
         {"state": (vm.shown_state(planning.now), State.DELETED.value)},
         steps=(Destroy(),),

@@ -23,7 +23,6 @@ from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.template_checks import check_template
 from tenure.lifecycle.planning.template_fit import misfits
 from tenure.lifecycle.steps import (
-    SHUTDOWN_SECONDS,
     Configure,
     DeleteSnapshot,
     Grow,
@@ -66,7 +65,7 @@ def _plan(
     old = _boot_disk(planning, vm, guest)
     name = _image_name(planning, request, vm)
     template, fresh = _template(planning, name, vm, guest)
-    _check_owner_may(planning, vm, guest, name)
+    check_may_have(planning, vm.replace(image=name), vm.owner)
     snapshots = _snapshots(planning, vm, guest)
     if now.running:
         lease.check_may_run(vm, planning.now)
@@ -109,7 +108,7 @@ def _plan(
     queue = image_sources.queue_name(storage, guest.ref.node)
     steps: list[Step] = [
         *([spare] if spare else []),
-        ShutDown(planning.job_request.timeout or SHUTDOWN_SECONDS),
+        ShutDown(planning.job_request.shutdown_seconds),
         *map(DeleteSnapshot, reversed(snapshots)),
         # Before the swap, so that the new disk can never boot with a key that is out of date.
         Configure(desired),
@@ -200,11 +199,6 @@ def _template(planning: Planning, name: str, vm: Vm, guest: Guest) -> tuple[Gues
     if "VM.Clone" not in planning.cluster.privileges(path := f"/vms/{template.ref.vmid}"):
         raise missing_grant("VM.Clone", path, f"copy the disk of {name}")
     return template, disk
-
-
-def _check_owner_may(planning: Planning, vm: Vm, guest: Guest, image: str) -> None:
-    """As for a new VM."""
-    check_may_have(planning, vm.replace(image=image), vm.owner)
 
 
 def _snapshots(planning: Planning, vm: Vm, guest: Guest) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ def reconcile(planning: Planning) -> list[VmPlan]:
     if planning.job_request.vms:
         return _settlements(planning, [vm for _, vm in planning.named(or_deleted=True)])
     planning.cluster.listing()  # Fails at once if the cluster cannot be asked at all.
-    vms = [*planning.db.vms.all(), *planning.db.vms.in_trash()]
+    vms = planning.db.vms.with_trash()
     idle = [vm for vm in vms if planning.is_idle(vm)]
     planning.cluster.prefetch(planning.cluster.measured, idle)
     plans = [plan for vm in idle if (plan := _compare(planning, vm))]
@@ -98,8 +98,8 @@ def _report_unowned(planning: Planning, owned: set[int], plans: list[VmPlan]) ->
     owned -= {plan.after.vmid for plan in plans if plan.after.state is State.LOST}
     pool, (low, high) = planning.site.proxmox.pool, planning.site.proxmox.vmids
     for vmid, guest in sorted(planning.cluster.listing().guests.items()):
-        on_our_ground = guest.pool == pool if pool else low <= vmid <= high
-        if not on_our_ground or vmid in owned or guest.template:
+        is_in_scope = guest.pool == pool if pool else low <= vmid <= high
+        if not is_in_scope or vmid in owned or guest.template:
             continue
         if not planning.cluster.vmid_is_free(vmid):
             message = f"Guest {vmid} ({guest.name or 'unnamed'}) has no owner: see `tenure adopt`."

@@ -7,10 +7,10 @@ from tenure.lifecycle.disk_steps import DetachDisk, FreeVolume
 from tenure.lifecycle.guest_match import updated_from
 from tenure.lifecycle.guest_state import GuestState
 from tenure.lifecycle.operations.power import booted
-from tenure.lifecycle.planning.change_checks import missing_grant
+from tenure.lifecycle.planning.change_checks import check_may_allocate
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.steps import SHUTDOWN_SECONDS, ShutDown, Start, Step, check_unprotected
+from tenure.lifecycle.steps import ShutDown, Start, Step, check_unprotected
 from tenure.model.actions import Action
 from tenure.model.units import format_size
 from tenure.model.vm import Pending, Vm
@@ -44,7 +44,7 @@ def _plan(planning: Planning, vm: Vm, now: GuestState) -> VmPlan:
     steps: list[Step] = [*([DetachDisk(disk)] if disk else []), FreeVolume(volume)]
     if restarts:
         lease.check_may_run(vm, planning.now)
-        steps = [ShutDown(job_request.timeout or SHUTDOWN_SECONDS), *steps, Start()]
+        steps = [ShutDown(job_request.shutdown_seconds), *steps, Start()]
 
     row = updated_from(planning.site, vm, guest)
     size = row.volumes.get(volume, 0)
@@ -87,9 +87,7 @@ def _volume(vm: Vm, guest: Guest, slot: str) -> str:
 def _check_may_free(planning: Planning, vm: Vm, guest: Guest, slot: str, volume: str) -> None:
     check_unprotected(vm, guest)
     check_owns(vm, slot, volume)
-    path, needed = f"/storage/{volume.partition(':')[0]}", "Datastore.AllocateSpace"
-    if needed not in planning.cluster.privileges(path):
-        raise missing_grant(needed, path, f"destroy {slot} of {vm.name}")
+    check_may_allocate(planning, volume.partition(":")[0], f"destroy {slot} of {vm.name}")
     for snapshot in planning.cluster.snapshots(guest.ref):
         then = planning.cluster.guest(guest.ref, snapshot.name)
         if any(drive.volume == volume for drive in then.drives):

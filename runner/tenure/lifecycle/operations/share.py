@@ -14,7 +14,7 @@ MAX_SHARES = 20
 def share(planning: Planning) -> list[VmPlan]:
     user, vms = str(planning.job_request.with_user), _idle_vms(planning)
     planning.permissions.check_receiver(user)
-    if not planning.site.mentions(user) and not planning.db.vms.of(user, ()):
+    if planning.is_stranger(user):
         planning.warnings.append(
             f"{user} is not in the site file and has no VM. "
             "If that is a typing mistake, end the share with `tenure unshare`."

@@ -5,12 +5,15 @@ from dataclasses import replace
 from tenure.errors import FailedError, RefusedError
 from tenure.lifecycle.config_diff import DesiredConfig
 from tenure.lifecycle.guest_state import GuestState
-from tenure.lifecycle.planning.guest_keys import key_endings, old_keys_warnings, present_keys
+from tenure.lifecycle.planning.guest_keys import (
+    key_endings,
+    old_keys_warnings,
+    present_keys,
+    provisioning_keys,
+)
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.planning.resolve import provisioning_keys
 from tenure.lifecycle.steps import (
-    SHUTDOWN_SECONDS,
     Configure,
     EditAuthorizedKeys,
     ShutDown,
@@ -77,7 +80,7 @@ def _through_cloud_init(planning: Planning, vm: Vm, now: GuestState) -> VmPlan:
             return unchanged(vm, now.power, *warnings)
         # An earlier job wrote them, and broke off before it could record that.
         return VmPlan(Action.SYNC_KEYS, vm, after, now.power, warnings=warnings)
-    shut_down = ShutDown(planning.job_request.timeout or SHUTDOWN_SECONDS)
+    shut_down = ShutDown(planning.job_request.shutdown_seconds)
     steps = (shut_down, *writes, Start()) if now.running else writes
     return replace(
         _plan(vm, after.with_new_host_keys(), now, steps),

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from tenure.errors import FailedError, RefusedError
 from tenure.lifecycle.guest_match import TemplateError
-from tenure.lifecycle.planning.guest_keys import out_of_date_warnings
+from tenure.lifecycle.planning.guest_keys import out_of_date_warnings, provisioning_keys
 from tenure.lifecycle.planning.owner_checks import check_may_have, check_size
 from tenure.lifecycle.planning.plan import VmPlan, unchanged
 from tenure.lifecycle.planning.planning import Planning, resolve_vm
-from tenure.lifecycle.planning.resolve import provisioning_keys
 from tenure.model.actions import Action
 from tenure.model.request import VmRequest
 from tenure.model.vm import State, Vm
@@ -37,7 +36,7 @@ def _give(planning: Planning, receiver: str) -> list[VmPlan]:
     if any(vm.owner != receiver for vm in vms):
         permissions.check_receiver(receiver)
     only_offers = site.transfers and not permissions.is_admin and receiver != permissions.user
-    if not site.mentions(receiver) and not planning.db.vms.of(receiver, ()):
+    if planning.is_stranger(receiver):
         who = "you can offer" if only_offers else "an admin can transfer"
         planning.warnings.append(
             f"{receiver} is not in the site file and had no VM before. "

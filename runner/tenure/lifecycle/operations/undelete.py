@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from tenure.clock import timestamp
 from tenure.errors import RefusedError
 from tenure.lifecycle import trash
 from tenure.lifecycle.guest_state import GuestState
@@ -73,10 +72,10 @@ def _bring_back(
 
     changes: dict[str, tuple[Any, Any]] = {"state": (State.TRASHED.value, State.ACTIVE.value)}
     end = vm.expires
-    if end and vm.expired(planning.now):
+    if vm.expired(planning.now):
         end = lease.grant(planning.permissions, vm, None, planning.now)
-        changes["expires"] = (vm.expires and timestamp(vm.expires), end and timestamp(end))
     after = lease.with_end(after, end)
+    changes |= lease.end_change(vm, after)
 
     renames, warnings = name != vm.name, []
     if renames:

@@ -23,7 +23,7 @@ def name_taken(name: str) -> RefusedError:
 
 
 class Allocator:
-    """It remembers what it gave, so that the VMs of one job do not meet."""
+    """It remembers what it gave, so that no two VMs of one job get the same."""
 
     def __init__(self, planning: Planning) -> None:
         self._planning = planning

@@ -1,4 +1,4 @@
-"""Skips a VM of a batch that somebody else has spoiled, so that the others can still be applied.
+"""Skips a batch's VM that somebody else has changed or blocked, so the others are still applied.
 
 Only a name that the batch has made before is skipped. A mistake in the file is still refused.
 """
@@ -68,7 +68,7 @@ class BatchSkips:
         return [plan for plan in plans if plan.after.name not in skipped]
 
     def refuse_if_none_left(self, plans: list[VmPlan]) -> None:
-        """If every VM is spoiled, the file is the likelier cause."""
+        """If every VM is skipped, the file is the likelier cause."""
         if self._errors and not plans:
             raise self._errors[0]
 

@@ -44,9 +44,14 @@ def check_grants(
         needed.add(storage)
     written = {key: value for d in found if d.allocates for key, value in d.keys.items()}
     for storage in sorted(needed.union(privileges.storages_of(Guest(guest.ref, written)))):
-        path = f"/storage/{storage}"
-        if "Datastore.AllocateSpace" not in planning.cluster.privileges(path):
-            raise missing_grant("Datastore.AllocateSpace", path, f"give {guest.name} more disk")
+        check_may_allocate(planning, storage, f"give {guest.name} more disk")
+
+
+def check_may_allocate(planning: Planning, storage: str | None, purpose: str) -> None:
+    """Proxmox asks for the same privilege to make, grow and free a volume."""
+    path, needed = f"/storage/{storage}", "Datastore.AllocateSpace"
+    if needed not in planning.cluster.privileges(path):
+        raise missing_grant(needed, path, purpose)
 
 
 def check_may_clone(planning: Planning, vm: Vm) -> None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from tenure.errors import FailedError
 from tenure.lifecycle.guest_match import TemplateError
 from tenure.lifecycle.planning.planning import Planning
-from tenure.lifecycle.planning.resolve import provisioning_keys
 from tenure.model.vm import Vm
 from tenure.policy import keys
 from tenure.policy.keys import Keys
@@ -16,6 +15,10 @@ REMOVE_BY_HAND = (
     "Remove them from ~/.ssh/authorized_keys in the guest by hand, if nobody has done that yet."
 )
 """For a site without a provisioning secret, where tenure can neither edit nor read that file."""
+
+
+def provisioning_keys(planning: Planning, vm: Vm) -> Keys:
+    return keys.provisioning_keys(vm, planning.provision_secret)
 
 
 def present_keys(

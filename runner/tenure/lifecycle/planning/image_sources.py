@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tenure.errors import FailedError, InvalidError, RefusedError, TenureError
-from tenure.lifecycle.planning.change_checks import missing_grant
+from tenure.lifecycle.planning.change_checks import check_may_allocate, missing_grant
 from tenure.lifecycle.planning.planning import Planning
 from tenure.lifecycle.planning.template_checks import check_template
 from tenure.model.request import VmRequest
@@ -121,19 +121,22 @@ def _templates(planning: Planning, name: str, image: Image) -> list[Guest]:
 
 
 def template_for(planning: Planning, name: str, node: str) -> Guest | None:
+    return _nearest(planning, _templates(planning, name, planning.site.images[name]), node)
+
+
+def _nearest(
+    planning: Planning, templates: list[Guest], node: str, *, or_shared: bool = True
+) -> Guest | None:
     """The node's own copy of an image's template, else one whose disks it can reach."""
-    templates = _templates(planning, name, planning.site.images[name])
     own = (template for template in templates if template.ref.node == node)
     shared = (template for template in templates if _is_shared(planning, template, node))
-    return next(own, None) or next(shared, None)
+    return next(own, None) or (next(shared, None) if or_shared else None)
 
 
 def _clone(planning: Planning, name: str, image: Image, request: VmRequest, node: str) -> Source:
     templates = _templates(planning, name, image)
     target = storage_on(planning, node, request.storage, "images") if request.storage else None
-    own_copy = next((template for template in templates if template.ref.node == node), None)
-    shared = (template for template in templates if _is_shared(planning, template, node))
-    template = own_copy or (next(shared, None) if target is None or target.shared else None)
+    template = _nearest(planning, templates, node, or_shared=target is None or target.shared)
     if template is None:
         homes = ", ".join(sorted({template.ref.node for template in templates}))
         raise RefusedError(
@@ -176,9 +179,7 @@ def _is_shared(planning: Planning, template: Guest, node: str) -> bool:
 def _home(planning: Planning, node: str, template: Guest, name: str | None) -> Storage:
     """The storage of one of the template's drives, which the clone's drive goes to as well."""
     if name not in planning.cluster.ask(storages, node, "images"):
-        path, needed = f"/storage/{name}", "Datastore.AllocateSpace"
-        if needed not in planning.cluster.privileges(path):
-            raise missing_grant(needed, path, f"clone template {template.ref.vmid}")
+        check_may_allocate(planning, name, f"clone template {template.ref.vmid}")
     return storage_on(planning, node, str(name), "images")
 
 

@@ -106,6 +106,10 @@ class Planning:
         """The later of our time and the cluster's, so that a slow clock shortens no promise."""
         return max(self.now, self.cluster.ask(cluster_time) or self.now)
 
+    def is_stranger(self, user: str) -> bool:
+        """Whether neither the site nor any VM has this name, so that it may be a typing mistake."""
+        return not self.site.mentions(user) and not self.db.vms.of(user, ())
+
     def named(
         self, *, or_trashed: bool = False, or_deleted: bool = False
     ) -> list[tuple[VmRequest, Vm]]:
@@ -191,7 +195,7 @@ class Planning:
             except FailedError as failure:
                 error = failure
             except TemplateError as refusal:
-                if self.job_request.operation not in ("reap", "reconcile"):
+                if not self.job_request.definition.is_maintenance:
                     raise
                 error = refusal
             else:

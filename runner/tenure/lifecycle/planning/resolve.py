@@ -14,7 +14,6 @@ from tenure.model.network import Network
 from tenure.model.notes import MAX_DESCRIPTION, Notes
 from tenure.model.request import DHCP, VmRequest
 from tenure.model.site import Site
-from tenure.model.sshkeys import provisioning_public_key
 from tenure.model.units import format_size
 from tenure.model.validation import suggest
 from tenure.model.vm import Vm
@@ -140,11 +139,6 @@ def forbidden_networks(site: Site, owner: str) -> tuple[Network, ...]:
         if network.allow is None or site.includes(network.allow, owner)
     }
     return tuple(network for network in networks if (network.bridge, network.vlan) not in allowed)
-
-
-def provisioning_keys(planning: Planning, vm: Vm) -> tuple[str, ...]:
-    secret = planning.provision_secret
-    return (provisioning_public_key(secret, vm.id),) if secret else ()
 
 
 @dataclass(frozen=True)

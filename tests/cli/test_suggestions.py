@@ -98,3 +98,28 @@ def test_undelete_looks_in_the_trash(lab):
     lab.create("alice", "shop")
     lab.ok("alice", "delete", "shop")
     assert "Did you mean shop?" in lab.cli("undelete", "shpo", user="alice").stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "reserved"),
+    [
+        ("create a", "web-image"),
+        ("create a --image web-imag", "web-image"),
+        ("create a --image debian-13 --size hug", "huge"),
+        ("create a --image debian-13 --network dm", "dmz"),
+        ("configure {vm} --size hug", "huge"),
+        ("configure {vm} --network dm", "dmz"),
+        ("rebuild {vm} --image zzz", "web-image"),
+    ],
+)
+def test_only_what_is_in_the_callers_catalog_is_suggested(lab, line, reserved):
+    for user in ("alice", "bob"):
+        lab.create(user, user)
+    lab.set_site(
+        defaults=None,
+        images={"web-image": {"template": 9000, "allow": ["@web"]}},
+        sizes={"huge": {"cores": 8, "allow": ["@web"]}},
+    )
+    member, other = (lab.cli(*line.format(vm=u).split(), user=u) for u in ("alice", "bob"))
+    assert (member.status, reserved in member.stderr) == (2, True)
+    assert (other.status, reserved in other.stderr) == (2, False)

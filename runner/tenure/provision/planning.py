@@ -115,6 +115,6 @@ def _steps(context: Context, request: VmRequest) -> tuple[str, ...]:
         hint = f"Choose from {', '.join(site.provision.steps)}."
         raise InvalidError("no_step", f"No provisioning step was named for {request.label}.", hint)
     for step in steps:
-        from_catalog("step", step, site.provision.steps)
+        from_catalog(context.permissions, "step", step, site.provision.steps)
     context.file.provision_secret()
     return tuple(dict.fromkeys(steps))

@@ -167,7 +167,7 @@ def _waits_for_a_restart(names: Iterable[str]) -> str:
 
 
 def _check_fixed_fields(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> None:
-    image = typed.image and resolve.image_name(planning.site, typed.image)
+    image = typed.image and resolve.image_name(planning.permissions, typed.image)
     storage = guest.boot_disk and guest.boot_disk.storage
     actual = {
         "image": (image, vm.image or image),
@@ -185,7 +185,7 @@ def _check_fixed_fields(planning: Planning, typed: VmRequest, vm: Vm, guest: Gue
 def _applicable(planning: Planning, typed: VmRequest, vm: Vm, guest: Guest) -> VmRequest:
     """The request, without what this kind of guest takes at creation only."""
     resolve.check_storages(planning.site, typed.without("storage"))
-    request = resolve.without_outranked_options(resolve.with_size(planning.site, typed))
+    request = resolve.without_outranked_options(resolve.with_size(planning.permissions, typed))
     if guest.is_container:
         resolve.check_container_fields(typed)
         return request.without(*resolve.NOT_FOR_CONTAINERS, "ssh_keys")
@@ -216,7 +216,9 @@ def _addressed(
     site = planning.site
     here = network_of(site, guest, vm.network)
     name = request.network or here
-    network = resolve.from_catalog("network", name, site.networks) if name else None
+    network = (
+        resolve.from_catalog(planning.permissions, "network", name, site.networks) if name else None
+    )
     moves = name is not None and name != here
     if name and moves:
         planning.permissions.check_network(name, vm.owner)

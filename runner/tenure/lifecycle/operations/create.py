@@ -138,10 +138,9 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
     defaults = site.defaults.model_copy(update={"team": site.default_team(owner)})
     only_image = next(iter(site.images)) if len(site.images) == 1 else None
     if (asked := typed.image or defaults.image or only_image) is None:
-        raise InvalidError(
-            "no_image", f"{typed.name} needs an image.", f"Choose from {', '.join(site.images)}."
-        )
-    name = resolve.image_name(site, asked)
+        hint = resolve.hint_from_catalog(permissions, "", site.images)
+        raise InvalidError("no_image", f"{typed.name} needs an image.", hint)
+    name = resolve.image_name(permissions, asked)
     image = site.images[name]
     resolve.check_storages(site, typed)
     if image.ostemplate:
@@ -149,12 +148,12 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
     of_image = VmRequest.model_construct(
         user=image.user, storage=image.storage, disk=image.disk, options=image.options
     )
-    base = of_image.over(resolve.with_size(site, defaults))
+    base = of_image.over(resolve.with_size(permissions, defaults))
     if image.template and typed.full is False:
         base = base.without("storage")
     if typed.storage:
         base = base.without("full")
-    request = resolve.with_size(site, typed).over(base)
+    request = resolve.with_size(permissions, typed).over(base)
     if image.ostemplate:
         request = request.without(*resolve.NOT_FOR_CONTAINERS)
 
@@ -162,12 +161,14 @@ def _complete(planning: Planning, typed: VmRequest, owner: str) -> tuple[str, Vm
     if not typed.network and network:
         network = resolve.network_holding(site, typed.ip, network)
     if network:
-        known = resolve.from_catalog("network", network, site.networks)
+        known = resolve.from_catalog(permissions, "network", network, site.networks)
         permissions.check_network(network, owner)
         request = resolve.with_dns(request, known)
     permissions.check_service(request.meta or {}, owner)
     for step in request.provision or ():
-        resolve.from_catalog("step", step, site.provision.steps if site.provision else {})
+        resolve.from_catalog(
+            permissions, "step", step, site.provision.steps if site.provision else {}
+        )
     return name, resolve.without_outranked_options(request).model_copy(update={"network": network})
 
 

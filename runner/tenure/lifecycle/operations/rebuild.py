@@ -176,7 +176,7 @@ def _image_name(planning: Planning, request: VmRequest, vm: Vm) -> str:
             f"{vm.name} does not come from an image that the site has now, so you must name one."
         )
         raise InvalidError("no_image", message, hint)
-    name = resolve.image_name(site, str(request.image or vm.image))
+    name = resolve.image_name(planning.permissions, str(request.image or vm.image))
     if not site.images[name].template:
         raise _cannot(vm, f"the image {name} is not a VM template", hint)
     return name

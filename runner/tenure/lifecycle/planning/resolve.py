@@ -17,6 +17,7 @@ from tenure.model.site import Site
 from tenure.model.units import format_size
 from tenure.model.validation import suggest
 from tenure.model.vm import Vm
+from tenure.policy.access import Permissions
 from tenure.proxmox.guest import Guest
 from tenure.proxmox.storage import storages
 
@@ -31,26 +32,39 @@ _CODE_IF_UNKNOWN = {
 }
 
 
-def from_catalog(what: str, name: str, catalog: Mapping[str, T]) -> T:
+def hint_from_catalog(permissions: Permissions, typed: str, catalog: Mapping[str, T]) -> str:
+    """It names only what `tenure catalog` shows to the caller."""
+    names = [
+        name
+        for name, entry in catalog.items()
+        if permissions.allows(getattr(entry, "allow", None), permissions.user)
+    ]
+    return suggest(typed, names) if names or not catalog else "There is none that you may use."
+
+
+def from_catalog(permissions: Permissions, what: str, name: str, catalog: Mapping[str, T]) -> T:
     if name not in catalog:
         message = f"The site has no {what} {name}."
-        raise InvalidError(_CODE_IF_UNKNOWN[what], message, suggest(name, catalog))
+        raise InvalidError(
+            _CODE_IF_UNKNOWN[what], message, hint_from_catalog(permissions, name, catalog)
+        )
     return catalog[name]
 
 
-def image_name(site: Site, asked: str) -> str:
+def image_name(permissions: Permissions, asked: str) -> str:
     """A survey may name an image by its template's VMID."""
+    site = permissions.site
     by_template = (name for name, image in site.images.items() if image.template == asked)
     name = asked if asked in site.images else next(by_template, asked)
-    from_catalog("image", name, site.images)
+    from_catalog(permissions, "image", name, site.images)
     return name
 
 
-def with_size(site: Site, request: VmRequest) -> VmRequest:
+def with_size(permissions: Permissions, request: VmRequest) -> VmRequest:
     """Spell out `size`. Numbers in the request itself outrank it."""
     if request.size is None:
         return request
-    size = from_catalog("size", request.size, site.sizes)
+    size = from_catalog(permissions, "size", request.size, permissions.site.sizes)
     return request.without("size").over(VmRequest.model_construct(**size.numbers()))
 
 

@@ -66,3 +66,9 @@ def test_a_batch_is_told_that_its_transferred_vm_has_left(lab):
 def test_a_remote_commands_password_option_is_not_ours(lab):
     result = lab.cli("ssh", "nothing", "--json", "--", "tool", "--password", "x")
     assert result.json["error"]["code"] == "no_such_vm"
+
+
+def test_a_json_flag_for_the_remote_command_is_not_tenures(lab):
+    result = lab.cli("ssh", "nothing", "--", "lsblk", "--json", user="alice")
+    assert (result.status, result.stdout) == (3, "")
+    assert "alice has no VM nothing" in result.stderr

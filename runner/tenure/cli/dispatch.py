@@ -1,6 +1,7 @@
 """Runs one command line. Whatever goes wrong ends here, as a sentence and an exit code."""
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import typer
@@ -15,7 +16,9 @@ Application = Callable[[Sequence[str]], Any]
 
 def dispatch(application: Application, arguments: Sequence[str]) -> int:
     """The gate finds `application` in its context, and runs a second command line with it."""
-    words, as_json = as_help_option(arguments), "--json" in arguments
+    words = as_help_option(arguments)
+    # What follows `--` is for ssh or ansible-playbook.
+    as_json = "--json" in takewhile(lambda word: word != "--", arguments)
     with colour.switched_off(as_json):
         try:
             status = application(words).main(

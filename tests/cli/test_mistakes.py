@@ -69,6 +69,6 @@ def test_a_remote_commands_password_option_is_not_ours(lab):
 
 
 def test_a_json_flag_for_the_remote_command_is_not_tenures(lab):
-    result = lab.cli("ssh", "nothing", "--", "lsblk", "--json", user="alice")
+    result = lab.cli("ssh", "nothing", "--as", "alice", "--", "lsblk", "--json")
     assert (result.status, result.stdout) == (3, "")
     assert "alice has no VM nothing" in result.stderr

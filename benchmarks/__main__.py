@@ -1,6 +1,7 @@
 """Runs the benchmarks and prints their figures as Markdown."""
 
 import argparse
+import compileall
 import json
 import os
 import platform
@@ -20,6 +21,7 @@ from tenure.clock import Clock
 from tenure.launcher.engine import find_engine
 from tenure.launcher.image import build_image
 from tenure.proxmox import calls
+from tenure.sources import find_sources
 from tenure_demo.process import cluster_process
 from tests.support.lab import TENURE, Lab
 
@@ -296,6 +298,8 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each (3)")
     arguments = parser.parse_args()
     chosen = [BENCHMARKS[name] for name in arguments.names or BENCHMARKS]
+    # As pip does for an installed package. Python does not where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(find_sources().package, quiet=1)
     if not _WITHOUT_IMAGE.issuperset(chosen):
         build_image(find_engine("podman"), IMAGE, progress=lambda _: None)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

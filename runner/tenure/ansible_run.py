@@ -3,7 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
@@ -21,15 +24,33 @@ def run_ansible(
     Runner would hand on, and record, every environment variable: `passes_on` chooses among them.
     `kill` is asked ten times a second, and a yes is a SIGKILL.
     """
-    from ansible_runner import Runner, RunnerConfig  # Slow, and most commands start no playbook.
-
-    config = RunnerConfig(private_data_dir=str(folder), envvars=dict(environment), **arguments)
+    ansible_runner = import_runner()
+    config = ansible_runner.RunnerConfig(
+        private_data_dir=str(folder), envvars=dict(environment), **arguments
+    )
     config.prepare()
     config.pexpect_timeout = 0.1
     config.env = {name: value for name, value in config.env.items() if passes_on(name)}
-    runner = Runner(config, cancel_callback=kill, event_handler=on_event)
+    runner = ansible_runner.Runner(config, cancel_callback=kill, event_handler=on_event)
     runner.run()
     return runner
+
+
+@cache
+def import_runner() -> ModuleType:
+    """Only at first use: it is slow, and most commands start no playbook."""
+    pexpect = import_module("pexpect")
+
+    class Spawn(pexpect.spawn):  # type: ignore[misc, name-defined]
+        def close(self, force: bool = True) -> None:
+            # pexpect would pause for a tenth of a second, so that a process has time to end.
+            if not self.isalive():
+                self.ptyproc.delayafterclose = 0
+            super().close(force)
+
+    # ansible-runner has no setting for that pause, and keeps its child to itself.
+    pexpect.spawn = Spawn  # type: ignore[attr-defined]
+    return import_module("ansible_runner")
 
 
 def path_with_own_ansible() -> str:

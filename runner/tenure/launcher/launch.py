@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
+from tenure.ansible_run import import_runner
 from tenure.ansible_text import messages
 from tenure.errors import FailedError, TenureError
 from tenure.launcher import channel
@@ -55,6 +56,7 @@ class Launcher:
         def look() -> None:
             with suppress(TenureError):
                 found.append(find_isolation(context.site.runner))
+            import_runner()
 
         def result() -> Isolation | None:
             looking.join()

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import ip_interface
 from typing import Any
 from urllib.parse import unquote
@@ -156,7 +157,7 @@ class Guest:
     def agent_enabled(self) -> bool:
         return properties.flag(properties.parse(self.text("agent"), "enabled").get("enabled"))
 
-    @property
+    @cached_property
     def drives(self) -> list[Drive]:
         drives = []
         for slot in sorted(self.config):

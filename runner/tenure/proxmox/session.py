@@ -7,7 +7,6 @@ urllib3's warnings for the whole process.
 
 import json
 from collections.abc import Mapping
-from http.cookiejar import DefaultCookiePolicy
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +50,6 @@ class Session(requests.Session):
         """The Date header of the last answer that was not a web page."""
         # Where there is another URL, a read leaves half of its time for that one.
         self._read_seconds = _READ_SECONDS / min(len(access.url), 2)
-        self.trust_env = False  # No proxy variables, no REQUESTS_CA_BUNDLE and no .netrc.
-        self.headers.clear()
-        self.headers["User-Agent"] = f"tenure/{__version__}"
-        self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))
-        self.hooks["response"].append(self._check)
         self.adapters.clear()
         self.mount("https://", _Adapter(tls.pool_manager(access, ca_file)))
 
@@ -64,19 +58,19 @@ class Session(requests.Session):
         return ProxmoxResource(base_url=f"{url}/api2/json", session=self, serializer=_Serializer)
 
     def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+        """Straight to the adapter: no cookies, redirects, proxy variables or .netrc apply."""
         seconds = self._read_seconds if method == "GET" else _WRITE_SECONDS
         headers = {} if url.endswith("/".join(LOGIN_PATH)) else dict(self.login_headers)
+        headers["User-Agent"] = f"tenure/{__version__}"
         if method in ("POST", "PUT"):
             headers["Content-Type"] = "application/x-www-form-urlencoded"
-        options |= {"headers": headers, "timeout": (_CONNECT_SECONDS, seconds)}
-        options["allow_redirects"] = False
-        return super().request(method, url, *args, **options)
-
-    def _check(self, response: requests.Response, **_options: Any) -> None:
+        request = requests.Request(method, url, headers, *args, **options).prepare()
+        response = self.get_adapter(url).send(request, timeout=(_CONNECT_SECONDS, seconds))
         if "html" not in response.headers.get("Content-Type", ""):
             self.last_date = response.headers.get("Date", self.last_date)
         if response.status_code != 200:
             raise NoDataError(response)
+        return response
 
 
 class _Adapter(HTTPAdapter):

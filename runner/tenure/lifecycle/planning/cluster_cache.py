@@ -67,6 +67,9 @@ class ClusterCache:
         """The answer of `question(proxmox, *arguments)`, which must be a named function."""
         return self._ask((question, *arguments), lambda proxmox: question(proxmox, *arguments))
 
+    def has_asked(self, question: Callable[..., object], *arguments: Hashable) -> bool:
+        return (question, *arguments) in self._answers
+
     def prefetch(self, question: Callable[[T], object], items: Iterable[T]) -> None:
         """Ask side by side. An error waits until its question is asked again."""
 

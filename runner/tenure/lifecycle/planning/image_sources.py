@@ -43,7 +43,8 @@ def find_sources(planning: Planning, name: str, request: VmRequest) -> dict[str,
     image, cluster = planning.site.images[name], planning.cluster
     nodes = usable_nodes(planning, request.node)
     content = "rootdir" if image.ostemplate else "images"
-    cluster.prefetch(lambda node: cluster.ask(storages, node, content), nodes)
+    unasked = [node for node in nodes if not cluster.has_asked(storages, node, content)]
+    cluster.prefetch(lambda node: cluster.ask(storages, node, content), unasked)
     sources, errors = {}, []
     for node in nodes:
         try:

@@ -134,7 +134,8 @@ def slow_clones(runs):
         ours = against_the_peer(made, 20, ", 5 s clones")
         row(
             "the same: reads that queue for pvedaemon",
-            f"| {ours.queued_reads_per_write:.2f} for each write |",
+            " | | ",
+            f"{ours.queued_reads_per_write:.2f} for each write",
         )
 
 

@@ -66,3 +66,14 @@ def test_a_killed_undelete_leaves_it_in_the_trash_or_wholly_back(lab, settle):
     assert lab.row(vmid).name == "web2"
     check_settled(lab)
     check_history(lab)
+
+
+def test_an_undelete_that_loses_quorum_stays_owed(lab):
+    lab.set_site(trash="1d")
+    vmid = lab.create("alice", "web1", onboot=True).vmid
+    lab.ok("alice", "delete", "web1")
+    lab.cluster.before("PUT", "*/config", lambda _: lab.cluster.set_quorum(False))
+    assert lab.run("alice", "undelete", "web1", new_name="web2").error["code"] == "no_quorum"
+    lab.cluster.set_quorum(True)
+    reconcile(lab)
+    assert (lab.row(vmid).name, *facts(lab, vmid)) == ("web2", "active", "stopped", 1)

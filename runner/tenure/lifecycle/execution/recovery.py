@@ -252,6 +252,8 @@ def _undelete(runner: StepRunner) -> FinalState:
     try:
         runner.take(trash.step_out_of_trash(runner.vm, rename=runner.pending.name is not None))
     except (ProxmoxError, InvalidError) as error:
+        if error.code == "no_quorum":
+            raise
         runner.warnings.append(
             "It is out of the trash, but its name or its onboot option could not be set."
         )

@@ -19,16 +19,22 @@ def listed_flags(text):
     return set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE))
 
 
-def test_every_command_is_in_exactly_one_group():
-    grouped = [name for names in GROUPS.values() for name in names]
-    assert sorted(grouped) == sorted(commands.application([]).commands)
+def listed_commands(text):
+    listing = text[text.index("Everyday commands:") : text.index("Options:")]
+    return [line.split()[0] for line in listing.splitlines() if line.startswith(" ")]
+
+
+def test_every_command_is_listed_once_even_if_it_has_no_group(lab, monkeypatch):
+    monkeypatch.delitem(GROUPS, "Ansible")
+    text = lab.cli("--help").stdout
+    assert sorted(listed_commands(text)) == sorted(commands.application([]).commands)
+    assert "\n  play " in text.partition("Other commands:")[2]
 
 
 def test_the_overview_gives_each_command_one_line_and_starts_with_the_everyday_ones(lab):
-    text = lab.cli("--help").stdout
-    listing = text[text.index("Everyday commands:") : text.index("Options:")]
-    names = [line.split()[0] for line in listing.splitlines() if line.startswith(" ")]
-    assert names == [name for group in GROUPS.values() for name in group]
+    names = listed_commands(lab.cli("--help").stdout)
+    grouped = [name for group in GROUPS.values() for name in group]
+    assert names[: len(grouped)] == grouped
     assert names.index("create") < names.index("apply") < names.index("init")
 
 

@@ -15,7 +15,7 @@ GROUPS = {
     "For admins: run a site": ("reap", "reconcile", "adopt", "release", "metrics", "ledger"),
     "For admins: set up a site": ("demo", "init", "doctor", "ee", "gate", "serve", "awx"),
 }
-"""In the order of `tenure --help`. A command that is in no group would not be listed."""
+"""In the order of `tenure --help`. A command that is in no group is listed last."""
 
 _WITHOUT_CALLER = ("schema", "collection path", "demo", "ee build", "awx export", "serve", "gate")
 

@@ -102,7 +102,9 @@ class Program(_Commands):
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         user = allowed.gate_user.get()
-        self._write_commands(formatter, GROUPS)
+        grouped = {name for names in GROUPS.values() for name in names}
+        others = [name for name in self.summaries if name not in grouped]
+        self._write_commands(formatter, {**GROUPS, "Other commands": others})
         rows = [_option_row(option, ctx) for option in shown_options(ctx)]
         _write_sections(formatter, {_USUAL: rows})
         formatter.write(f"\n{_how_to_get_help('')}\n{wording.NOTES if user else ''}")

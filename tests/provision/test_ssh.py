@@ -123,5 +123,5 @@ def test_no_key_is_kept_from_an_address_that_the_vm_has_left(lab, guest):
     assert lab.cli("ssh", "web1", "--json").json["error"]["code"] == "readdressed"
     config = lab.cli("ssh-config")
 
-    assert (config.stdout, "left out: web1" in config.stderr) == ("", True)
+    assert (config.stdout, "left out: The address of web1" in config.stderr) == ("", True)
     assert lab.row("web1").host_keys is None

@@ -72,19 +72,23 @@ def test_with_the_door_shut_nothing_is_destroyed(lab, monkeypatch):
     lab.ok("alice", "apply", {"name": "a"}, {"name": "b"}, batch="lab")
     lab.create("alice", "killed")
     assert run_until(lab, "before DELETE", "alice", "delete", "killed")
+    lab.lapse_claims()
     monkeypatch.setattr("tenure.lifecycle.execution.step_runner.permit_destroy", shut)
     lab.cluster.fail("PUT", "*/config", 500, "no")
 
     with lab.cluster.recording() as requests:
         lab.run("alice", "create", "undone")
-        lab.run("alice", "rollback", "web2", snapshot="first")
-        lab.run("alice", "snapshot_delete", "web2", snapshot="first")
-        lab.run("alice", "delete", "web2")
-        lab.run("alice", "apply", {"name": "a"}, batch="lab", prune=True)
-        lab.run("alice", "destroy", batch="lab")
-        lab.run("admin", "reap")
+        reports = [
+            lab.run("alice", "rollback", "web2", snapshot="first"),
+            lab.run("alice", "snapshot_delete", "web2", snapshot="first"),
+            lab.run("alice", "delete", "web2"),
+            lab.run("alice", "apply", {"name": "a"}, batch="lab", prune=True),
+            lab.run("alice", "destroy", batch="lab"),
+            lab.run("admin", "reap"),
+        ]
         reconcile_and_check(lab)
 
+    assert {report.error["code"] for report in reports} == {"kept"}
     assert [r for r in requests if r.method == "DELETE" or r.path.endswith("rollback")] == []
     assert set(lab.rows()) == {"web1", "web2", "a", "b", "killed", "undone"}
 

@@ -196,6 +196,9 @@ class Vm:
     def with_pending(self, **changes: Any) -> "Vm":
         return self.replace(pending=self.pending and replace(self.pending, **changes))
 
+    def out_of_queues(self) -> "Vm":
+        return self.with_pending(queues=(), queue_position=0)
+
     def expired(self, now: datetime) -> bool:
         return self.expires is not None and self.expires <= now
 

@@ -103,6 +103,11 @@ class StepRunner:
     def pending(self) -> Pending:
         return self.vm.pending or Pending(Action.RESTORE)
 
+    @property
+    def is_queued_in_ledger(self) -> bool:
+        """The end of a turn on a storage is stored only with the next write."""
+        return bool(self._stored.pending and self._stored.pending.queues)
+
     def outcomes(self, *names: StepName) -> set[str | None]:
         """How the writes of these steps have ended."""
         return {intent.outcome for intent in self.intents if intent.name in names}

@@ -50,6 +50,9 @@ class StorageQueues:
         if not queues:
             yield
             return
+        # Otherwise the VM that now has this job's place would wait for this one, and this for it.
+        if runner.is_queued_in_ledger:
+            runner.store()
         with ExitStack() as stack:
             # A job queues only as many VMs as may work, so a large batch shuts no other job out.
             for queue in sorted(queues):
@@ -67,7 +70,7 @@ class StorageQueues:
                     _wait(runner, queues, position, most)
                 yield
             finally:
-                runner.vm = runner.vm.with_pending(queues=(), queue_position=0)
+                runner.vm = runner.vm.out_of_queues()
 
 
 def _wait(runner: "StepRunner", queues: list[str], position: int, most: int) -> None:

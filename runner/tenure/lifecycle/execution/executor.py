@@ -115,7 +115,7 @@ class _Execution:
         """Claim the VM for its steps. A plan without any is carried out here and now."""
         if not plan.changes_something and plan.error is None:
             return plan.after
-        # The job that it is taken from may have ended in its turn on a storage.
+        # A killed job may have left the VM in a storage's queue.
         row = plan.reserved.out_of_queues()
         is_anothers = plan.overrules and plan.before and plan.before.pending
         if plan.action is not Action.SETTLE and not is_anothers:

@@ -50,7 +50,7 @@ class StorageQueues:
         if not queues:
             yield
             return
-        # Otherwise the VM that now has this job's place would wait for this one, and this for it.
+        # Store the end of the last turn first, or two VMs of this job may wait for each other.
         if runner.is_queued_in_ledger:
             runner.store()
         with ExitStack() as stack:
